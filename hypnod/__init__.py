@@ -1,0 +1,1 @@
+"""Live sleep staging at the bedside."""

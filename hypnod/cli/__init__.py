@@ -1,0 +1,40 @@
+"""The command line: it parses, calls and prints.
+
+Each module here defines its commands on `app`, and imports what they need inside them, so that
+`--help` stays instant.
+"""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from hypnod.errors import HypnodError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _hypnod() -> None:
+    """Live sleep staging at the bedside. Research software, not a medical device."""
+
+
+def complain(problem: object) -> None:
+    """Print one line on stderr."""
+    print("hypnod:", " ".join(str(problem).split()), file=sys.stderr)
+
+
+def main() -> None:
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+        importlib.import_module(module.name)
+    try:
+        app(prog_name="hypnod")
+    except (HypnodError, OSError) as error:
+        complain(error)
+        sys.exit(1)

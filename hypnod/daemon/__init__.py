@@ -1,0 +1,1 @@
+"""Beds, MQTT, metrics and the ward page."""

@@ -1,0 +1,1 @@
+"""Features, encoders, the classifier and the bundle that holds them."""

@@ -1,0 +1,1 @@
+"""Multi-view methods on plain arrays, one a file."""

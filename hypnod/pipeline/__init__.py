@@ -1,0 +1,1 @@
+"""One bed's windows to results: synchronous, with no I/O."""

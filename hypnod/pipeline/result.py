@@ -1,0 +1,32 @@
+"""What the pipeline says about one epoch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hypnod.terms import SensorState, Stage, View, ViewState
+
+
+@dataclass(frozen=True, slots=True)
+class RankedSensor:
+    name: str
+    view: View
+    score: float
+    """From 0 to 1: how much the sensor has told about the stage over recent epochs."""
+    selected: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """With no usable sensor, `stage`, `confidence`, `probabilities` and `asleep` are None."""
+
+    epoch: int
+    stage: Stage | None
+    confidence: float | None
+    reliable: bool
+    probabilities: Mapping[Stage, float] | None
+    asleep: float | None
+    """The probability of any stage but W."""
+    views: Mapping[View, ViewState]
+    sensors: Mapping[str, SensorState]
+    ranking: tuple[RankedSensor, ...]
+    """Best first. It changes only when the sensors are reselected."""

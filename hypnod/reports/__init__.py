@@ -1,0 +1,1 @@
+"""Sleep statistics, plots and exports."""

@@ -1,0 +1,1 @@
+"""Sources, recordings and scorings; windowing; signal quality."""

@@ -1,0 +1,54 @@
+"""The values that carry signals from a source to the pipeline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hypnod.terms import View
+
+Floats = NDArray[np.float64]
+Samples = NDArray[np.float32] | NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Sensor:
+    """One channel. EEG samples are in µV, ECG in mV, respiration in any unit."""
+
+    name: str
+    view: View
+    rate_hz: float | None
+    """The native sampling rate, or None for a sensor that delivers beat times."""
+    rails: tuple[float, float] | None = None
+    """The lowest and highest value that the converter can give, where the source knows them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive samples, with NaN for a missing one.
+
+    For a sensor without a rate, `samples` are beat times in seconds after `start_s`.
+    """
+
+    sensor: Sensor
+    start_s: float
+    samples: Samples
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One sensor's 30 s: `round(30 * rate_hz)` samples, with NaN where none came.
+
+    For a sensor without a rate, `samples` are beat times in seconds after the epoch's start.
+    """
+
+    sensor: Sensor
+    samples: Samples
+
+
+@dataclass(frozen=True, slots=True)
+class Epoch:
+    """One window for each sensor that the night has seen so far, silent ones included."""
+
+    number: int
+    windows: tuple[Window, ...]

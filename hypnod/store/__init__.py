@@ -1,0 +1,1 @@
+"""Nights and the outbox, in SQLite."""

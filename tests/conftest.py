@@ -1,0 +1,42 @@
+import os
+
+# Two test workers and their daemons share the cores, so none may start a pool of its own.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.broker import Mosquitto
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings."""
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("HYPNOD_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("needs the real recordings in ../shared/data or HYPNOD_DATA")
+    return folder
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    """A running broker on a free loopback port."""
+    with Mosquitto(tmp_path / "mosquitto") as broker:
+        yield broker
