@@ -1,0 +1,159 @@
+"""Blocks of any size to 30 s windows, on a grid that starts at the night's first sample."""
+
+from bisect import bisect
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hypnod.sensors.signals import Block, Epoch, Sensor, Window
+from hypnod.terms import EPOCH_S, VIEWS, View
+
+SAME_BEAT_S = 0.1
+"""No heart beats twice within this time."""
+
+
+@dataclass(slots=True)
+class SampleCounts:
+    """Running totals of the samples that reached no window."""
+
+    late: int = 0
+    """Their epoch was closed."""
+    duplicate: int = 0
+    """Their place was taken."""
+    dropped: int = 0
+    """They were over a limit."""
+
+
+@dataclass(slots=True)
+class _Track:
+    """One sensor's share of the open epochs, by epoch number."""
+
+    sensor: Sensor
+    first_number: int
+    samples: dict[int, NDArray[np.float32]] = field(default_factory=dict)
+    beats_s: dict[int, list[float]] = field(default_factory=dict)
+    next_index: int = 0
+
+    def add_samples(self, block: Block, rate_hz: float, oldest: int, counts: SampleCounts) -> None:
+        per_epoch = EPOCH_S * rate_hz
+        start = round(block.start_s * rate_hz)
+        stop = start + len(block.samples)
+        index = min(stop, max(start, round(oldest * per_epoch)))
+        counts.late += index - start
+        while index < stop:
+            number = int(index / per_epoch)
+            while index >= round((number + 1) * per_epoch):
+                number += 1
+            end = min(stop, round((number + 1) * per_epoch))
+            window = self.samples.get(number)
+            if window is None:
+                window = self.samples[number] = _gap(rate_hz)
+                self.first_number = min(self.first_number, number)
+            origin = round(number * per_epoch)
+            # Where 30 s are no whole number of samples, an epoch may have one too many.
+            target = window[index - origin : end - origin]
+            part = block.samples[index - start : index - start + len(target)]
+            if index >= self.next_index:
+                target[:] = part
+            else:
+                free = np.isnan(target)
+                counts.duplicate += len(free) - int(free.sum())
+                target[free] = part[free]
+            index = end
+        self.next_index = max(self.next_index, stop)
+
+    def add_beats(self, block: Block, oldest: int, counts: SampleCounts) -> None:
+        for after_s in block.samples.tolist():
+            # Whole microseconds, so that the way a stream is cut leaves no trace.
+            number, beat_us = divmod(round((block.start_s + after_s) * 1e6), EPOCH_S * 10**6)
+            if number < oldest:
+                counts.late += 1
+                continue
+            self.first_number = min(self.first_number, number)
+            beat_s, beats_s = beat_us / 1e6, self.beats_s.setdefault(number, [])
+            at = bisect(beats_s, beat_s)
+            if any(abs(near - beat_s) < SAME_BEAT_S for near in beats_s[max(at - 1, 0) : at + 1]):
+                counts.duplicate += 1
+            else:
+                beats_s.insert(at, beat_s)
+
+    def take(self, number: int) -> Window:
+        if self.sensor.rate_hz is None:
+            return Window(self.sensor, np.array(self.beats_s.pop(number, []), np.float64))
+        samples = self.samples.pop(number, None)
+        return Window(self.sensor, _gap(self.sensor.rate_hz) if samples is None else samples)
+
+
+def _gap(rate_hz: float) -> NDArray[np.float32]:
+    return np.full(round(EPOCH_S * rate_hz), np.nan, np.float32)
+
+
+class Windower:
+    """The open epochs of one night. Times count from its start; the caller says when to close.
+
+    `sensors` are in every epoch; any other is in those from its first sample on.
+    """
+
+    def __init__(
+        self, sensors: Iterable[Sensor] = (), number: int = 0, counts: SampleCounts | None = None
+    ) -> None:
+        self.number = number
+        """The oldest open epoch."""
+        self.counts = counts or SampleCounts()
+        self._tracks = {sensor.name: _Track(sensor, number) for sensor in sensors}
+
+    @property
+    def end_s(self) -> float:
+        """Where the oldest open epoch ends."""
+        return (self.number + 1) * EPOCH_S
+
+    def add(self, block: Block) -> None:
+        sensor = block.sensor
+        track = self._tracks.get(sensor.name)
+        if track is None or track.sensor.rate_hz != sensor.rate_hz:
+            first_number = int((block.start_s + 1e-3) // EPOCH_S)
+            track = self._tracks[sensor.name] = _Track(sensor, first_number)
+        track.sensor = sensor
+        if sensor.rate_hz is None:
+            track.add_beats(block, self.number, self.counts)
+        else:
+            track.add_samples(block, sensor.rate_hz, self.number, self.counts)
+
+    def close(self) -> Epoch:
+        """The oldest open epoch, with whatever has come for it."""
+        number = self.number
+        self.number += 1
+        tracks = (track for track in self._tracks.values() if track.first_number <= number)
+        return Epoch(number, tuple(track.take(number) for track in tracks))
+
+
+class Readable(Protocol):
+    """What windowing needs of a recording."""
+
+    @property
+    def duration_s(self) -> float: ...
+
+    @property
+    def sensors(self) -> tuple[Sensor, ...]: ...
+
+    def blocks(self, *, use: Collection[View]) -> Iterator[Block]: ...
+
+
+def whole_epochs(duration_s: float) -> int:
+    # A duration is a count divided by a rate, and may fall short by a rounding error.
+    return int((duration_s + 1e-6) // EPOCH_S)
+
+
+def epochs_of(recording: Readable, use: Collection[View] = VIEWS) -> Iterator[Epoch]:
+    """Every whole epoch of a recording, from number 0, in bounded memory."""
+    windower = Windower(sensor for sensor in recording.sensors if sensor.view in use)
+    for block in recording.blocks(use=use):
+        # Blocks of one chunk start up to a sample apart, in any order.
+        while windower.end_s + EPOCH_S <= block.start_s:
+            yield windower.close()
+        windower.add(block)
+    while windower.number < whole_epochs(recording.duration_s):
+        yield windower.close()
