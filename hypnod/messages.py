@@ -1,0 +1,190 @@
+"""What hypnod says over MQTT, and on which topics.
+
+The docstrings here become the descriptions in the JSON Schemas.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Final, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
+
+from hypnod.terms import EPOCH_S, SensorState, Stage, View, ViewState
+
+# Long enough that one late epoch does not make a live bed look stale.
+VALID_FOR_S: Final = 2.5 * EPOCH_S
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+EpochNumber = Annotated[int, Field(ge=0)]
+BedState = Literal["waiting", "live", "silent", "ended", "offline"]
+EventKind = Literal["stage_changed", "sleep_onset", "waking", "sensor_lost", "sensor_recovered"]
+NightAction = Literal["new", "end", "lights-off", "lights-on"]
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    """The topic names under one prefix. `+` as a bed or sensor gives a filter."""
+
+    prefix: str = "hypnod"
+
+    def stage(self, bed: str) -> str:
+        return f"{self.prefix}/{bed}/stage"
+
+    def sensors(self, bed: str) -> str:
+        return f"{self.prefix}/{bed}/sensors"
+
+    def status(self, bed: str) -> str:
+        return f"{self.prefix}/{bed}/status"
+
+    def event(self, bed: str) -> str:
+        return f"{self.prefix}/{bed}/event"
+
+    def night(self, bed: str) -> str:
+        return f"{self.prefix}/{bed}/night"
+
+    def signal(self, bed: str, sensor: str) -> str:
+        return f"{self.prefix}/{bed}/signal/{sensor}"
+
+    def daemon(self, shard: str | None = None) -> str:
+        """Each shard, such as `1-of-2`, has a topic of its own, since each has its own will."""
+        return f"{self.prefix}/status/{shard}" if shard else f"{self.prefix}/status"
+
+
+def night_id(bed: str, start: datetime) -> str:
+    return f"{bed}/{start.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class Payload(BaseModel):
+    # Unknown fields are ignored, so that a subscriber outlives additions.
+    model_config = ConfigDict(
+        frozen=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+
+class Published(Payload):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    """Raised only when a field is removed or changes its meaning."""
+
+
+class StageMessage(Published):
+    """The result for one 30 s epoch. Once published it is final."""
+
+    id: str
+    """`<night>/<epoch>`, the same on redelivery."""
+    bed: str
+    night: str
+    """`<bed>/<the night's start in UTC>`."""
+    epoch: EpochNumber
+    """Counts from 0 in the night."""
+    start: AwareDatetime
+    """When the epoch begins."""
+    valid_until: AwareDatetime
+    """After this time on the daemon's clock the message is history, even if it is retained."""
+    stage: Stage | None
+    """Null when no sensor is usable, as are `confidence`, `probabilities` and `asleep`."""
+    confidence: Probability | None
+    """The probability of `stage`."""
+    reliable: bool
+    """Whether results like this one were right at least 75% of the time on held-out sleepers."""
+    probabilities: dict[Stage, Probability] | None
+    asleep: Probability | None
+    """The probability of any stage but W."""
+    views: dict[View, ViewState]
+    """Whether each kind of signal was measured, or estimated from the others."""
+    sensors: dict[str, SensorState]
+    """What the quality check made of each sensor's 30 s."""
+    simulated: bool
+    """True when the signals come from a simulated patient."""
+    model: str
+    """The name and hash of the model."""
+
+
+class SensorRank(Payload):
+    name: str
+    view: View
+    score: float
+    """From 0 to 1: how much the sensor has told about the stage over recent epochs."""
+    selected: bool
+    """Whether staging uses it. The others are only checked."""
+
+
+class SensorsMessage(Published):
+    """A bed's sensors as last ranked, and which of them are in use."""
+
+    bed: str
+    night: str
+    epoch: EpochNumber
+    """The epoch at which this ranking was made."""
+    ranking: tuple[SensorRank, ...]
+    """Best first."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def selected(self) -> tuple[str, ...]:
+        """The names of the sensors in use."""
+        return tuple(sensor.name for sensor in self.ranking if sensor.selected)
+
+
+class BedStatus(Published):
+    """What a bed is doing. It holds only while the daemon at `daemon_topic` is live."""
+
+    bed: str
+    state: BedState
+    """`waiting` for a first sample; `live`; `silent`: the night is open and nothing arrives;
+    `ended`: the night is over; `offline`: no daemon serves the bed."""
+    since: AwareDatetime
+    night: str | None
+    """The open night, if there is one."""
+    simulated: bool
+    daemon_topic: str
+    """The status topic of the daemon that serves this bed."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def live(self) -> bool:
+        """Whether signals are arriving."""
+        return self.state == "live"
+
+
+class DaemonStatus(Published):
+    """Whether a daemon is connected. If it dies, the broker says so with its last will."""
+
+    live: bool
+    model: str
+    """The name and hash of the model."""
+
+
+class Event(Published):
+    """A change that has lasted, so that one doubtful epoch switches no lamp."""
+
+    id: str
+    """`<night>/<epoch>/<kind>`, then `/<sensor>` if it has one. The same on redelivery."""
+    bed: str
+    night: str
+    epoch: EpochNumber
+    """The epoch that confirmed the change."""
+    kind: EventKind
+    since: AwareDatetime
+    """The start of the first epoch that showed the change."""
+    valid_until: AwareDatetime
+    """An event delivered after this time is history: do not act on it."""
+    stage: Stage | None = None
+    """For `stage_changed`: the new stage."""
+    previous: Stage | None = None
+    """For `stage_changed`: the stage before, or null if none was known."""
+    sensor: str | None = None
+    """For `sensor_lost` and `sensor_recovered`."""
+    state: SensorState | None = None
+    """That sensor's state."""
+    simulated: bool
+
+
+class NightCommand(Payload):
+    """Marks a change of sleeper, or the time in bed. Do not retain it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    action: NightAction
