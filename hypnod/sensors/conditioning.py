@@ -37,7 +37,7 @@ class Band:
     """Of the polynomial taken out first: mirrored, a slope would become a kink in the band."""
 
 
-EEG: Final = Band(100, rise_hz=(0.1, 0.3), fall_hz=(30.5, 37.0), trend_degree=8)
+EEG: Final = Band(100, rise_hz=(0.1, 0.3), fall_hz=(30.5, 37.0), trend_degree=12)
 RESP: Final = Band(8, rise_hz=(0.0, 0.04), fall_hz=(1.5, 2.5), trend_degree=2)
 
 
