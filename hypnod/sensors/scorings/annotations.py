@@ -1,0 +1,89 @@
+"""Stages kept as annotations: WFDB annotation files, EDF+ and BDF+."""
+
+import re
+import warnings
+from datetime import datetime
+from pathlib import Path
+
+import edfio
+import numpy as np
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.scorings import wording
+from hypnod.sensors.scorings.marks import Mark, Sheet
+from hypnod.sensors.scorings.scoring import NO_DATE, has_clock
+
+AUTOMATIC = "Staged by hypnod"
+"""The annotation by which an export says that no person scored it."""
+
+_RESOLUTION = re.compile(r"## time resolution: (\d+\.?\d*)")
+
+
+def wfdb_mark(onset_s: float, note: str, line: int | None = None) -> Mark:
+    """A note is a stage and event codes ("2 OA"), or a text and "duration: 30"."""
+    if timed := re.fullmatch(r"(.*?) duration: (\d+\.?\d*)", note):
+        return Mark(onset_s, float(timed[2]), timed[1], line)
+    first, _, rest = note.partition(" ")
+    if first in ("1", "2", "3", "4"):
+        return Mark(onset_s, None, f"S{first}", line)
+    if wording.is_stage(first) or first in ("M", "MT", "?"):
+        return Mark(onset_s, None, first, line)
+    # The CAP Sleep Database writes "SLEEP-S2 30 S2 ROC-LOC".
+    if first.startswith("SLEEP-") and (seconds := re.match(r"\d+", rest)):
+        return Mark(onset_s, float(seconds[0]), first, line)
+    return Mark(onset_s, None, note, line)
+
+
+def time_resolution(note: str) -> float | None:
+    found = _RESOLUTION.match(note)
+    return float(found[1]) if found else None
+
+
+def read_wfdb(path: Path, content: bytes) -> Sheet:
+    import wfdb
+
+    # wfdb.rdann never returns from a file that opens with a comment it does not know.
+    try:
+        pairs = np.frombuffer(content, np.uint8).reshape(-1, 2)
+        samples, *_, raw_notes = wfdb.io.annotation.proc_ann_bytes(pairs, None)
+        notes = [(int(s), n.strip("\0 ")) for s, n in zip(samples, raw_notes, strict=True)]
+    except (IndexError, ValueError) as error:
+        raise HypnodError("not a WFDB annotation file, or cut short") from error
+    rate_hz = next(filter(None, (time_resolution(note) for _, note in notes)), None)
+    zero = None
+    if (header_path := path.with_suffix(".hea")).is_file():
+        try:
+            header = wfdb.rdheader(str(header_path.absolute().with_suffix("")))
+        except (IndexError, ValueError, TypeError) as error:
+            raise HypnodError(f"cannot read its header {header_path.name}: {error}") from error
+        rate_hz = rate_hz or header.fs
+        if header.base_time is not None:
+            zero = datetime.combine(header.base_date or NO_DATE, header.base_time)
+    if not rate_hz:
+        raise HypnodError(f"gives no sampling rate, so it needs {header_path.name} beside it")
+    # PhysioNet puts the first epoch's label on sample 1, since sample 0 is for definitions.
+    marks = [
+        wfdb_mark(0 if sample == 1 and rate_hz > 1 else sample / rate_hz, note)
+        for sample, note in notes
+        if note and not note.startswith("## ")
+    ]
+    automatic = any(mark.text == AUTOMATIC for mark in marks)
+    return Sheet(marks, zero, every_epoch=True, automatic=automatic)
+
+
+def read_edf(path: Path, *, bdf: bool) -> Sheet:
+    try:
+        with warnings.catch_warnings(record=True) as complaints:
+            warnings.simplefilter("always")
+            edf = edfio.read_bdf(path) if bdf else edfio.read_edf(path)
+            marks = [Mark(a.onset, a.duration, a.text) for a in edf.annotations]
+            try:
+                day = edf.startdate
+            except edfio.AnonymizedDateError:
+                day = NO_DATE
+            zero = datetime.combine(day, edf.starttime)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise HypnodError(f"not a readable EDF+ file: {str(error)[:80]}") from error
+    del complaints
+    automatic = any(mark.text == AUTOMATIC for mark in marks)
+    return Sheet(marks, zero if has_clock(zero) else None, automatic=automatic)

@@ -1,0 +1,96 @@
+"""A scorer's stages in time, and on a grid of 30 s epochs."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+
+from hypnod.errors import HypnodError
+from hypnod.terms import EPOCH_S, Label
+
+_DAY_S = 86_400
+# EDF+ writes this date where the true one was removed.
+NO_DATE = date(1985, 1, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    start_s: float
+    end_s: float
+    label: Label | None
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """Times in seconds count from the start of the first epoch."""
+
+    labels: tuple[Label | None, ...]
+    """One for each 30 s; None where the scorer gave no stage."""
+    start: datetime | None
+    """The clock time of the first epoch. Its date is `NO_DATE` where the file does not tell."""
+    offset_s: float | None
+    """From the recording's first sample to the first epoch; None if only the clock tells."""
+    spans: tuple[Span, ...] = field(repr=False)
+    lights_off_s: float | None = None
+    lights_on_s: float | None = None
+    assumed_epoch: bool = False
+    """Whether the file has no times, so that its epochs were taken to be 30 s long."""
+    automatic: bool = False
+    """Whether hypnod wrote these stages."""
+    notes: tuple[str, ...] = ()
+
+    def lead_s(self, start: datetime | None, duration_s: float) -> float:
+        """From the first sample of a recording to the first epoch of this scoring."""
+        length_s = self.spans[-1].end_s
+        if self.start and start and has_clock(start):
+            lead_s = _between(start, self.start, duration_s - length_s)
+        elif self.offset_s is not None:
+            lead_s = self.offset_s
+        elif abs(length_s - duration_s) <= EPOCH_S:
+            lead_s = 0
+        else:
+            raise HypnodError(
+                "the scoring gives clock times and the recording has no start time to align them by"
+            )
+        if lead_s >= duration_s or lead_s + length_s <= 0:
+            raise HypnodError(
+                f"the scoring starts {abs(lead_s) / 3600:.1f} h"
+                f" {'after' if lead_s > 0 else 'before'} the recording, and they do not overlap"
+            )
+        too_long = length_s > duration_s + 2 * EPOCH_S
+        if self.assumed_epoch and too_long and length_s > 1.2 * duration_s:
+            raise HypnodError(
+                f"{len(self.labels)} labels for a recording of {duration_s:.0f} s suggest"
+                f" {duration_s / len(self.labels):.0f} s epochs; state their length with"
+                " --epoch-seconds"
+            )
+        return lead_s
+
+    def aligned(self, start: datetime | None, duration_s: float) -> tuple[Label | None, ...]:
+        """One label for each whole epoch of a recording."""
+        return on_grid(self.spans, self.lead_s(start, duration_s), int(duration_s // EPOCH_S))
+
+
+def has_clock(start: datetime) -> bool:
+    return start.replace(tzinfo=None) != datetime.combine(NO_DATE, datetime.min.time())
+
+
+def on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> tuple[Label | None, ...]:
+    """Give each epoch the label at its middle."""
+    labels: list[Label | None] = [None] * epochs
+    for span in spans:
+        first, end = (
+            min(max(math.ceil((time_s + lead_s) / EPOCH_S - 0.5), 0), epochs)
+            for time_s in (span.start_s, span.end_s)
+        )
+        labels[first:end] = [span.label] * (end - first)
+    return tuple(labels)
+
+
+def _between(recording: datetime, scoring: datetime, slack_s: float) -> float:
+    if not (recording.tzinfo and scoring.tzinfo):
+        recording, scoring = recording.replace(tzinfo=None), scoring.replace(tzinfo=None)
+    lead_s = (scoring - recording) / timedelta(seconds=1)
+    if NO_DATE not in (recording.date(), scoring.date()):
+        return lead_s
+    # Without both dates, take the day on which the two overlap most.
+    return lead_s - _DAY_S * round((lead_s - min(slack_s, _DAY_S) / 2) / _DAY_S)

@@ -1,0 +1,67 @@
+"""Whose recording a file is.
+
+Taking two people for one only makes a fold coarser, while taking one for two leaks a subject
+from training into testing. So where a name is doubtful, the rule joins.
+"""
+
+import re
+from pathlib import Path
+
+from hypnod.errors import HypnodError
+
+_CONVENTIONS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"^(sub-[a-z0-9]+)",  # BIDS
+        r"^(s[ct][47]\d\d)\d[a-z][a-z0-9]\b",  # Sleep-EDF: the next digit is the night
+        r"^(shhs)\d(-\d+)",  # NSRR: the visit comes before the subject's number
+        r"^([a-z]+)-(?:visit\d|baseline|followup|month\d+|lab-full|lab-split)(?:-[a-z]+)?(-\d+)",
+    )
+)
+_DATE = re.compile(
+    r"(?<!\d)(?:(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d?[-_.]\d\d?[-_.](?:19|20)\d\d)"
+    r"(?:[-_ t]?\d\d[-_.:]?\d\d(?:[-_.:]?\d\d)?z?)?(?!\d)"
+)
+_OCCASION = re.compile(
+    r"(?:night|nacht|visit|session)[-_ ]?\d+|(?<![a-z])(?:ses|day|run|part|week|rec|recording)"
+    r"[-_ ]?\d+|(?<![a-z])(?:night|baseline|follow[-_ ]?up|pre|post|psg|eeg|recording|raw|data"
+    r"|edfs?|sleep)(?![a-z0-9]|[-_ ]\d)"
+)
+# After these a single digit is a person's number; after any other word it may be a night's.
+_NUMBERED = re.compile(r"(?:p|s|pt|id|sub|subj|subject|pat|patient|participant|case|control)$")
+_FIRST_NUMBER = re.compile(r"(\D*?)([-_ .]*)(\d+)")
+
+
+def subject_of(path: Path, pattern: str | None = None) -> str:
+    if pattern is not None:
+        return _by_pattern(path, pattern)
+    names = [path.stem, *(folder.name for folder in path.absolute().parents)]
+    return next(filter(None, (_by_name(name.casefold()) for name in names)), "unnamed")
+
+
+def _by_name(name: str) -> str:
+    for convention in _CONVENTIONS:
+        if found := convention.search(name.replace("_", " ")):
+            return "".join(found.groups())
+    name = _OCCASION.sub(" ", _DATE.sub(" ", name))
+    words: list[str] = re.findall(r"[^\W_]+", name)
+    if numbered := _FIRST_NUMBER.match(" ".join(words)):
+        lead, gap, number = numbered.groups()
+        if len(number) > 1 or not gap or _NUMBERED.fullmatch(lead):
+            return lead.replace(" ", "-") + number
+    return words[0] if words else ""
+
+
+def _by_pattern(path: Path, pattern: str) -> str:
+    """The pattern is tried on the name, and then with one more folder before it each time."""
+    try:
+        rule = re.compile(pattern)
+    except re.error as error:
+        raise HypnodError(f"--subject {pattern!r} is not a regular expression: {error}") from error
+    parts = path.absolute().with_suffix("").parts[1:]
+    for depth in range(1, len(parts) + 1):
+        if found := rule.search("/".join(parts[-depth:])):
+            subject = "".join(filter(None, found.groups())) if rule.groups else found[0]
+            if subject:
+                return subject
+    raise HypnodError(f"{path}: --subject {pattern!r} finds no subject in this path")
