@@ -1,0 +1,226 @@
+"""What a daemon writes: results and the outbox, in one transaction.
+
+While the disk refuses, changes are held in memory, published from there, and written when it
+takes them again. Use a ledger from one thread.
+"""
+
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Final, Literal
+
+from hypnod.store.database import connect, create_folder, transaction
+from hypnod.store.nights import Night, Store
+from hypnod.store.shards import Shard, bed_hash
+
+MAX_HELD: Final = 20_000
+
+_NIGHT_KEY: Final = "(SELECT key FROM nights WHERE id = ?)"
+_MINE: Final = "bed_hash % ? = ?"
+
+
+@dataclass(slots=True)
+class Outgoing:
+    topic: str
+    payload: str
+    kind: Literal["stage", "event", "state"]
+    """Events are not retained. A state is said again to a broker that may have forgotten it."""
+    closed_s: float | None = None
+    """For a stage: when its epoch closed."""
+    position: int | None = None
+    """Its place in the outbox, once it is on disk."""
+    acknowledged: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """What it takes to go on with an open night."""
+
+    sources: str
+    """Only the same sources resume it."""
+    next_epoch: int
+    heard_s: float
+    """The wall-clock time of the last arrival."""
+    timing: str
+    context: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    bed: str
+    messages: Sequence[Outgoing] = ()
+    night: Night | None = None
+    epoch: tuple[int, str] | None = None
+    """A number and its stage message."""
+    checkpoint: Checkpoint | None = None
+
+
+class Ledger:
+    def __init__(self, state_dir: Path, shard: Shard) -> None:
+        create_folder(state_dir)
+        self._state_dir = state_dir
+        self._shard = (shard.count, shard.index)
+        self._store: Store | None = None
+        self._held: deque[Change] = deque()
+        self._checkpoints: dict[str, tuple[str, Checkpoint]] = {}
+        self._acknowledged = self._removed = 0
+        self.failure: str | None = None
+        """Why the last write failed, until one succeeds."""
+        self.errors = 0
+        self.forgotten = 0
+        """Changes that were never stored, because too many were held."""
+        self.depth = 0
+        """Messages that wait for the broker's acknowledgement."""
+        try:
+            _ = self.store
+        except sqlite3.OperationalError as error:
+            self._failed(error)
+
+    @property
+    def store(self) -> Store:
+        """Opened at the first chance, since on a full disk even that can fail."""
+        if self._store is None:
+            self._store = Store(connect(self._state_dir), self._state_dir)
+            count = f"SELECT count(*) FROM outbox WHERE {_MINE}"
+            self.depth += self._store.connection.execute(count, self._shard).fetchone()[0]
+        return self._store
+
+    def commit(self, changes: Iterable[Change]) -> None:
+        """Store changes, and with them remove what the broker has acknowledged."""
+        for change in changes:
+            self.depth += len(change.messages)
+            # Only a bed's last checkpoint counts, and they are large.
+            if change.night and change.checkpoint:
+                self._checkpoints[change.bed] = (change.night.id, change.checkpoint)
+            self._held.append(replace(change, checkpoint=None))
+        if not (self._held or self.failure or self._removed < self._acknowledged):
+            return
+        try:
+            self._write()
+        except sqlite3.Error as error:
+            self._failed(error)
+        while len(self._held) > MAX_HELD:
+            self.forgotten += 1
+            for message in self._held.popleft().messages:
+                self.depth -= not message.acknowledged
+                message.acknowledged = True
+
+    def unsent(self, limit: int) -> list[Outgoing]:
+        """The oldest messages that the broker has not acknowledged."""
+        rows = []
+        if self._store:
+            rows = self._store.connection.execute(
+                "SELECT topic, payload, kind, closed_s, position FROM outbox"
+                f" WHERE position > ? AND {_MINE} ORDER BY position LIMIT ?",
+                (self._acknowledged, *self._shard, limit),
+            ).fetchall()
+        held = (m for change in self._held for m in change.messages if not m.acknowledged)
+        return [Outgoing(*row) for row in rows] or list(islice(held, limit))
+
+    def acknowledge(self, messages: Iterable[Outgoing]) -> None:
+        """Note the first of the unsent messages as delivered. The next commit removes them."""
+        for message in messages:
+            self.depth -= not message.acknowledged
+            message.acknowledged = True
+            self._acknowledged = message.position or self._acknowledged
+
+    def recount(self) -> None:
+        """Deleting a night takes its messages out of the outbox, also from another process."""
+        stored = self.store.connection.execute(
+            f"SELECT count(*) FROM outbox WHERE position > ? AND {_MINE}",
+            (self._acknowledged, *self._shard),
+        ).fetchone()[0]
+        self.depth = stored + sum(not m.acknowledged for c in self._held for m in c.messages)
+
+    def open_night(self, bed: str) -> tuple[Night, Checkpoint] | None:
+        if self._store is None:
+            return None
+        row = self._store.connection.execute(
+            "SELECT id, sources, next_epoch, heard_s, timing, context"
+            " FROM checkpoints JOIN nights ON night = key WHERE checkpoints.bed = ?",
+            (bed,),
+        ).fetchone()
+        return row and (self._store.night(row[0]), Checkpoint(*row[1:]))
+
+    def close(self) -> None:
+        self.commit(())
+        if self._store:
+            self._store.connection.close()
+
+    def _failed(self, error: sqlite3.Error) -> None:
+        self.errors += 1
+        self.failure = str(error)
+        if self._store:
+            # A log that has been copied into the file is written again from its start.
+            with suppress(sqlite3.Error):
+                self._store.connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _write(self) -> None:
+        connection = self.store.connection
+        placed: list[tuple[Outgoing, int | None]] = []
+        with transaction(connection):
+            remove = f"DELETE FROM outbox WHERE position <= ? AND {_MINE}"
+            connection.execute(remove, (self._acknowledged, *self._shard))
+            for change in self._held:
+                placed += _insert(connection, change)
+            for bed, (night_id, point) in self._checkpoints.items():
+                connection.execute(
+                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ?, ? FROM nights"
+                    " WHERE id = ? AND end_s IS NULL",
+                    (
+                        *(bed, point.sources, point.next_epoch, point.heard_s),
+                        *(point.timing, point.context, night_id),
+                    ),
+                )
+        for message, position in placed:
+            message.position = position
+        self._held.clear()
+        self._checkpoints.clear()
+        self._removed = self._acknowledged
+        self.failure = None
+
+
+def _insert(connection: sqlite3.Connection, change: Change) -> list[tuple[Outgoing, int | None]]:
+    night = change.night
+    if night:
+        marks = (night.end, night.lights_off, night.lights_on)
+        connection.execute(
+            "INSERT INTO nights"
+            " (id, bed, start_s, simulated, written_s, end_s, lights_off_s, lights_on_s)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+            " written_s = excluded.written_s, end_s = excluded.end_s,"
+            " lights_off_s = excluded.lights_off_s, lights_on_s = excluded.lights_on_s",
+            (
+                *(night.id, night.bed, night.start.timestamp(), night.simulated, time.time()),
+                *(mark and mark.timestamp() for mark in marks),
+            ),
+        )
+        if night.end:
+            connection.execute(
+                f"DELETE FROM checkpoints WHERE bed = ? AND night = {_NIGHT_KEY}",
+                (night.bed, night.id),
+            )
+        if change.epoch:
+            connection.execute(
+                f"INSERT OR IGNORE INTO epochs VALUES ({_NIGHT_KEY}, ?, ?)",
+                (night.id, *change.epoch),
+            )
+    placed = []
+    for message in change.messages:
+        if not message.acknowledged:
+            # A bed's state outlives the deletion of the night that it speaks of.
+            owner = night.id if night and message.kind != "state" else None
+            cursor = connection.execute(
+                f"INSERT INTO outbox VALUES (NULL, ?, {_NIGHT_KEY}, ?, ?, ?, ?)",
+                (
+                    *(bed_hash(change.bed), owner),
+                    *(message.topic, message.payload, message.kind, message.closed_s),
+                ),
+            )
+            placed.append((message, cursor.lastrowid))
+    return placed

@@ -1,0 +1,107 @@
+"""The stored nights and their epochs. Safe to use beside a running daemon."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hypnod.errors import HypnodError
+from hypnod.messages import StageMessage
+from hypnod.store.database import connect
+
+
+@dataclass(frozen=True, slots=True)
+class Night:
+    """All times are on the axis of the epochs' `start`."""
+
+    id: str
+    bed: str
+    start: datetime
+    simulated: bool = False
+    end: datetime | None = None
+    """None while the night is open."""
+    lights_off: datetime | None = None
+    lights_on: datetime | None = None
+    epochs: int = 0
+    """How many were stored when the night was read."""
+
+
+def recording_path(state_dir: Path, night_id: str) -> Path:
+    return state_dir / "recordings" / f"{night_id.replace(':', '')}.edf"
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, state_dir: Path) -> None:
+        self.connection = connection
+        self.state_dir = state_dir
+
+    def nights(self, bed: str | None = None) -> list[Night]:
+        """Newest first."""
+        return self._select("TRUE") if bed is None else self._select("bed = ?", bed)
+
+    def find(self, night_id: str) -> Night | None:
+        return next(iter(self._select("id = ?", night_id)), None)
+
+    def night(self, night_id: str) -> Night:
+        night = self.find(night_id)
+        if night is None:
+            raise HypnodError(f"no night {night_id!r} in {self.state_dir}; see `hypnod night list`")
+        return night
+
+    def payloads(self, night_id: str, last: int = -1) -> list[str]:
+        """The stage messages as they were published, in order: all, or the `last` ones."""
+        rows = self.connection.execute(
+            "SELECT message FROM epochs WHERE night = (SELECT key FROM nights WHERE id = ?)"
+            " ORDER BY number DESC LIMIT ?",
+            (night_id, last),
+        )
+        return [message for (message,) in rows][::-1]
+
+    def stages(self, night_id: str, last: int = -1) -> list[StageMessage]:
+        """In order. A skipped number is a gap, as is a null stage."""
+        return [StageMessage.model_validate_json(text) for text in self.payloads(night_id, last)]
+
+    def ended_before(self, time_s: float) -> list[Night]:
+        """The nights that were last written to before then, by the daemon's clock."""
+        return self._select("end_s IS NOT NULL AND written_s < ?", time_s)
+
+    def delete(self, night_id: str) -> None:
+        """Remove a night with its epochs, unsent messages and recording."""
+        night = self.night(night_id)
+        recording = recording_path(self.state_dir, night.id)
+        for part in recording.parent.glob(f"{recording.stem}[._]*"):
+            part.unlink()
+        self.connection.execute("DELETE FROM nights WHERE id = ?", (night.id,))
+        # The write-ahead log still holds the pages as they were.
+        self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _select(self, condition: str, *values: object) -> list[Night]:
+        rows = self.connection.execute(
+            "SELECT id, bed, start_s, simulated, end_s, lights_off_s, lights_on_s,"
+            " (SELECT count(*) FROM epochs WHERE night = key)"
+            f" FROM nights WHERE {condition} ORDER BY start_s DESC, key DESC",
+            values,
+        )
+        return [
+            Night(name, bed, at(start_s), bool(simulated), _at(end), _at(off), _at(on), epochs)
+            for name, bed, start_s, simulated, end, off, on, epochs in rows
+        ]
+
+
+def at(time_s: float) -> datetime:
+    return datetime.fromtimestamp(time_s, UTC)
+
+
+def _at(time_s: float | None) -> datetime | None:
+    return None if time_s is None else at(time_s)
+
+
+@contextmanager
+def open_store(state_dir: Path) -> Iterator[Store]:
+    try:
+        with closing(connect(state_dir)) as connection:
+            yield Store(connection, state_dir)
+    except sqlite3.Error as error:
+        raise HypnodError(f"the store in {state_dir}: {error}") from None

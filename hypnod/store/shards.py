@@ -1,0 +1,58 @@
+"""Which daemon has which bed."""
+
+import fcntl
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypnod.errors import HypnodError
+
+
+def bed_hash(bed: str) -> int:
+    """The same on every machine, and whatever other beds there are."""
+    return int.from_bytes(hashlib.sha256(bed.encode()).digest()[:7])
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    index: int = 0
+    """From 0; users count from 1."""
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        """`i/n`. Whether people count from 0 or from 1, their n daemons have every bed once."""
+        match = re.fullmatch(r"([0-9]{1,3})/([0-9]{1,3})", text)
+        if not match or not max(int(match[1]), 1) <= int(match[2]):
+            raise HypnodError(f"--shard should be i/n with i from 1 to n, like 1/2, not {text!r}")
+        number, count = map(int, match.groups())
+        return cls((number - 1) % count, count)
+
+    @property
+    def name(self) -> str | None:
+        return f"{self.index + 1}-of-{self.count}" if self.count > 1 else None
+
+    def has(self, bed: str) -> bool:
+        return bed_hash(bed) % self.count == self.index
+
+
+class BedLocks:
+    """One byte of a file for each bed, held by one process at most and freed when it dies."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._file = os.open(state_dir / "beds.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+    def take(self, bed: str) -> bool:
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, bed_hash(bed))
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def release(self, bed: str) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, bed_hash(bed))
+
+    def close(self) -> None:
+        os.close(self._file)
