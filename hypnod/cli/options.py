@@ -1,0 +1,81 @@
+"""The options that several commands share, and what their text means."""
+
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.labels import Role
+from hypnod.sensors.units import microvolts_in
+from hypnod.terms import VIEWS, View
+
+ALL_VIEWS = ",".join(VIEWS)
+
+SensorOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sensor",
+        metavar="NAME=VIEW",
+        help="Use this channel as eeg, ecg or resp in place of the recognised ones, "
+        "or leave it out with none. Repeatable.",
+    ),
+]
+UnitOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--unit",
+        metavar="NAME=UNIT",
+        help="The true unit (V, mV or uV) of a channel, or of all eeg or ecg. Repeatable.",
+    ),
+]
+UseOption = Annotated[
+    str, typer.Option("--use", metavar="VIEWS", help="The views to use, separated by commas.")
+]
+ModelOption = Annotated[
+    Path | None,
+    typer.Option("--model", metavar="DIR", help="A model bundle, in place of the shipped one."),
+]
+JobsOption = Annotated[
+    int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Work in this many processes.")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."
+    ),
+]
+
+
+def parse_sensors(pairs: list[str] | None) -> dict[str, Role]:
+    roles = {name: role.lower() for name, role in _split("--sensor", "VIEW", pairs).items()}
+    for name, role in roles.items():
+        if role not in (*VIEWS, "none"):
+            raise HypnodError(f"--sensor {name}={role}: the view must be eeg, ecg, resp or none")
+    return cast(dict[str, Role], roles)
+
+
+def parse_units(pairs: list[str] | None) -> dict[str, str]:
+    units = _split("--unit", "UNIT", pairs)
+    for name, unit in units.items():
+        if microvolts_in(unit) is None:
+            raise HypnodError(f"--unit {name}={unit}: the unit must be V, mV, uV or nV")
+    return units
+
+
+def parse_use(text: str) -> tuple[View, ...]:
+    names = set(text.lower().replace(",", " ").split())
+    if not names or not names <= set(VIEWS):
+        raise HypnodError(f"--use {text!r}: name one or more of {ALL_VIEWS}")
+    return tuple(view for view in VIEWS if view in names)
+
+
+def _split(option: str, kind: str, pairs: list[str] | None) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in pairs or ():
+        name, _, value = (part.strip() for part in pair.rpartition("="))
+        if not name or not value:
+            raise HypnodError(f"{option} {pair!r}: write it as NAME={kind}")
+        if values.setdefault(name, value) != value:
+            raise HypnodError(f"{option} gives {name} both {values[name]} and {value}")
+    return values

@@ -1,0 +1,60 @@
+"""What the reader of each file format provides, and the limits that they share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.signals import Floats
+
+MAX_CHANNELS = 1024
+MAX_RATE_HZ = 200_000
+MAX_DAYS = 31
+# Samples in one read, over all channels: large enough to make each read's fixed cost vanish.
+READ_SAMPLES = 2**19
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """A signal as the file describes it. One without a rate holds beat times."""
+
+    label: str
+    unit: str
+    rate_hz: float | None
+    rails: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Unbroken time. A channel that ends early is shorter, or left out."""
+
+    start_s: float
+    end_s: float
+    samples: Mapping[int, Floats]
+    """By channel number, in the channel's own unit. Beat times count from `start_s`."""
+
+
+class Reader(Protocol):
+    channels: Sequence[Channel]
+    start: datetime | None
+    duration_s: float
+    notes: list[str]
+    files: list[Path]
+
+    def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
+        """Those channels in time order, from `start_s` or somewhat before it."""
+
+
+def check_claim(what: str, value: float, limit: float) -> None:
+    if not 0 <= value <= limit:
+        raise HypnodError(f"the header claims {value:g} {what}; the limit is {limit:g}")
+
+
+def check_duration(duration_s: float) -> None:
+    check_claim("days of signal", duration_s / 86400, MAX_DAYS)
+
+
+def cut_short(found_s: float, claimed_s: float) -> str:
+    return f"cut short: read as far as it goes, {found_s:g} s of the {claimed_s:g} s in its header"

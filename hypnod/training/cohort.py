@@ -1,0 +1,148 @@
+"""One task over many items: in this process, in several, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from hypnod.errors import HypnodError
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+ATTEMPTS = 3
+CONNECT_S = 10
+FIRST_WORKER_S = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """Where tasks run. A task and its items must pickle, and a task may run more than once."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.scheduler and self.jobs > 1:
+            raise HypnodError("give --jobs or --scheduler, not both")
+
+    def map(self, task: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+        """The values in the order of the items. The first failure is raised."""
+        values = {}
+        for index, outcome in self.as_finished(task, items):
+            if isinstance(outcome, HypnodError):
+                raise outcome
+            values[index] = outcome
+        return [values[index] for index in range(len(items))]
+
+    def as_finished(
+        self, task: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Iterator[tuple[int, Value | HypnodError]]:
+        """Each item's index with its value, or with its failure, which stops no other item."""
+        if self.scheduler and items:
+            return _on_cluster(task, items, self.scheduler)
+        if self.jobs > 1 and len(items) > 1:
+            return _in_processes(task, items, self.jobs)
+        return ((index, _attempt(task, item)) for index, item in enumerate(items))
+
+
+def _attempt(task: Callable[[Item], Value], item: Item) -> Value | HypnodError:
+    try:
+        # The order of a threaded sum depends on the cores, and results must not.
+        with threadpool_limits(1):
+            return task(item)
+    except (HypnodError, OSError) as error:
+        return HypnodError(str(error))
+
+
+class WorkerLostError(HypnodError):
+    """An item ended every worker that took it."""
+
+    def __init__(self) -> None:
+        super().__init__("each worker that took it died, perhaps for lack of memory")
+
+
+def _in_processes(
+    task: Callable[[Item], Value], items: Sequence[Item], jobs: int
+) -> Iterator[tuple[int, Value | HypnodError]]:
+    # A pool breaks whole when a process dies, so each process has a pool to itself.
+    idle = [_new_process() for _ in range(min(jobs, len(items)))]
+    waiting = deque((index, 1) for index in range(len(items)))
+    running: dict[Future[Value | HypnodError], tuple[ProcessPoolExecutor, int, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                pool = idle.pop()
+                try:
+                    future = pool.submit(_attempt, task, items[waiting[0][0]])
+                except BrokenProcessPool:
+                    idle.append(_new_process())
+                else:
+                    running[future] = (pool, *waiting.popleft())
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                pool, index, attempt = running.pop(future)
+                idle.append(pool)
+                if not isinstance(future.exception(), BrokenProcessPool):
+                    yield index, future.result()
+                elif attempt < ATTEMPTS:
+                    waiting.append((index, attempt + 1))
+                else:
+                    yield index, WorkerLostError()
+    finally:
+        for pool in (*idle, *(pool for pool, _, _ in running.values())):
+            pool.shutdown()
+
+
+def _new_process() -> ProcessPoolExecutor:
+    # A fork would inherit the locks of torch's and OpenMP's threads without the threads.
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_cluster(
+    task: Callable[[Item], Value], items: Sequence[Item], address: str
+) -> Iterator[tuple[int, Value | HypnodError]]:
+    try:
+        import distributed
+    except ImportError:
+        raise HypnodError("--scheduler needs Dask: pip install 'hypnod[dask]'") from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HypnodError(f"no Dask scheduler answers at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=FIRST_WORKER_S)
+        except TimeoutError:
+            raise HypnodError(f"the Dask scheduler at {address} has no workers") from None
+        # Dask would search a bare item for keys and tasks of its own, so each travels bound.
+        pending = {
+            client.submit(partial(_attempt, task, item), pure=False): index
+            for index, item in enumerate(items)
+        }
+        for future in distributed.as_completed(pending, loop=client.loop):
+            index = pending.pop(future)
+            try:
+                yield index, future.result()
+            except distributed.KilledWorker:
+                yield index, WorkerLostError()
+            except CancelledError:
+                raise HypnodError(f"lost the Dask scheduler at {address}") from None
