@@ -1,0 +1,94 @@
+"""Where a bed's signals come from, and how much a device may send."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hypnod.config.loading import BadSetting, RelativePath
+from hypnod.config.mqtt import Section
+from hypnod.terms import View
+
+Speed = Annotated[float, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+
+
+class ReplaySettings(Section):
+    type: Literal["replay"] = "replay"
+    path: RelativePath
+    speed: Speed = 1
+    follow: bool = False
+
+    @model_validator(mode="after")
+    def _can_follow(self) -> Self:
+        if self.follow and "speed" in self.model_fields_set and self.speed != 1:
+            raise BadSetting("a followed file is read as fast as it grows: leave this out", "speed")
+        return self
+
+
+class LeadOff(Section):
+    view: View
+    from_min: float = Field(ge=0)
+    to_min: float
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if self.to_min <= self.from_min:
+            raise BadSetting("should be after from_min", "to_min")
+        return self
+
+
+class SimulatedSettings(Section):
+    type: Literal["simulated"] = "simulated"
+    speed: Speed = 1
+    hours: float = Field(default=8, gt=0, le=744)
+    seed: int = Field(default=0, ge=0)
+    lead_offs: tuple[LeadOff, ...] = (
+        LeadOff(view="ecg", from_min=3, to_min=6),
+        LeadOff(view="eeg", from_min=14, to_min=17),
+        LeadOff(view="resp", from_min=24, to_min=30),
+        LeadOff(view="eeg", from_min=200, to_min=210),
+    )
+
+
+class MqttSourceSettings(Section):
+    type: Literal["mqtt"] = "mqtt"
+
+
+class LslSettings(Section):
+    """The streams that match every key that is given."""
+
+    type: Literal["lsl"] = "lsl"
+    name: Name | None = None
+    stream_type: Name | None = None
+    source_id: Name | None = None
+
+    @model_validator(mode="after")
+    def _names_a_stream(self) -> Self:
+        if not (self.name or self.source_id or self.stream_type):
+            raise ValueError("an lsl source needs the stream's name, source_id or stream_type")
+        return self
+
+
+class BrainflowSettings(Section):
+    type: Literal["brainflow"] = "brainflow"
+    board: Name
+    params: dict[str, str] = Field(default_factory=dict)
+    """Fields of BrainFlow's `BrainFlowInputParams`, such as `serial_port`."""
+    channels: dict[int, Name] = Field(default_factory=dict)
+    """Labels by input, counted from 1. Without any, the board's own EEG labels are used."""
+
+
+SourceSettings = Annotated[
+    ReplaySettings | SimulatedSettings | MqttSourceSettings | LslSettings | BrainflowSettings,
+    Field(discriminator="type"),
+]
+
+
+class Limits(Section):
+    """Each holds for one bed."""
+
+    payload_mb: float = Field(default=4, gt=0, le=256)
+    rate_mb_per_s: float = Field(default=2, gt=0)
+    burst_mb: float = Field(default=500, gt=0)
+    sampling_hz: float = Field(default=5000, gt=0, le=200_000)
+    sensors: int = Field(default=32, ge=1, le=1024)
