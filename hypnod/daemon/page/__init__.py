@@ -1,0 +1,1 @@
+"""The ward page, and the read-only JSON API under it."""
