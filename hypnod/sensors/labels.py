@@ -32,16 +32,17 @@ _FILLER = (
     r"|la|ra|ll|res|eff|belt|band|oro|oral|pres+(?:ure)?|patient|new|signal|wave(?:form)?|c?pap"
 )
 _NEVER = {
-    "derived from a signal": (
+    "a rate, an impedance or another derived channel": (
         r"imp|\w*imped\w*|impd\w*|z|k?ohms?|\w*rate|hr\w*|hf|rri?|ibi|bpm|\w*freq\w*|puls\w*"
-        r"|qual\w*|sqi|status|events?|mark\w*|flags?|off|contact|limit\w*|lim|flatten\w*|leak\w*"
+        r"|qual\w*|sqi|status|flags?|off|contact|limit\w*|lim|flatten\w*|leak\w*"
         r"|phase|power|pow|delta|theta|alpha|sigma|beta|gamma|trend|env\w*|rms|index|ratio|snr"
         r"|ampl?|amplitude|inductance|st|qtc?|ptt|stage|spindles?|aeeg|baseline|offset"
     ),
     "an eye channel": r"\w*eog\w*|[lr]oc|e[12]|pg[12]|eyes?",
     "a muscle channel": r"\w*emg\w*|chin\w*|[lr]chin|\w*ment(?:al\w*)?|[lr]?legs?\d*|[lr]at|tib\w*",
     "not EEG, ECG or respiration": (
-        r"s[ap]?o2|(?:et)?co2|pleth|ppg|snor\w*|sound|audio|mic|temp\w*|pos|position|photic|trig\w*"
+        r"s[ap]?o2|(?:et)?co2|pleth|ppg|snor\w*|sound|audio|mic|temp\w*|pos|position"
+        r"|photic|trig\w*|events?|mark\w*"
     ),
 }
 # The sleep literature stages from central leads, then frontal, then occipital.

@@ -1,5 +1,6 @@
 """WFDB, EDF, EDF+ and BDF files as sensors and blocks."""
 
+import hashlib
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -54,16 +55,23 @@ class Recording:
                         if block := _cut(sensor, stretch.start_s, samples, from_s, to_s):
                             yield block
 
+    def fingerprint(self) -> str:
+        """A key that changes whenever one of the recording's files does."""
+        stats = [(file.resolve(), file.stat()) for file in self.files]
+        # A copy can keep a file's modification time, but not its change time.
+        facts = [(str(file), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats]
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
     def require(self, use: Collection[View] = VIEWS) -> None:
         """Raise unless there is a sensor of one of those views."""
         if any(sensor.view in use for sensor in self.sensors):
             return
-        labels = ", ".join(channel.label for channel in self.montage.channels)
+        labels = self.montage.listed()
         advice = "; ".join(self.montage.notes) or (
             f"its channels are {labels}. `hypnod inspect` says why each is left out, "
             "and --sensor NAME=VIEW assigns one"
         )
-        raise HypnodError(f"{self.path}: no usable {' or '.join(use)} signal: {advice}")
+        raise HypnodError(f"{self.path}: no usable signal ({', '.join(use)}): {advice}")
 
 
 def open_recording(

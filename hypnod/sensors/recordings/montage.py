@@ -15,6 +15,7 @@ from hypnod.terms import VIEWS, View
 
 MIN_RATE_HZ: Mapping[View, float] = {"eeg": 50, "ecg": 50, "resp": 1}
 MAX_PER_VIEW = 6
+_LISTED = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +98,11 @@ class Montage:
     def unit_of(self, number: int, view: View) -> str:
         return self._units.get(number, self._view_units.get(view, self.channels[number].unit))
 
+    def listed(self) -> str:
+        """The channels' names, short enough for a message."""
+        more = len(self._names) - _LISTED
+        return ", ".join(map(repr, self._names[:_LISTED])) + (f" and {more} more" * (more > 0))
+
     def _find(self, name: str, *, required: bool = True) -> tuple[int, ...]:
         """The channel that a user's name stands for, or the two of a difference."""
         found = matches(name, self._names)
@@ -112,7 +118,7 @@ class Montage:
         if [len(half) for half in halves] == [1, 1]:
             return tuple(self._names.index(half[0]) for half in halves)
         if required and not self._shared:
-            raise HypnodError(f"no channel is named {name!r}; there are {', '.join(self._names)}")
+            raise HypnodError(f"no channel is named {name!r}; there are {self.listed()}")
         return ()
 
     def _choose(self, view: View, taken: Collection[int]) -> None:

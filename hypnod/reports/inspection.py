@@ -1,0 +1,97 @@
+"""`hypnod inspect`: what a recording holds, what is made of it, and how good its sensors are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from hypnod.sensors.quality import check
+from hypnod.sensors.recordings import Recording
+from hypnod.sensors.units import unit_advice
+from hypnod.sensors.windowing import epochs_of, whole_epochs
+from hypnod.terms import EPOCH_S, SensorState
+
+States = dict[str, Counter[SensorState]]
+"""By sensor, the number of epochs in each state."""
+
+
+def count_states(recording: Recording) -> States:
+    states: States = defaultdict(Counter)
+    for epoch in epochs_of(recording) if recording.sensors else ():
+        for window, checked in zip(epoch.windows, check(epoch.windows), strict=True):
+            states[window.sensor.name][checked.state] += 1
+    return states
+
+
+def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
+    """What a user should hear about the sensors even without asking."""
+    for derivation in recording.montage.derivations:
+        name, view = derivation.sensor.name, derivation.sensor.view
+        counts = states.get(name, Counter())
+        if counts["wrong_unit"] > counts["ok"]:
+            unit = recording.montage.unit_of(derivation.terms[0].number, view)
+            yield f"{name} has an amplitude that is implausible in {unit}: {unit_advice(name)}"
+        elif counts and not counts["ok"]:
+            yield f"{name} is usable in no epoch: {_shares(counts)}"
+
+
+def too_short(recording: Recording) -> str:
+    return f"too short to stage: it lasts {recording.duration_s:g} s, and an epoch {EPOCH_S} s"
+
+
+def describe(recording: Recording, states: States) -> Iterator[str]:
+    """The lines that `inspect` prints."""
+    minutes, seconds = divmod(int(recording.duration_s), 60)
+    start = f", from {recording.start:%Y-%m-%d %H:%M:%S}" if recording.start else ""
+    epochs = whole_epochs(recording.duration_s)
+    length = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    yield f"{recording.name}: {length} long{start}, {epochs} epochs"
+    yield ""
+    yield from _aligned([("channel", "rate", "unit", "view", "quality"), *_rows(recording, states)])
+    notes = [*recording.notes, *sensor_notes(recording, states)]
+    if not recording.sensors:
+        notes.append("no usable signal; --sensor NAME=VIEW assigns a channel to eeg, ecg or resp")
+    if not epochs:
+        notes.append(too_short(recording))
+    if notes:
+        yield ""
+        yield from (f"note: {note}" for note in notes)
+
+
+def _rows(recording: Recording, states: States) -> Iterator[tuple[str, ...]]:
+    """The sensors, best first, and then the channels that are none."""
+    montage = recording.montage
+    reasons = dict(montage.why_not)
+    whole = {d.terms[0].number for d in montage.derivations if len(d.terms) == 1}
+    built: defaultdict[int, list[str]] = defaultdict(list)
+    for derivation in montage.derivations:
+        sensor, first = derivation.sensor, derivation.terms[0].number
+        unit, stated = montage.unit_of(first, sensor.view), montage.channels[first].unit
+        if unit != stated:
+            unit += f" (file: {stated or 'none'})"
+        quality = _shares(states.get(sensor.name, Counter()))
+        yield sensor.name, _rate(sensor.rate_hz), unit, sensor.view, quality
+        for term in derivation.terms:
+            built[term.number].append(sensor.name)
+    reasons |= {n: f"part of {', '.join(names)}" for n, names in built.items() if n not in whole}
+    for number, why in sorted(reasons.items()):
+        channel = montage.channels[number]
+        yield channel.label, _rate(channel.rate_hz), channel.unit, "", f"({why})"
+
+
+def _rate(rate_hz: float | None) -> str:
+    return "" if rate_hz is None else f"{rate_hz:g} Hz"
+
+
+def _shares(counts: Counter[SensorState]) -> str:
+    """Rounded so that neither 0% nor 100% hides an epoch."""
+    lone = len(counts) == 1
+    return ", ".join(
+        f"{100 if lone else min(99, max(1, round(100 * count / counts.total())))}% {state}"
+        for state, count in counts.most_common()
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield "  ".join(cells).rstrip()

@@ -1,0 +1,124 @@
+"""`hypnod score`: the stages of recordings, as CSV."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+
+from hypnod.config.selection import SelectionSettings
+from hypnod.errors import HypnodError
+from hypnod.models.bundle import Model, load_model
+from hypnod.pipeline.offline import stage_recording
+from hypnod.pipeline.result import Result
+from hypnod.pipeline.stager import Stager
+from hypnod.reports.inspection import States, sensor_notes, too_short
+from hypnod.reports.outputs import Output, names_apart
+from hypnod.sensors.labels import Role
+from hypnod.sensors.recordings import Recording, locate, open_recording
+from hypnod.sensors.windowing import whole_epochs
+from hypnod.terms import EPOCH_S, STAGES, VIEWS, View
+from hypnod.training.cohort import WorkerLostError, Workers
+
+HEADER = ",".join(
+    ["onset_s,duration_s,stage,confidence,reliable", *(f"p_{stage}" for stage in STAGES), *VIEWS]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    csv: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one recording of a batch went."""
+
+    recording: Path
+    output: Path
+    notes: Sequence[str] = ()
+    reused: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    """All that a recording's stages depend on, besides the recording."""
+
+    model: Path | None
+    model_id: str
+    use: tuple[View, ...]
+    sensors: Mapping[str, Role]
+    units: Mapping[str, str]
+
+    def score(self, path: Path) -> Scored:
+        recording = self._open(path)
+        stager = Stager(_model(self.model, self.model_id), SelectionSettings())
+        lines = [HEADER]
+        states: States = defaultdict(Counter)
+        for result in stage_recording(recording, stager, use=self.use):
+            lines.append(_row(result))
+            for name, state in result.sensors.items():
+                states[name][state] += 1
+        return Scored("\n".join([*lines, ""]), (*recording.notes, *sensor_notes(recording, states)))
+
+    def score_into(
+        self, folder: Path, paths: Sequence[Path], workers: Workers
+    ) -> Iterator[Outcome | HypnodError]:
+        """Write `folder/<name>.csv` for each recording, unless that very output is there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = list({path.resolve(): path for path in map(locate, paths)}.values())
+        todo: list[tuple[Path, Output]] = []
+        for path, name in zip(paths, names_apart(paths), strict=True):
+            try:
+                output = Output(folder / f"{name}.csv", path, self._key(self._open(path)))
+                if (notes := output.finished_notes()) is None:
+                    output.check_free(HEADER)
+                    todo.append((path, output))
+                else:
+                    yield Outcome(path, output.path, notes, reused=True)
+            except (HypnodError, OSError) as error:
+                yield HypnodError(str(error))
+        for index, scored in workers.as_finished(self.score, [p.absolute() for p, _ in todo]):
+            path, output = todo[index]
+            if isinstance(scored, WorkerLostError):
+                yield HypnodError(f"{path}: {scored}")
+            elif isinstance(scored, HypnodError):
+                yield scored
+            else:
+                try:
+                    output.write(scored.csv, scored.notes)
+                except OSError as error:
+                    yield HypnodError(f"{output.path}: {error.strerror}")
+                else:
+                    yield Outcome(path, output.path, scored.notes)
+
+    def _open(self, path: Path) -> Recording:
+        recording = open_recording(path, sensors=self.sensors, units=self.units)
+        recording.require(self.use)
+        if not whole_epochs(recording.duration_s):
+            raise HypnodError(f"{recording.path}: {too_short(recording)}")
+        return recording
+
+    def _key(self, recording: Recording) -> str:
+        options = self.use, sorted(self.sensors.items()), sorted(self.units.items())
+        return ascii((version("hypnod"), self.model_id, options, recording.fingerprint()))
+
+
+@lru_cache(maxsize=1)
+def _model(folder: Path | None, model_id: str) -> Model:
+    model = load_model(folder)
+    if model.id != model_id:
+        raise HypnodError(f"a worker found the model {model.id} where {model_id} was asked for")
+    return model
+
+
+def _row(result: Result) -> str:
+    probabilities = result.probabilities or {}
+    numbers = [result.confidence, *(probabilities.get(stage) for stage in STAGES)]
+    confidence, *shares = ("" if number is None else f"{number:.4f}" for number in numbers)
+    times = f"{result.epoch * EPOCH_S},{EPOCH_S}"
+    reliable = "true" if result.reliable else "false"
+    views = (result.views[view] for view in VIEWS)
+    return ",".join([times, result.stage or "", confidence, reliable, *shares, *views])
