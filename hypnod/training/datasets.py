@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypnod.errors import HypnodError
-from hypnod.sensors.recordings import open_recording
-from hypnod.sensors.scorings import beside, wording
+from hypnod.sensors.recordings import locate, read_header
+from hypnod.sensors.scorings import EDF_SUFFIXES, beside, wording
 from hypnod.terms import Label
 from hypnod.training.subjects import subject_of
 
-_EDF_SUFFIXES = (".edf", ".bdf", ".rec")
+_SCORING_NAME = re.compile(r"[-_ .](?:hypnogram|(?:sleep)?scoring|annotations)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def _labels(
         scorings = beside.scorings_among([path], codes=codes, epoch_s=epoch_s)
     if not scorings:
         return ()
-    recording = open_recording(path)
+    recording = read_header(path)
     versions: dict[tuple[Label | None, ...], Path] = {}
     for file, scoring in scorings.items():
         try:
@@ -112,12 +112,8 @@ def _files(data: Sequence[str]) -> dict[Path, bool]:
             path = Path(item).expanduser().absolute()
         if path.is_dir():
             files |= {file: files.get(file, False) for file in _walk(path, set())}
-        elif (header := Path(f"{path}.hea")).is_file() or (
-            path.suffix == ".dat" and (header := path.with_suffix(".hea")).is_file()
-        ):
-            files[header] = True
-        elif path.is_file():
-            files[path] = True
+        elif locate(path).is_file():
+            files[locate(path)] = True
         else:
             raise HypnodError(f"{item}: no such file or folder")
     return files
@@ -137,9 +133,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_recording(path: Path) -> bool:
-    """An EDF+ file that holds annotations alone is a scoring."""
-    if path.suffix.lower() not in _EDF_SUFFIXES or not path.is_file():
+    """An EDF+ file is a scoring if it holds annotations alone, or its name says so."""
+    if path.suffix.lower() not in EDF_SUFFIXES or not path.is_file():
         return path.suffix == ".hea"
+    if _SCORING_NAME.search(path.stem):
+        return False
     with path.open("rb") as file:
         return not re.fullmatch(rb"0*1 *[EB]DF Annotations ", file.read(272)[252:])
 

@@ -5,21 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from hypnod.sensors.scorings import NoStagesError, Scoring, read_scoring
+from hypnod.sensors.scorings import EDF_SUFFIXES, NoStagesError, Scoring, read_scoring
 
-SUFFIXES = (
-    ".st",
-    ".hypn",
-    ".xml",
-    ".txt",
-    ".csv",
-    ".tsv",
-    ".hyp",
-    ".eannot",
-    ".edf",
-    ".bdf",
-    ".rec",
-)
+_SUFFIXES = (".st", ".hypn", ".xml", ".txt", ".csv", ".tsv", ".hyp", ".eannot", *EDF_SUFFIXES)
 
 _SLEEP_EDF = re.compile(r"^(s[ct][47]\d{3}[a-z])[a-z0-9](?=-(?:psg|hypnogram))")
 _SIGNAL_WORD = re.compile(r"[-_ .](?:psg|eeg|raw|signals?|recording)$")
@@ -42,7 +30,7 @@ def pair(recordings: Collection[Path], files: Iterable[Path]) -> dict[Path, list
     folders = {recording.parent for recording in recordings}
     paired: dict[Path, list[Path]] = {recording: [] for recording in recordings}
     for file in files:
-        if file.suffix.lower() not in SUFFIXES or file in paired:
+        if file.suffix.lower() not in _SUFFIXES or file in paired:
             continue
         key = _key(file)
         ends = [len(key), *reversed([found.start() for found in re.finditer(r"[-_ .]", key)])]

@@ -4,9 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-MAX_BYTES = 32 * 2**20
+from hypnod.errors import HypnodError
+
+MAX_BYTES = 8 * 2**20
 MAX_MARKS = 200_000
 MAX_DAYS = 31
+AUTOMATIC = "Staged by hypnod"
+"""The annotation by which an export says that no person scored it."""
+
+
+class NoStagesError(HypnodError):
+    """The file is no scoring at all, as opposed to a faulty one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +35,7 @@ class Sheet:
     zero: datetime | None = None
     """The clock time at onset 0, where the file gives one."""
     dated: bool = True
-    """False if only the time of day of `zero` is known."""
+    """False if the date of `zero` is not fit to align by."""
     from_recording: bool = True
     """Whether onset 0 is meant to be the recording's first sample."""
     only_stages: bool = False

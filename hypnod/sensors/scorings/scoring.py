@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from hypnod.errors import HypnodError
 from hypnod.terms import EPOCH_S, Label
 
-_DAY_S = 86_400
+DAY_S = 86_400
 # EDF+ writes this date where the true one was removed.
 NO_DATE = date(1985, 1, 1)
 
@@ -16,7 +16,7 @@ NO_DATE = date(1985, 1, 1)
 class Span:
     start_s: float
     end_s: float
-    label: Label | None
+    label: Label
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,8 @@ class Scoring:
     """One for each 30 s; None where the scorer gave no stage."""
     start: datetime | None
     """The clock time of the first epoch. Its date is `NO_DATE` where the file does not tell."""
+    dated: bool
+    """Whether that date is fit to align by."""
     offset_s: float | None
     """From the recording's first sample to the first epoch; None if only the clock tells."""
     spans: tuple[Span, ...] = field(repr=False)
@@ -40,9 +42,12 @@ class Scoring:
 
     def lead_s(self, start: datetime | None, duration_s: float) -> float:
         """From the first sample of a recording to the first epoch of this scoring."""
-        length_s = self.spans[-1].end_s
+        length_s = len(self.labels) * EPOCH_S
         if self.start and start and has_clock(start):
-            lead_s = _between(start, self.start, duration_s - length_s)
+            lead_s = _between(start, self.start)
+            if not self.dated or start.date() == NO_DATE:
+                # Take the day on which the two overlap most.
+                lead_s -= DAY_S * round((lead_s - min(duration_s - length_s, DAY_S) / 2) / DAY_S)
         elif self.offset_s is not None:
             lead_s = self.offset_s
         elif abs(length_s - duration_s) <= EPOCH_S:
@@ -86,11 +91,13 @@ def on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> tuple[Label 
     return tuple(labels)
 
 
-def _between(recording: datetime, scoring: datetime, slack_s: float) -> float:
+def _between(recording: datetime, scoring: datetime) -> float:
     if not (recording.tzinfo and scoring.tzinfo):
-        recording, scoring = recording.replace(tzinfo=None), scoring.replace(tzinfo=None)
-    lead_s = (scoring - recording) / timedelta(seconds=1)
-    if NO_DATE not in (recording.date(), scoring.date()):
-        return lead_s
-    # Without both dates, take the day on which the two overlap most.
-    return lead_s - _DAY_S * round((lead_s - min(slack_s, _DAY_S) / 2) / _DAY_S)
+        # A time without a zone is local; one in UTC is the only kind that shows no local time.
+        recording, scoring = (
+            (moment.astimezone() if moment.utcoffset() == timedelta() else moment).replace(
+                tzinfo=None
+            )
+            for moment in (recording, scoring)
+        )
+    return (scoring - recording).total_seconds()

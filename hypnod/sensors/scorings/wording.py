@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from hypnod.errors import HypnodError
 from hypnod.terms import Label
@@ -28,18 +29,23 @@ CODINGS: Mapping[str, Codes] = {
     "aasm": {**_COMMON, "4": "R"},
 }
 
+LIGHTS = re.compile(r"\W*lights?[\W_]{0,3}(?:(?P<off>off|out)|on)(?![a-z])", re.IGNORECASE)
+
 _INTEGER = re.compile(r"(-?\d{1,9})(?:[.,]0*(?:e\+0+)?)?")
 _STAGE_WORD = re.compile(r"sleep|stages?|stadium|schlaf")
 
 
+@lru_cache(maxsize=4096)
 def normalise(text: str) -> str:
     """A bare integer stays one; "Sleep stage 2" becomes "s2", which cannot be another code."""
     text = unicodedata.normalize("NFKD", text[:200]).casefold().strip().replace("\u2212", "-")
     if integer := _INTEGER.fullmatch(text):
         return str(int(integer[1]))
-    letters = re.sub(r"[^\w?]|_", "", text)
+    letters = re.sub(r"[^\w?]|_", "", text.partition("|")[0])
     core = _STAGE_WORD.sub("", letters)
-    return f"s{core}" if core.isdecimal() and core != letters else core or letters or text
+    if core.isdecimal():
+        return f"s{core}" if core != letters else text
+    return core or letters or text
 
 
 def is_integer(word: str) -> bool:
@@ -49,6 +55,15 @@ def is_integer(word: str) -> bool:
 def is_stage(text: str) -> bool:
     """Whether the text names a stage in words."""
     return _WORDS.get(normalise(text)) is not None
+
+
+def is_known(word: str) -> bool:
+    return word in _WORDS
+
+
+def could_be_stage(text: str, codes: Codes) -> bool:
+    word = normalise(text)
+    return is_stage(text) or word in codes or (is_integer(word) and -2 <= int(word) <= 9)
 
 
 def claims_stage(text: str) -> bool:

@@ -1,20 +1,15 @@
-"""Stages kept as annotations: WFDB annotation files, EDF+ and BDF+."""
+"""Stages as the notes of a WFDB annotation file."""
 
 import re
-import warnings
 from datetime import datetime
 from pathlib import Path
 
-import edfio
 import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import wording
-from hypnod.sensors.scorings.marks import Mark, Sheet
-from hypnod.sensors.scorings.scoring import NO_DATE, has_clock
-
-AUTOMATIC = "Staged by hypnod"
-"""The annotation by which an export says that no person scored it."""
+from hypnod.sensors.scorings.marks import AUTOMATIC, Mark, Sheet
+from hypnod.sensors.scorings.scoring import NO_DATE
 
 _RESOLUTION = re.compile(r"## time resolution: (\d+\.?\d*)")
 
@@ -34,7 +29,7 @@ def wfdb_mark(onset_s: float, note: str, line: int | None = None) -> Mark:
     return Mark(onset_s, None, note, line)
 
 
-def time_resolution(note: str) -> float | None:
+def _time_resolution(note: str) -> float | None:
     found = _RESOLUTION.match(note)
     return float(found[1]) if found else None
 
@@ -49,7 +44,7 @@ def read_wfdb(path: Path, content: bytes) -> Sheet:
         notes = [(int(s), n.strip("\0 ")) for s, n in zip(samples, raw_notes, strict=True)]
     except (IndexError, ValueError) as error:
         raise HypnodError("not a WFDB annotation file, or cut short") from error
-    rate_hz = next(filter(None, (time_resolution(note) for _, note in notes)), None)
+    rate_hz = next(filter(None, (_time_resolution(note) for _, note in notes)), None)
     zero = None
     if (header_path := path.with_suffix(".hea")).is_file():
         try:
@@ -69,21 +64,3 @@ def read_wfdb(path: Path, content: bytes) -> Sheet:
     ]
     automatic = any(mark.text == AUTOMATIC for mark in marks)
     return Sheet(marks, zero, every_epoch=True, automatic=automatic)
-
-
-def read_edf(path: Path, *, bdf: bool) -> Sheet:
-    try:
-        with warnings.catch_warnings(record=True) as complaints:
-            warnings.simplefilter("always")
-            edf = edfio.read_bdf(path) if bdf else edfio.read_edf(path)
-            marks = [Mark(a.onset, a.duration, a.text) for a in edf.annotations]
-            try:
-                day = edf.startdate
-            except edfio.AnonymizedDateError:
-                day = NO_DATE
-            zero = datetime.combine(day, edf.starttime)
-    except (ArithmeticError, LookupError, ValueError) as error:
-        raise HypnodError(f"not a readable EDF+ file: {str(error)[:80]}") from error
-    del complaints
-    automatic = any(mark.text == AUTOMATIC for mark in marks)
-    return Sheet(marks, zero if has_clock(zero) else None, automatic=automatic)

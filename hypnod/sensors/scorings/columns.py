@@ -1,0 +1,220 @@
+"""Find a text table's separator, its header and the meaning of its columns."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.scorings import times, wording
+
+# In each list the better name comes first. Units and the words of _FILLER are dropped.
+_NAMES = {
+    "stage": "stage stages staging stadium schlafstadium stade hypnogram hypno label labels"
+    " score scoring state code",
+    "event": "event events annotation annotations description trialtype eventtype eventconcept"
+    " class text type name value note",
+    "onset": "onset onsettime elapsed elapsedtime recordingonset start starttime begin beginn from"
+    " time clock clocktime timestamp datetime zeit uhrzeit t",
+    "duration": "duration dur length epochlength epochduration dauer duree",
+    "end": "end endtime stop stoptime to",
+    "epoch": "epoch epochs epoche",
+    "date": "date startdate datum",
+}
+_ROLES = {
+    name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())
+}
+_UNITS_S = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "milliseconds"), 0.001),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+}
+_FILLER = {"sleep", "in", "of", "no", "nr", "num", "number", "index", "hh", "mm", "ss", "utc"}
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_TITLE_LINES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    cells: list[str]
+    name: str = ""
+    unit_s: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    lines: list[int]
+    """The line number of each row."""
+    columns: Mapping[str, Column]
+    """By role: always "stage" or "event", and any of onset, duration, end, epoch and date."""
+    title: str
+    header: Sequence[str] = ()
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error as error:
+        raise HypnodError(f"not a table: {error}") from error
+    return [cell.strip().strip("'") for cell in cells]
+
+
+def _heading(cell: str) -> tuple[str, float]:
+    """A heading's bare name, and the seconds in its unit."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell[:80]).lower())
+    units = [_UNITS_S[word] for word in words if word in _UNITS_S]
+    name = "".join(word for word in words if word not in _UNITS_S and word not in _FILLER)
+    if name not in _ROLES and re.search(r"\w *[(\[]", cell[:80]):
+        name = _heading(re.split(r"[(\[]", cell)[0])[0]
+    return name or ("time" if units else ""), units[0] if units else 1.0
+
+
+def _header_roles(cells: Sequence[str]) -> set[str]:
+    if any(map(wording.is_stage, cells)) or any(times.number(cell) is not None for cell in cells):
+        return set()
+    return {_ROLES[name][0] for name, _ in map(_heading, cells) if name in _ROLES}
+
+
+def _is_entry(cell: str, codes: wording.Codes) -> bool:
+    word = wording.normalise(cell)
+    return wording.is_known(word) or wording.is_integer(word) or word in codes
+
+
+def read_table(lines: Sequence[str], codes: wording.Codes) -> Table:
+    numbered = [(n, line) for n, line in enumerate(lines, 1) if line.strip(" \t\xa0,;|\x1a")]
+    best, header_at, separator = 0, 0, ""
+    for at, (_, line) in enumerate(numbered[:_TITLE_LINES]):
+        for candidate in _SEPARATORS:
+            roles = _header_roles(_split(line[:4000].lstrip("# "), candidate)[:100])
+            if len(roles) > max(best, 1 if candidate == " " else 0):
+                best, header_at, separator = len(roles), at, candidate
+    body = [(n, line) for n, line in numbered if not line.lstrip().startswith("#")]
+    if best == 1:
+        # One known word may as well be a title; it is a header if the rows have its shape.
+        separator = _separator([line for _, line in body], codes)
+        headers = [_split(line, separator) for _, line in numbered[:_TITLE_LINES]]
+        width = len(_split(body[len(body) // 2][1], separator)) if body else 0
+        fitting = [at for at, row in enumerate(headers) if len(row) == width and _header_roles(row)]
+        best, header_at = (1, fitting[0]) if fitting and width > 1 else (0, 0)
+    if not best:
+        return _without_header(body, codes)
+    header_line, line = numbered[header_at]
+    header = _split(line.removeprefix("#").lstrip(" "), separator)
+    rows = {n: _split(line, separator) for n, line in body if n > header_line}
+    if separator == " ":
+        last = len(header) - 1
+        rows = {n: [*row[:last], " ".join(row[last:])] for n, row in rows.items()}
+    rows = {n: row for n, row in rows.items() if any(row) and row != header}
+    columns = _by_heading(header, list(rows.values()), codes)
+    return Table(list(rows), columns, "\n".join(lines[: header_line - 1]), header)
+
+
+def _cells(rows: Sequence[Sequence[str]], at: int) -> list[str]:
+    return [row[at] if at < len(row) else "" for row in rows]
+
+
+def _by_heading(
+    header: Sequence[str], rows: Sequence[Sequence[str]], codes: wording.Codes
+) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    headings = list(enumerate(map(_heading, header[:100])))
+    known = sorted(
+        (_ROLES[name], at, name, unit) for at, (name, unit) in headings if name in _ROLES
+    )
+    texts: list[tuple[str, Column]] = []
+    for (role, _), at, name, unit_s in known:
+        column = Column(_cells(rows, at), name, unit_s)
+        if role in ("stage", "event"):
+            texts.append((role, column))
+        else:
+            columns.setdefault(role, column)
+    # Where events name the stages, as in RemLogic, a stage column only gives each event's setting.
+    worded = [(role, c) for role, c in texts if any(map(wording.is_stage, set(c.cells)))]
+    coded = [(role, c) for role, c in texts if any(_is_entry(x, codes) for x in set(c.cells) if x)]
+    coded.sort(key=lambda text: text[0] != "stage")
+    if not worded + coded:
+        others = [Column(_cells(rows, at)) for at, (name, _) in headings if name not in _ROLES]
+        worded = [("stage", c) for c in others if any(map(wording.is_stage, set(c.cells)))]
+        if len(worded) > 1:
+            raise HypnodError('several columns hold stages; head the one to read "stage"')
+    role, column = next(iter(worded + coded), ("event", Column([""] * len(rows))))
+    rivals = [c for _, c in texts if c.name == column.name and c.cells != column.cells]
+    if role == "stage" and rivals:
+        raise HypnodError(f"several columns are headed {column.name!r}; keep the one to read")
+    if "onset" not in columns and "date" in columns:
+        columns["onset"] = columns.pop("date")
+    return {**columns, role: column}
+
+
+def _separator(lines: Sequence[str], codes: wording.Codes) -> str:
+    """The first separator that sets a stage apart in the most rows."""
+    sample = [line[:4000] for line in lines[-50:]]
+
+    def rows_with_stage(separator: str) -> int:
+        rows = (_split(line, separator)[:100] for line in sample)
+        return sum(any(_is_entry(cell, codes) for cell in row if cell) for row in rows)
+
+    return max(_SEPARATORS, key=rows_with_stage)
+
+
+def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Table:
+    separator = _separator([line for _, line in body], codes)
+    rows = {n: _split(line, separator) for n, line in body}
+    if separator == " ":
+        rows = {
+            n: re.split(r"(?<=[\d.,:]) (?!$)|(?<=\D) (?=\d[\d.,:]+( |$))", " ".join(row))[::2]
+            for n, row in rows.items()
+        }
+
+    def is_title(row: Sequence[str]) -> bool:
+        filled = list(filter(None, row))
+        timed = any(times.number(cell) is not None or times.clock(cell) for cell in filled)
+        entry = any(_is_entry(cell, codes) for cell in filled)
+        return not (timed and len(filled) > 1) and not entry and len("".join(row)) > 3
+
+    first = next((n for n, row in rows.items() if not is_title(row)), None)
+    if first is None:
+        return Table([], {"stage": Column([])}, "")
+    title = "\n".join(line for n, line in body if n < first)
+    rows = {n: row for n, row in rows.items() if n >= first}
+    if (
+        len(rows) == 1
+        and all(_is_entry(cell, codes) for cell in rows[first])
+        and len(rows[first]) > 3
+    ):
+        return Table([first] * len(rows[first]), {"stage": Column(rows[first])}, title)
+    width = min(max(map(len, rows.values())), 20)
+    filled = [cells for at in range(width) if any(cells := _cells(list(rows.values()), at))]
+    return Table(list(rows), _by_content(filled or [[""] * len(rows)]), title)
+
+
+def _by_content(filled: list[list[str]]) -> dict[str, Column]:
+    """Numbers and times are, in order: the epoch if they count up, the onset, the duration."""
+    stages = max(reversed(filled), key=lambda cells: sum(map(wording.is_stage, cells[:200])))
+    columns = {"stage": Column(stages)}
+    for cells in filled:
+        sample = cells[:200]
+        numbers = [value for cell in sample if (value := times.number(cell)) is not None]
+        timed = len(numbers) + sum(times.clock(cell) is not None for cell in sample)
+        if cells is stages or timed <= len(sample) / 2:
+            continue
+        if (
+            "epoch" not in columns
+            and len(numbers) > 1
+            and _mostly([b - a == 1 for a, b in pairwise(numbers)])
+        ):
+            columns["epoch"] = Column(cells)
+        elif "onset" not in columns:
+            columns["onset"] = Column(cells)
+        elif not columns.keys() & {"duration", "end"}:
+            following = columns["onset"].cells[1:]
+            ends = _mostly([a == b for a, b in zip(sample, following, strict=False)])
+            columns["end" if ends and len(following) > 1 else "duration"] = Column(cells)
+    return columns
+
+
+def _mostly(facts: Sequence[bool]) -> bool:
+    return sum(facts) > len(facts) / 2

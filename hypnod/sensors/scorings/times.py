@@ -1,0 +1,194 @@
+"""Seconds, clock times and dates as tables spell them."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from itertools import pairwise
+
+from dateutil import parser
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.scorings.marks import MAX_DAYS
+from hypnod.sensors.scorings.scoring import DAY_S, NO_DATE
+
+_HOUR_S = 3600
+_NUMBER = re.compile(r"([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d\d?)?)(?:s|secs?|seconds)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
+_CLOCK = re.compile(
+    r"(?P<date>.*?\d.*?[ ,t_]+)?(?P<h>\d{1,3})(?P<sep>[:.])(?P<m>[0-5]\d)(?P=sep)"
+    r"(?P<s>[0-5]\d(?:[.,]\d+)?) ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>z|utc|gmt|[-+][01]\d(?::?[0-5]\d)?)?(?: (?P<after>.*\d.*))?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    time_s: float
+    date_text: str
+    offset_s: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    onsets_s: list[float]
+    zero: datetime | None = None
+    """The clock time at onset 0; None if the onsets count from the recording's start."""
+    dated: bool = True
+    notes: tuple[str, ...] = ()
+
+
+def _digits(cell: str) -> str | None:
+    if len(cell) > 40:
+        return None
+    found = _NUMBER.fullmatch(re.sub(r"[\s'’]", "", cell.lower().replace("\u2212", "-")))
+    return found[1] if found else None
+
+
+def groups_thousands(cells: Sequence[str]) -> bool:
+    """Whether "1,230" or "1.230" among these cells is over a thousand.
+
+    A program that writes 990 without decimals would not write 1.23 with a zero at its end.
+    """
+    numbers = list(filter(None, map(_digits, cells)))
+    plain = [digits for digits in numbers if not re.search("[.,]", digits)]
+    marked = [digits for digits in numbers if re.search("[.,]", digits)]
+    return (
+        0 < max(map(len, plain), default=0) <= 3
+        and all(map(_GROUPED.fullmatch, marked))
+        and any(digits.endswith("0") for digits in marked)
+    )
+
+
+def number(cell: str, *, grouped: bool = False) -> float | None:
+    if (digits := _digits(cell)) is None:
+        return None
+    marks = re.findall("[.,]", digits)
+    if grouped or len(marks) > 1:
+        whole = re.match(r"[-+]?\d{1,3}(?:([.,])\d{3}(?:\1\d{3})*)?(?!\d)", digits)
+        if whole is None:
+            return None
+        digits = re.sub("[.,]", "", whole[0]) + digits[whole.end() :]
+    try:
+        return float(digits.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def clock(cell: str) -> Clock | None:
+    found = _CLOCK.fullmatch(" ".join(cell.lower().strip("[]").split())) if len(cell) < 80 else None
+    if found is None:
+        return None
+    hour = int(found["h"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"] == "p" else 0)
+    offset_s = None
+    if zone := found["zone"]:
+        hhmm = re.sub(r"\D", "", zone).ljust(4, "0")
+        offset_s = (int(hhmm[:2]) * _HOUR_S + int(hhmm[2:]) * 60) * (-1 if "-" in zone else 1)
+    time_s = hour * _HOUR_S + int(found["m"]) * 60 + float(found["s"].replace(",", "."))
+    date_text = re.sub(r"(?<=\d)t$", "", found["date"] or found["after"] or "")
+    return Clock(time_s, date_text.strip(" ,_"), offset_s)
+
+
+def _readings(texts: set[str]) -> list[dict[str, date]]:
+    """The dates read day first and month first, without the reading that spreads them further."""
+    if len(texts) > MAX_DAYS + 1:
+        raise HypnodError(f"its dates cover more than {MAX_DAYS} days")
+    readings = [{text: _date(text, day_first) for text in texts} for day_first in (True, False)]
+    spreads = [max(days.values()) - min(days.values()) for days in readings]
+    kept = [days for days, spread in zip(readings, spreads, strict=True) if spread == min(spreads)]
+    return kept[:1] if kept[0] == kept[-1] else kept
+
+
+def _date(text: str, day_first: bool) -> date:
+    year_first = re.match(r"\d{4}", text) is not None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            default = datetime.combine(NO_DATE, time())
+            day = parser.parse(text, default=default, dayfirst=day_first and not year_first).date()
+    except (ArithmeticError, ValueError):
+        day = date.min
+    if not 1900 <= day.year <= 9000:
+        raise HypnodError(f"cannot read the date {text!r}; write it as 2024-01-31")
+    return day
+
+
+def of_seconds(onsets_s: list[float]) -> Timeline:
+    """Onsets in seconds; those beyond any recording's length are Unix times."""
+    first_s = min(onsets_s)
+    if not 1e8 < first_s < 1e10:
+        return Timeline(onsets_s)
+    return Timeline([s - first_s for s in onsets_s], datetime.fromtimestamp(first_s, UTC))
+
+
+def of_clocks(
+    clocks: Sequence[Clock], lengths_s: Sequence[float], *, title_date: str, maybe_elapsed: bool
+) -> Timeline:
+    """`lengths_s` tell where each row ends, by which a change of the clocks is seen."""
+    first = clocks[0]
+    if texts := {clock.date_text for clock in clocks} - {""}:
+        readings = _readings(texts)
+        walls_s = _by_date(clocks, readings[0])
+        days = [min(reading.values()) for reading in readings]
+        if days == [date(1970, 1, 1)]:  # How MNE writes onsets when it knows no start.
+            return Timeline(walls_s)
+    else:
+        walls_s = [first.time_s]
+        for before, after in pairwise(clocks):
+            step_s = (after.time_s - before.time_s + 6 * _HOUR_S) % DAY_S - 6 * _HOUR_S
+            walls_s.append(walls_s[-1] + step_s)
+        if not title_date and 0 <= min(walls_s) < (_HOUR_S if maybe_elapsed else 1):
+            return Timeline(walls_s)
+        # A title's date is that of the recording's start, which may lie before midnight.
+        evening = title_date and first.time_s >= DAY_S / 2
+        days = [reading[title_date] for reading in _readings({title_date})] if evening else []
+
+    notes: tuple[str, ...] = ()
+    zone = None
+    if first.offset_s is not None:
+        zone = timezone(timedelta(seconds=first.offset_s))
+        shifts_s = [(clock.offset_s or 0) - first.offset_s for clock in clocks]
+    else:
+        shifts_s = _clock_changes(walls_s, lengths_s, days)
+        if shifts_s[-1]:
+            notes = ("its times jump by an hour, which is read as a daylight-saving change",)
+    onsets_s = [wall_s - shift_s for wall_s, shift_s in zip(walls_s, shifts_s, strict=True)]
+    zero = datetime.combine(days[0] if len(days) == 1 else NO_DATE, time(), zone)
+    return Timeline(onsets_s, zero, dated=bool(texts), notes=notes)
+
+
+def _by_date(clocks: Sequence[Clock], days: Mapping[str, date]) -> list[float]:
+    if not all(clock.date_text for clock in clocks):
+        raise HypnodError("some of its times have a date and some have none")
+    first = min(days.values())
+    return [(days[clock.date_text] - first).days * DAY_S + clock.time_s for clock in clocks]
+
+
+def _clock_changes(
+    walls_s: Sequence[float], lengths_s: Sequence[float], days: Sequence[date]
+) -> list[int]:
+    """How far the clock has been put forward at each row.
+
+    Clocks change on the hour, in the small hours. An hour skipped could also be an hour left
+    unscored, so it counts only on a Sunday of a month in which clocks go forward.
+    """
+    shifts_s = [0]
+    start_s, end_s = walls_s[0], walls_s[0] + lengths_s[0]
+    for wall_s, length_s in zip(walls_s[1:], lengths_s[1:], strict=True):
+        day, since_midnight_s = divmod(end_s, DAY_S)
+        hour = min(since_midnight_s // _HOUR_S, 4)
+        on_the_hour = hour >= 1 and start_s <= day * DAY_S + hour * _HOUR_S
+        jump_s = round(wall_s - end_s)
+        dates = (first + timedelta(days=min(abs(day), MAX_DAYS)) for first in days)
+        changed = on_the_hour and (
+            jump_s == -_HOUR_S
+            or (
+                jump_s == _HOUR_S and any(d.weekday() == 6 and d.month in (3, 9, 10) for d in dates)
+            )
+        )
+        shifts_s.append(shifts_s[-1] + (jump_s if changed else 0))
+        if length_s:
+            start_s, end_s = wall_s, wall_s + length_s
+    return shifts_s
