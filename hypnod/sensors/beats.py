@@ -13,14 +13,17 @@ from scipy import ndimage
 
 from hypnod.sensors.conditioning import Band, series_of
 from hypnod.sensors.signals import Floats
-from hypnod.terms import EPOCH_S
+from hypnod.terms import EPOCH_S, SensorState
 
 QRS: Final = Band(100, rise_hz=(4.0, 10.0), fall_hz=(20.0, 30.0), trend_degree=2)
 _SMOOTHING_S: Final = 0.025
 _REFRACTORY_S: Final = 0.2
 # Nearer to the window's end than this, a beat merges with its mirror image and its time is off.
 _MARGIN_S: Final = 0.06
-_LONGEST_INTERVAL_S: Final = 2
+_SHORTEST_INTERVAL_S: Final = 0.27
+_PAUSE_S: Final = 2.5
+# Long enough to hold a beat.
+_STRETCH_S: Final = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +31,11 @@ class Beats:
     times_s: Floats
     height: float
     """Of the typical beat's envelope, in the signal's unit."""
-    floor: float
-    """The envelope between beats."""
+    contrast: float
+    """That height over what lies between beats. The peaks of noise reach about 2.5."""
 
 
-def find_beats(terms: Floats, rate_hz: float) -> list[Beats]:
+def find_beats(terms: Floats) -> list[Beats]:
     """The beats in each row of cosine terms, timed from the window's first sample."""
     energy = ndimage.gaussian_filter1d(series_of(terms, QRS) ** 2, _SMOOTHING_S * QRS.rate_hz)
     envelope = np.sqrt(energy) + 1e-30
@@ -42,7 +45,7 @@ def find_beats(terms: Floats, rate_hz: float) -> list[Beats]:
     margin = round(_MARGIN_S * QRS.rate_hz)
     peaks[:, :margin] = peaks[:, -margin:] = False
 
-    stretch = _LONGEST_INTERVAL_S * QRS.rate_hz
+    stretch = _STRETCH_S * QRS.rate_hz
     tallest = envelope.reshape(len(envelope), -1, stretch).max(axis=2)
     levels = ndimage.median_filter(tallest, size=(1, 5), mode="mirror")
     floors = np.sort(envelope[:, ::5])[:, envelope.shape[1] // 15]
@@ -54,13 +57,31 @@ def find_beats(terms: Floats, rate_hz: float) -> list[Beats]:
         before, top, after = np.log(row[at + np.array([[-1], [0], [1]])])
         shift = (after - before) / np.maximum(2 * (2 * top - before - after), 1e-12)
         # The cosine transform places each sample in the middle of its period.
-        times_s = (at + shift + 0.5) / QRS.rate_hz - 0.5 / rate_hz
-        found.append(Beats(times_s, _middle(row[at].tolist()), float(floor)))
+        times_s = (at + shift + 0.5) / QRS.rate_hz - 0.5 * EPOCH_S / terms.shape[1]
+        height = _middle(row[at].tolist())
+        found.append(Beats(times_s, height, contrast=height / floor))
     return found
 
 
+def rhythm_state(times_s: Floats, needed_s: float) -> SensorState:
+    """Whether a heart could have beaten at these times, for so many seconds of the window."""
+    intervals_s = np.diff(times_s)
+    possible_s = intervals_s[(intervals_s > _SHORTEST_INTERVAL_S) & (intervals_s < _PAUSE_S)]
+    if 2 * len(possible_s) < len(intervals_s):
+        return "no_beats"
+    if possible_s.sum() < needed_s:
+        return "missing"
+    # Ectopic beats may repeat at every second or third beat, and even atrial fibrillation is more
+    # orderly than chance.
+    allowed_s = 0.3 * _middle(possible_s.tolist())
+    for lag in 1, 2, 3:
+        if _middle(np.abs(possible_s[lag:] - possible_s[:-lag]).tolist()) < allowed_s:
+            return "ok"
+    return "no_beats"
+
+
 def _choose(times_s: Floats, heights: Floats) -> list[int]:
-    """Which candidates are beats, from their heights relative to the beats nearby and the rhythm."""
+    """Which candidates are beats, by the rhythm and their height relative to beats nearby."""
     time, height = times_s.tolist(), heights.tolist()
     tall = [i for i, value in enumerate(height) if value > 0.45]
     if len(tall) < 3:

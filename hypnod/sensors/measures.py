@@ -1,0 +1,71 @@
+"""What the quality check measures, on rows of cosine terms or of series at 100 Hz."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hypnod.sensors.conditioning import TERMS_PER_HZ, Mask, mains_in
+from hypnod.sensors.signals import Floats
+from hypnod.terms import EPOCH_S
+
+
+def band_power(terms: Floats, low_hz: float, high_hz: float) -> Floats:
+    band = terms[:, round(low_hz * TERMS_PER_HZ) : round(high_hz * TERMS_PER_HZ)]
+    power: Floats = 2 * np.vecdot(band, band)
+    return power
+
+
+def hum_amplitude(terms: Floats) -> Floats:
+    powers = (band_power(terms, hz - 1, hz + 1) for hz in mains_in(terms.shape[1]))
+    return np.sqrt(2 * sum(powers, np.zeros(len(terms))))
+
+
+def rms_by_part(series: Floats, parts: int) -> Floats:
+    pieces = series.reshape(len(series), parts, -1)
+    rms: Floats = np.sqrt(np.vecdot(pieces, pieces) / pieces.shape[2])
+    return rms
+
+
+def quartiles(series: Floats) -> tuple[Floats, Floats]:
+    """The amplitude of a calm second and of a loud one."""
+    ordered = np.sort(rms_by_part(series, parts=EPOCH_S))
+    return ordered[:, EPOCH_S // 4], ordered[:, 3 * EPOCH_S // 4]
+
+
+def changes_over(series: Floats, lag: int) -> Floats:
+    changes = np.zeros_like(series)
+    np.subtract(series[:, lag:], series[:, :-lag], out=changes[:, lag:])
+    return changes
+
+
+def lone_steps(series: Floats, times: float) -> Floats:
+    """Lone changes of level that are made within 20 ms and, unlike a QRS complex, then stay."""
+    length = series.shape[1]
+    changes = [
+        series[:, 8 + lag : length - 8 + lag] - series[:, 8 - lag : -8 - lag] for lag in (1, 4, 8)
+    ]
+    rise = np.minimum(np.minimum(changes[0], changes[1]), changes[2])
+    fall = np.maximum(np.maximum(changes[0], changes[1]), changes[2])
+    steps = np.zeros_like(series)
+    np.maximum(rise, -fall, out=steps[:, 8:-8])
+    peaks = peaks_of(steps)
+    return peaks * stand_alone(peaks, times)
+
+
+def peaks_of(series: Floats) -> Floats:
+    """The largest value in each quarter of a second."""
+    return np.maximum.reduceat(series, np.arange(0, series.shape[1], 25), axis=1)
+
+
+def usual_around(peaks: Floats) -> Floats:
+    """The usual peak in the second before or in the second after, whichever is higher."""
+    padded = np.concatenate([peaks[:, 5:0:-1], peaks, peaks[:, -2:-7:-1]], axis=1)
+    usual = np.sort(sliding_window_view(padded, 5, axis=1))[:, :, 2]
+    return np.maximum(usual[:, :-6], usual[:, 6:])
+
+
+def stand_alone(peaks: Floats, times: float) -> Mask:
+    """Which peaks are so many times those around. One that straddles two places counts once."""
+    alone = peaks > times * usual_around(peaks)
+    alone[:, 1:] &= peaks[:, 1:] > peaks[:, :-1]
+    alone[:, :-1] &= peaks[:, :-1] >= peaks[:, 1:]
+    return alone
