@@ -128,11 +128,9 @@ class Client:
             await self._connection.aclose()
 
     def _decode(self, packet: aiomqtt.Message) -> Message | None:
-        kinds = [kind for topic, kind in self._filters.items() if packet.topic.matches(topic)]
-        if not (kinds and packet.payload):
+        kind = next((k for topic, k in self._filters.items() if packet.topic.matches(topic)), None)
+        if kind is None or not packet.payload:
             return None
-        # The topics of a bed called "status" also match the shards' filter.
-        kind = next((kind for kind in kinds if kind is not DaemonStatus), DaemonStatus)
         try:
             return kind.model_validate_json(packet.payload)
         except ValidationError:

@@ -4,6 +4,7 @@ Every scalar stays the text that was typed: the settings' types say what is a nu
 a bed called `01`, `no` or `1.10` keeps its name.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,8 @@ MAX_DEPTH: Final = 20
 MAX_VALUES: Final = 250_000
 MAX_SCALAR: Final = 4096
 
+SECRET: Final = re.compile("pass|secret|token", re.IGNORECASE)
+
 _NULLS: Final = frozenset({"", "~", "null", "Null", "NULL"})
 
 
@@ -30,6 +33,13 @@ class Node:
     size: int = 1
     """How many values it holds once every alias is written out."""
     depth: int = 0
+
+
+def shown(key: str) -> str:
+    """A key for an error message. Without its space, `password:value` is all one key."""
+    if SECRET.search(key):
+        key = re.split(r"[:=\s]", key)[0]
+    return repr(key[:70])[1:-1]
 
 
 def read_document(path: Path) -> Node:
@@ -124,8 +134,8 @@ class _Builder:
                     for name, child in parent.children.items():
                         inherited.setdefault(name, child)
             elif key in entries:
-                first = entries[key].line
-                raise self._error(line, f"duplicate key {key[:60]!r}, first given on line {first}")
+                first = f"first given on line {entries[key].line}"
+                raise self._error(line, f"duplicate key '{shown(key)}', {first}")
             else:
                 entries[key] = node
         return inherited | entries

@@ -11,13 +11,12 @@ from typing import Annotated, Any, Final, Literal, TypeVar, Union, get_args, get
 from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
-from hypnod.config.document import Node, read_document
+from hypnod.config.document import SECRET, Node, read_document, shown
 from hypnod.errors import HypnodError
 
 Model = TypeVar("Model", bound=BaseModel)
 Key = str | int
 
-_SECRET: Final = re.compile("pass|secret|token", re.IGNORECASE)
 # A value is shown only if it looks like a number or a word, never like `user:password@host`.
 _HARMLESS: Final = re.compile(r"[\w .,+-]{1,40}")
 _SHAPES: Final = {
@@ -78,8 +77,11 @@ class _Problem:
     def find(cls, root: Node, details: ErrorDetails) -> "_Problem":
         context = details.get("ctx", {})
         way = [*details["loc"], *getattr(context.get("error"), "keys", ())]
+        tag = context.get("discriminator", "").strip("'")
         if details["type"] == "union_tag_invalid":
-            way.append(context["discriminator"].strip("'"))
+            way.append(tag)
+        elif details["type"] == "union_tag_not_found" and isinstance(details["input"], dict):
+            way.extend(key for key in details["input"] if _suggestion(key, [tag]))
         keys: list[Key] = []
         node = parent = root
         for key in way:
@@ -96,6 +98,8 @@ class _Problem:
                 keys, problem = keys[:-1], self._unknown(_known_keys(model, self.details["loc"]))
             case "missing":
                 problem = f"the key {self.details['loc'][-1]!r} is missing"
+            case "union_tag_not_found" if self.node.value is not self.details["input"]:
+                keys, problem = keys[:-1], self._unknown([context["discriminator"].strip("'")])
             case "union_tag_not_found":
                 problem = f"the key {context['discriminator']} is missing"
             case "union_tag_invalid":
@@ -109,7 +113,7 @@ class _Problem:
             case kind:
                 wording = re.sub(r"^(Input|Value) ", "", self.details["msg"])
                 problem = _SHAPES.get(kind, wording[0].lower() + wording[1:]) + self._given()
-        where = "".join(f"[{key}]" if isinstance(key, int) else f".{key[:60]}" for key in keys)
+        where = "".join(f"[{key}]" if isinstance(key, int) else f".{shown(key)}" for key in keys)
         return f"{where[1:]}: {problem}" if where else problem
 
     def _unknown(self, known: list[str]) -> str:
@@ -117,14 +121,14 @@ class _Problem:
         siblings = list(self.parent.children)
         earlier = siblings[: siblings.index(key)]
         # In {password: a,b} the end of the password is read as a key.
-        for secret in filter(_SECRET.search, map(str, earlier)):
+        for secret in filter(SECRET.search, map(str, earlier)):
             if self.node.value is None and self.parent.children[secret].line == self.node.line:
-                return f"an entry without a value follows {secret!r}; quote text that has a comma"
-        name = re.split(r"[:=\s]", key)[0][:60]
-        if name != key and (name in known or _SECRET.search(name)):
+                return f"an entry without a value follows '{shown(secret)}'; quote that value"
+        name = re.split(r"[:=\s]", key)[0]
+        if name != key and name in known and self.node.value is None:
             return f"write {name!r} with a colon and a space before its value"
         hint = _suggestion(key, known) or f"; the keys here are {', '.join(known)}"
-        return f"unknown key {key[:60]!r}{hint}"
+        return f"unknown key '{shown(key)}'{hint}"
 
     def _choice(self, expected: str) -> str:
         hint = _suggestion(str(self.node.value), re.findall(r"'([^']*)'", expected))
@@ -132,9 +136,9 @@ class _Problem:
 
     def _given(self) -> str:
         value = self.details["input"] if self.details["loc"][-1:] == ("[key]",) else self.node.value
-        secret = any(_SECRET.search(str(key)) for key in self.keys) or _SECRET.search(str(value))
-        shown = isinstance(value, str) and not secret and _HARMLESS.fullmatch(value)
-        return f", not {value!r}" if shown else ""
+        secret = any(SECRET.search(str(key)) for key in self.keys) or SECRET.search(str(value))
+        harmless = isinstance(value, str) and not secret and _HARMLESS.fullmatch(value)
+        return f", not {value!r}" if harmless else ""
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -90,11 +89,9 @@ class _Api:
 
         def read() -> web.Response:
             with open_store(self._state_dir) as store:
-                try:
-                    store.night(night)
-                except HypnodError:
+                if store.find(night) is None:
                     return _respond({"error": "no such night"}, status=404)
-                return _respond(store.stages(night, int(first)))
+                return _respond([m for m in store.stages(night) if m.epoch >= int(first)])
 
         return await _from_store(read)
 
@@ -147,7 +144,7 @@ class _Api:
 async def _from_store(read: Callable[[], web.Response]) -> web.Response:
     try:
         return await asyncio.to_thread(read)
-    except (HypnodError, sqlite3.Error):
+    except HypnodError:
         return _respond({"error": "the store cannot be read"}, status=503)
 
 
