@@ -42,6 +42,9 @@ class Topics:
     def night(self, bed: str) -> str:
         return f"{self.prefix}/{bed}/night"
 
+    def reply(self, bed: str) -> str:
+        return f"{self.night(bed)}/reply"
+
     def signal(self, bed: str, sensor: str) -> str:
         return f"{self.prefix}/{bed}/signal/{sensor}"
 
@@ -188,3 +191,18 @@ class NightCommand(Payload):
     model_config = ConfigDict(extra="forbid")
 
     action: NightAction
+    request: str | None = Field(default=None, max_length=64)
+    """Any text; the reply repeats it."""
+
+
+class NightReply(Published):
+    """What came of a command. It is sent once the change is stored."""
+
+    bed: str
+    action: NightAction
+    request: str | None
+    done: bool
+    night: str | None
+    """The night that was ended or marked, if one was open."""
+    detail: str
+    """The outcome in words."""

@@ -3,14 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Final, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from hypnod.config.loading import BadSetting, RelativePath, load
 from hypnod.config.mqtt import Endpoint, Host, MqttSettings, Port, Section
 from hypnod.config.selection import SelectionSettings
-from hypnod.config.sources import SourceSettings
+from hypnod.config.sources import Limits, SourceSettings
 from hypnod.terms import View
 
 MAX_SOURCES: Final = 8
@@ -40,7 +40,7 @@ class HttpSettings(Endpoint):
 
 class BedSettings(Section):
     sources: tuple[SourceSettings, ...]
-    sensors: dict[str, View] = Field(default_factory=dict)
+    sensors: dict[str, Literal[View, "none"]] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
     record: bool | None = None
     """None follows the file's own `record`."""
@@ -68,6 +68,8 @@ class Settings(Section):
     idle_end_s: float = Field(default=1800, gt=0, le=86400)
     retention_days: float | None = Field(default=None, gt=0, le=36500)
     record: bool = False
+    limits: Limits = Limits()
+    queue_mb: float = Field(default=256, gt=0)
     beds: dict[Annotated[str, AfterValidator(check_bed_name)], BedSettings]
 
     @model_validator(mode="after")

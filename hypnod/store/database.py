@@ -37,8 +37,7 @@ _STEPS: Final = (
         night INTEGER NOT NULL REFERENCES nights ON DELETE CASCADE,
         sources TEXT NOT NULL,
         next_epoch INTEGER NOT NULL,
-        heard_s REAL NOT NULL,
-        timing TEXT NOT NULL,
+        origin_s REAL NOT NULL,
         context BLOB NOT NULL
     );
     CREATE TABLE outbox (

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Final, Literal
 
+from hypnod.messages import StageMessage
 from hypnod.store.database import connect, create_folder, transaction
 from hypnod.store.nights import Night, Store
 from hypnod.store.shards import Shard, bed_hash
@@ -44,9 +45,8 @@ class Checkpoint:
     sources: str
     """Only the same sources resume it."""
     next_epoch: int
-    heard_s: float
-    """The wall-clock time of the last arrival."""
-    timing: str
+    origin_s: float
+    """Where the night begins on its sources' clock."""
     context: bytes
 
 
@@ -58,6 +58,16 @@ class Change:
     epoch: tuple[int, str] | None = None
     """A number and its stage message."""
     checkpoint: Checkpoint | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What a bed starts from."""
+
+    night_ids: set[str]
+    unfinished: tuple[Night, Checkpoint] | None = None
+    recent: Sequence[StageMessage] = ()
+    """The last epochs of the unfinished night."""
 
 
 class Ledger:
@@ -86,8 +96,7 @@ class Ledger:
         """Opened at the first chance, since on a full disk even that can fail."""
         if self._store is None:
             self._store = Store(connect(self._state_dir), self._state_dir)
-            count = f"SELECT count(*) FROM outbox WHERE {_MINE}"
-            self.depth += self._store.connection.execute(count, self._shard).fetchone()[0]
+            self.recount()
         return self._store
 
     def commit(self, changes: Iterable[Change]) -> None:
@@ -137,15 +146,25 @@ class Ledger:
         ).fetchone()[0]
         self.depth = stored + sum(not m.acknowledged for c in self._held for m in c.messages)
 
-    def open_night(self, bed: str) -> tuple[Night, Checkpoint] | None:
+    def beds_with_open_nights(self) -> list[str]:
         if self._store is None:
-            return None
-        row = self._store.connection.execute(
-            "SELECT id, sources, next_epoch, heard_s, timing, context"
+            return []
+        return [bed for (bed,) in self._store.connection.execute("SELECT bed FROM checkpoints")]
+
+    def history(self, bed: str, recent_epochs: int) -> History:
+        if self._store is None:
+            return History(set())
+        execute = self._store.connection.execute
+        ids = {name for (name,) in execute("SELECT id FROM nights WHERE bed = ?", (bed,))}
+        row = execute(
+            "SELECT id, sources, next_epoch, origin_s, context"
             " FROM checkpoints JOIN nights ON night = key WHERE checkpoints.bed = ?",
             (bed,),
         ).fetchone()
-        return row and (self._store.night(row[0]), Checkpoint(*row[1:]))
+        if row is None:
+            return History(ids)
+        unfinished = (self._store.night(row[0]), Checkpoint(*row[1:]))
+        return History(ids, unfinished, self._store.stages(row[0], recent_epochs))
 
     def close(self) -> None:
         self.commit(())
@@ -170,12 +189,9 @@ class Ledger:
                 placed += _insert(connection, change)
             for bed, (night_id, point) in self._checkpoints.items():
                 connection.execute(
-                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ?, ? FROM nights"
+                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ? FROM nights"
                     " WHERE id = ? AND end_s IS NULL",
-                    (
-                        *(bed, point.sources, point.next_epoch, point.heard_s),
-                        *(point.timing, point.context, night_id),
-                    ),
+                    (bed, point.sources, point.next_epoch, point.origin_s, point.context, night_id),
                 )
         for message, position in placed:
             message.position = position
