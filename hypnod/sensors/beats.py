@@ -34,6 +34,13 @@ class Beats:
     contrast: float
     """That height over what lies between beats. The peaks of noise reach about 2.5."""
 
+    @property
+    def clear(self) -> bool:
+        """Fast, wide beats leave little calm between them, but keep time as noise cannot."""
+        if not 3 < self.contrast <= 4.5:
+            return self.contrast > 4.5
+        return _middle(np.abs(np.diff(self.times_s, 2)).tolist()) < 0.02
+
 
 def find_beats(terms: Floats) -> list[Beats]:
     """The beats in each row of cosine terms, timed from the window's first sample."""
@@ -96,7 +103,7 @@ def _choose(times_s: Floats, heights: Floats) -> list[int]:
             beats.pop()  # an artefact inside an interval of the usual length
         beats.append(i)
 
-    missed = []
+    missed: list[int] = []
     for first, last in zip([-1, *beats], [*beats, len(time)], strict=True):
         start = time[first] if first >= 0 else -0.5 * usual_s
         stop = time[last] if last < len(time) else EPOCH_S + 0.5 * usual_s

@@ -48,12 +48,17 @@ def lone_steps(series: Floats, times: float) -> Floats:
     steps = np.zeros_like(series)
     np.maximum(rise, -fall, out=steps[:, 8:-8])
     peaks = peaks_of(steps)
-    return peaks * stand_alone(peaks, times)
+    return np.where(stand_alone(peaks, times) & (peaks > 2 * recurring(peaks)), peaks, 0.0)
 
 
 def peaks_of(series: Floats) -> Floats:
     """The largest value in each quarter of a second."""
     return np.maximum.reduceat(series, np.arange(0, series.shape[1], 25), axis=1)
+
+
+def recurring(peaks: Floats) -> Floats:
+    """The peak that comes back in nearly every two seconds, as a heartbeat does."""
+    return np.sort(peaks.reshape(len(peaks), -1, 8).max(axis=2))[:, 3:4]
 
 
 def usual_around(peaks: Floats) -> Floats:

@@ -30,6 +30,7 @@ from hypnod.sensors.measures import (
     lone_steps,
     peaks_of,
     quartiles,
+    recurring,
     rms_by_part,
     stand_alone,
     usual_around,
@@ -167,9 +168,8 @@ def _eeg_pops(series: Floats, hiss: Floats, calm_uv: Floats, hiss_uv: Floats) ->
     sudden = stand_alone(jumps_uv, times=3.5) & (clicks_uv > 0.04 * jumps_uv)
     sudden &= usual_around(clicks_uv) < 8 * hiss_uv + 0.1 * clicks_uv
 
-    # Many a usable EEG carries some ECG, which jumps alike in every two seconds.
-    pulse_uv = np.sort(jumps_uv.reshape(len(series), -1, 8).max(axis=2))[:, 3:4]
-    least_uv = np.maximum(7 * calm_uv.clip(5, 11), (2 * pulse_uv).clip(max=200))
+    # Many a usable EEG carries some ECG.
+    least_uv = np.maximum(7 * calm_uv.clip(5, 11), (2 * recurring(jumps_uv)).clip(max=200))
     pops_uv = jumps_uv * (sudden & (jumps_uv > least_uv))
 
     # A sleeper who turns over tugs at the lead, and is allowed more.
@@ -182,7 +182,7 @@ def _eeg_pops(series: Floats, hiss: Floats, calm_uv: Floats, hiss_uv: Floats) ->
 def _judge_ecg(terms: Floats, present: Mask) -> list[Checked]:
     found = find_beats(terms)
     height_mv = np.array([beats.height for beats in found])
-    clear = np.array([beats.contrast > 4.5 for beats in found])
+    clear = np.array([beats.clear for beats in found])
     needed_s = 0.6 * EPOCH_S * present.mean(axis=1)
     beating = clear & [
         rhythm_state(beats.times_s, needed_s=seconds) == "ok"
