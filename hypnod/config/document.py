@@ -22,6 +22,13 @@ MAX_SCALAR: Final = 4096
 SECRET: Final = re.compile("pass|secret|token", re.IGNORECASE)
 
 _NULLS: Final = frozenset({"", "~", "null", "Null", "NULL"})
+_HARD_SPACE: Final = "there is a non-breaking space here: type an ordinary one"
+_SLIPS: Final = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"```": "remove the ``` lines of the Markdown block",
+    r'"[^"]*\\': "put a path with backslashes in single quotes",
+    "\N{NO-BREAK SPACE}": _HARD_SPACE,
+}
 
 
 @dataclass(slots=True)
@@ -65,9 +72,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> str:
     problem = f"line {line + 1}: not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line != line:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
-    if any(text.lstrip(b" ").startswith(b"\t") for text in content.splitlines()[line : line + 1]):
-        problem += "; indent with spaces, not tabs"
-    return problem
+    text = b"".join(content.splitlines()[line : line + 1]).decode(errors="replace")
+    return problem + "".join(f"; {hint}" for slip, hint in _SLIPS.items() if re.search(slip, text))
 
 
 class _Builder:
@@ -145,8 +151,10 @@ class _Builder:
             yield event
 
     def _text(self, event: Any) -> str:
+        line = event.start_mark.line + 1
+        if "\N{NO-BREAK SPACE}" in event.value and not event.style:
+            raise self._error(line, f"{_HARD_SPACE}, or quote the text")
         if len(event.value) > MAX_SCALAR:
-            line = event.start_mark.line + 1
             raise self._error(line, f"a key or value of more than {MAX_SCALAR} characters")
         return str(event.value)
 

@@ -56,10 +56,13 @@ RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 def load(path: Path, model: type[Model]) -> Model:
     root = read_document(path)
-    try:
-        return model.model_validate(root.value, context={"folder": path.absolute().parent})
-    except ValidationError as error:
-        problems = [_Problem.find(root, details) for details in error.errors(include_url=False)]
+    while True:
+        try:
+            return model.model_validate(root.value, context={"folder": path.absolute().parent})
+        except ValidationError as error:
+            problems = [_Problem.find(root, details) for details in error.errors(include_url=False)]
+        if not sum(problem.mend_case() for problem in problems):
+            break
     # A mistyped key also shows as a missing one, and is the better thing to report.
     first = min(problems, key=lambda p: (p.details["type"] != "extra_forbidden", p.node.line))
     raise HypnodError(f"{path}, line {first.node.line}: {first.describe(model)}")
@@ -91,6 +94,19 @@ class _Problem:
                 parent, node = node, node.children[key]
         return cls(details, tuple(keys), node, parent)
 
+    @property
+    def choices(self) -> list[str]:
+        context = self.details.get("ctx", {})
+        return re.findall(r"'([^']*)'", context.get("expected") or context.get("expected_tags", ""))
+
+    def mend_case(self) -> bool:
+        """`EEG` can only mean `eeg`. Says whether the document was changed."""
+        word = str(self.node.value).lower()
+        if word == self.node.value or word not in self.choices:
+            return False
+        self.node.value = self.parent.value[self.keys[-1]] = word
+        return True
+
     def describe(self, model: type[BaseModel]) -> str:
         keys, context = self.keys, self.details.get("ctx", {})
         match self.details["type"]:
@@ -102,10 +118,9 @@ class _Problem:
                 keys, problem = keys[:-1], self._unknown([context["discriminator"].strip("'")])
             case "union_tag_not_found":
                 problem = f"the key {context['discriminator']} is missing"
-            case "union_tag_invalid":
-                problem = self._choice(context["expected_tags"])
-            case "literal_error":
-                problem = self._choice(context["expected"])
+            case "literal_error" | "union_tag_invalid":
+                hint = _suggestion(str(self.node.value), self.choices)
+                problem = f"should be one of {', '.join(self.choices)}{self._given()}{hint}"
             case "value_error":
                 problem = str(context["error"])
             case _ if self.details["input"] is None:
@@ -130,10 +145,6 @@ class _Problem:
         hint = _suggestion(key, known) or f"; the keys here are {', '.join(known)}"
         return f"unknown key '{shown(key)}'{hint}"
 
-    def _choice(self, expected: str) -> str:
-        hint = _suggestion(str(self.node.value), re.findall(r"'([^']*)'", expected))
-        return f"should be one of {expected.replace(' or ', ', ')}{self._given()}{hint}"
-
     def _given(self) -> str:
         value = self.details["input"] if self.details["loc"][-1:] == ("[key]",) else self.node.value
         secret = any(SECRET.search(str(key)) for key in self.keys) or SECRET.search(str(value))
@@ -142,7 +153,8 @@ class _Problem:
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    # Strict enough that `eog` is not taken for a slip of `eeg`.
+    close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 

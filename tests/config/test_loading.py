@@ -48,8 +48,9 @@ def refusal(file, content):
         f"---\n{USUAL}...\n",
         f"{USUAL}---\n",
         USUAL.rstrip(),
+        USUAL.replace("replay", "Replay").replace("eeg", "EEG"),
     ],
-    ids=["crlf", "bom", "utf-16", "markers", "empty second document", "no last line end"],
+    ids=["crlf", "bom", "utf-16", "markers", "empty second document", "no last line end", "case"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(file, saved):
     assert read(file, saved) == read(file, USUAL)
@@ -107,8 +108,8 @@ def test_anchors_and_merges_serve_a_whole_hospital(file):
         ("port: ", "port:", "line 2: mqtt: write 'port' with a colon and a space before its value"),
         (" 60", "", "line 9: beds.bed-1.sources[0].speed: has no value"),
         ("path:", "#", "line 7: beds.bed-1.sources[0]: the key 'path' is missing"),
-        ("replay", "reply", "line 7: beds.bed-1.sources[0].type: should be one of 'replay', "),
-        (": eeg", ": EEG", "line 10: beds.bed-1.sensors.C4-M1: should be one of 'eeg', 'ecg', "),
+        ("replay", "reply", "line 7: beds.bed-1.sources[0].type: should be one of replay, "),
+        (": eeg", ": eog", "line 10: beds.bed-1.sensors.C4-M1: should be one of eeg, ecg, resp"),
         ("- type", "  type", "line 6: beds.bed-1.sources: should be a list"),
         ("bed-1", "bed/1", "line 5: beds.bed/1: a bed's name is"),
         ("state_dir", "mqtt", "line 3: duplicate key 'mqtt', first given on line 2"),
@@ -128,10 +129,15 @@ def test_an_error_names_the_line_and_the_key(file, old, new, expected):
 
 def test_a_mistyped_value_suggests_the_right_one(file):
     assert refusal(file, USUAL.replace("replay", "reply")).endswith("did you mean 'replay'?")
+    assert "did you mean" not in refusal(file, USUAL.replace("eeg", "eog"))
 
 
 def test_slips_of_the_editor_are_named(file):
     assert "spaces, not tabs" in refusal(file, USUAL.replace("  bed-1", "\tbed-1"))
+    assert "non-breaking" in refusal(file, USUAL.replace(": 1884", ":\xa01884"))
+    assert "non-breaking" in refusal(file, USUAL.replace("  bed-1", "\xa0\xa0bed-1"))
+    assert "Markdown" in refusal(file, f"```yaml\n{USUAL}```\n")
+    assert "single quotes" in refusal(file, USUAL.replace("./state", '"C:\\sleep"'))
     assert "from line 2" in refusal(file, USUAL.replace("1884}", "1884"))
     assert refusal(file, USUAL.encode("latin-1")).startswith("line 1: not plain text")
     assert refusal(file, "# nothing\n") == "line 1: the key 'beds' is missing"
