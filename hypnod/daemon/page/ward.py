@@ -98,7 +98,9 @@ class Bed:
         ]
 
     def _fault(self, name: str, state: SensorState) -> str:
-        view = trace.sensor.view if (trace := self.traces.get(name)) else None
+        # After a restart, a sensor that has stopped sending is known only from the ranking.
+        views = {rank.name: rank.view for rank in self.ranking.ranking} if self.ranking else {}
+        view = self.traces[name].sensor.view if name in self.traces else views.get(name)
         which = "" if name.lower() == view else f" {name}"
         return f"{_SENSORS[view]}{which} {_FAULTS[state]}"
 

@@ -81,7 +81,7 @@ export class BedPage {
     const facts = [
       first && `${duration(asleep * EPOCH_S)} asleep in ${duration(epochs.length * EPOCH_S)}`,
       first?.simulated && "simulated",
-      night?.problem && !(open && night.loaded) && `not loaded: ${night.problem}`,
+      night?.problem && !(night.loaded && (open || first)) && `not loaded: ${night.problem}`,
     ];
     setText(byId("night-sum"), facts.filter(Boolean).join(" · "));
     this.#pointAt = drawNight(byId("chart"), epochs);

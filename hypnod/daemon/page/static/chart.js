@@ -10,8 +10,9 @@ const LANE = 23;
 const MARK = 17;
 const TOP = 14;
 const LANES_TOP = TOP + 4 * STEP + 48;
-const MARKS_TOP = LANES_TOP + 5 * LANE + 32;
-const BOTTOM = MARKS_TOP + 4 * MARK;
+const IMPUTED_TOP = LANES_TOP + 5 * LANE + 28;
+const UNRELIABLE_TOP = IMPUTED_TOP + 3 * MARK + 24;
+const BOTTOM = UNRELIABLE_TOP + 12;
 const SHORTEST_EPOCHS = 40;
 const TICKS_MIN = [5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 
@@ -58,7 +59,6 @@ function boxes(stretches, x, top, height, kind) {
 const label = (text, y) => svg("text", { class: "label", x: LEFT - 9, y: y + 4 }, text);
 const caption = (text, y) => svg("text", { class: "caption", x: LEFT, y }, text);
 const rule = (x, span, y) => svg("path", { class: "rule", d: `M${x(0)} ${y}H${x(span)}` });
-const isUnreliable = (message) => message.stage && !message.reliable;
 
 function patterns() {
   const tile = (id, size, shape) =>
@@ -124,20 +124,15 @@ function probabilities(epochs, span, x) {
 }
 
 function marks(epochs, span, x) {
-  const rows = Object.entries(VIEW_NAMES).map(([view, name]) => [
-    name,
-    `imputed ${view}`,
-    (message) => message.views[view] === "imputed",
-  ]);
-  rows.push(["?", "unreliable", isUnreliable]);
-  const group = svg("g", { id: "marks" }, caption("Imputed (hatched) and unreliable (dotted)", MARKS_TOP - 9));
-  rows.forEach(([name, kind, test], row) => {
-    const top = MARKS_TOP + row * MARK;
-    group.append(
-      label(name, top + 6),
-      rule(x, span, top + 12),
-      boxes(runs(epochs, test), x, top, 12, kind),
-    );
+  const row = (top, kind, test) => [rule(x, span, top + 12), boxes(runs(epochs, test), x, top, 12, kind)];
+  const group = svg("g", { id: "marks" }, caption("Imputed from the other signals", IMPUTED_TOP - 7));
+  Object.entries(VIEW_NAMES).forEach(([view, name], index) => {
+    const top = IMPUTED_TOP + index * MARK;
+    group.append(label(name, top + 6), ...row(top, `imputed ${view}`, (m) => m.views[view] === "imputed"));
   });
+  group.append(
+    caption("Unreliable", UNRELIABLE_TOP - 7),
+    ...row(UNRELIABLE_TOP, "unreliable", (message) => message.stage && !message.reliable),
+  );
   return group;
 }

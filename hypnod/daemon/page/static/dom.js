@@ -20,13 +20,15 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-// Replaces only the children that differ, so that focus, scrolling and a click under way survive.
+// Changes only what differs, so that focus, scrolling and a click under way survive.
 export function setChildren(node, children) {
   const wanted = children.filter(Boolean);
-  const old = [...node.children];
+  const old = [...node.childNodes];
   wanted.forEach((child, index) => {
-    if (!old[index]) node.append(child);
-    else if (!old[index].isEqualNode(child)) old[index].replaceWith(child);
+    const own = old[index];
+    if (!own) node.append(child);
+    else if (own.cloneNode().isEqualNode(child.cloneNode())) setChildren(own, [...child.childNodes]);
+    else own.replaceWith(child);
   });
   for (const surplus of old.slice(wanted.length)) surplus.remove();
 }

@@ -8,7 +8,7 @@ export const STAGES = ["W", "R", "N1", "N2", "N3"];
 export const STAGE_NAMES = {
   W: "Awake",
   R: "REM sleep",
-  N1: "Falling asleep",
+  N1: "Dozing",
   N2: "Light sleep",
   N3: "Deep sleep",
 };
