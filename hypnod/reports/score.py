@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.metadata import version
 from pathlib import Path
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.errors import HypnodError
-from hypnod.models.bundle import Model, load_model
+from hypnod.models.bundle import load_model
+from hypnod.models.model import Model
 from hypnod.pipeline.offline import stage_recording
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
@@ -19,7 +19,7 @@ from hypnod.sensors.labels import Role
 from hypnod.sensors.recordings import Recording, locate, open_recording
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S, STAGES, VIEWS, View
-from hypnod.training.cohort import WorkerLostError, Workers
+from hypnod.training.cohort import VERSION, WorkerLostError, Workers
 
 HEADER = ",".join(
     ["onset_s,duration_s,stage,confidence,reliable", *(f"p_{stage}" for stage in STAGES), *VIEWS]
@@ -67,6 +67,8 @@ class Scorer:
         self, folder: Path, paths: Sequence[Path], workers: Workers
     ) -> Iterator[Outcome | HypnodError]:
         """Write `folder/<name>.csv` for each recording, unless that very output is there."""
+        if folder.is_file():
+            raise HypnodError(f"{folder} is not a folder: -o takes the folder to write into")
         folder.mkdir(parents=True, exist_ok=True)
         paths = list({path.resolve(): path for path in map(locate, paths)}.values())
         todo: list[tuple[Path, Output]] = []
@@ -103,7 +105,7 @@ class Scorer:
 
     def _key(self, recording: Recording) -> str:
         options = self.use, sorted(self.sensors.items()), sorted(self.units.items())
-        return ascii((version("hypnod"), self.model_id, options, recording.fingerprint()))
+        return ascii((VERSION, self.model_id, options, recording.fingerprint()))
 
 
 @lru_cache(maxsize=1)

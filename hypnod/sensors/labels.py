@@ -86,7 +86,9 @@ def meaning_of(label: str) -> Meaning:
     if electrodes and not scalp:
         return Meaning(None, "a reference electrode", electrodes=electrodes, doubtful=doubtful)
     if scalp or _any(_EEG, words):
-        rank = next((i for i, region in enumerate(_REGIONS) if _any(region, scalp)), len(_REGIONS))
+        rank = next(
+            (i for i, region in enumerate(_REGIONS) if _any(region, scalp[:1])), len(_REGIONS)
+        )
         return Meaning("eeg", rank=rank, electrodes=electrodes, doubtful=doubtful)
     return Meaning(None, "not a usual label of EEG, ECG or respiration")
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections import deque
@@ -9,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from importlib.metadata import version
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,7 @@ from hypnod.errors import HypnodError
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+VERSION = version("hypnod")
 ATTEMPTS = 3
 CONNECT_S = 10
 FIRST_WORKER_S = 120
@@ -65,10 +67,8 @@ def _attempt(task: Callable[[Item], Value], item: Item) -> Value | HypnodError:
 
 
 class WorkerLostError(HypnodError):
-    """An item ended every worker that took it."""
-
     def __init__(self) -> None:
-        super().__init__("each worker that took it died, perhaps for lack of memory")
+        super().__init__("a task ended each worker that took it, perhaps for lack of memory")
 
 
 def _in_processes(
@@ -133,16 +133,31 @@ def _on_cluster(
             client.wait_for_workers(1, timeout=FIRST_WORKER_S)
         except TimeoutError:
             raise HypnodError(f"the Dask scheduler at {address} has no workers") from None
-        # Dask would search a bare item for keys and tasks of its own, so each travels bound.
+        _check_versions(client)
+        # As bytes, so that the scheduler neither searches an item for keys nor imports torch.
         pending = {
-            client.submit(partial(_attempt, task, item), pure=False): index
+            client.submit(_attempt_pickled, pickle.dumps((task, item)), pure=False): index
             for index, item in enumerate(items)
         }
         for future in distributed.as_completed(pending, loop=client.loop):
             index = pending.pop(future)
             try:
-                yield index, future.result()
+                outcome = future.result()
             except distributed.KilledWorker:
-                yield index, WorkerLostError()
+                outcome = WorkerLostError()
             except CancelledError:
                 raise HypnodError(f"lost the Dask scheduler at {address}") from None
+            future.release()
+            yield index, outcome
+
+
+def _attempt_pickled(job: bytes) -> object:
+    return _attempt(*pickle.loads(job))
+
+
+def _check_versions(client: Any) -> None:
+    # A worker that is dying at this moment answers with an OSError, and is no reason to stop.
+    answers = client.run(version, "hypnod", on_error="return")
+    for worker, answer in answers.items():
+        if answer != VERSION and not isinstance(answer, OSError):
+            raise HypnodError(f"the Dask worker at {worker} needs hypnod {VERSION} installed")

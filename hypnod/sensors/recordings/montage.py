@@ -71,11 +71,9 @@ class Montage:
         self._meanings = [meaning_of(channel.label) for channel in channels]
         self._shared = shared
         self._view_units = {name: unit for name, unit in units.items() if name in VIEWS}
-        self._units = {
-            number: unit
-            for name, unit in units.items()
-            for number in self._find(name, required=name not in VIEWS)
-        }
+        self._units: dict[int, str] = {}
+        for name, unit in units.items():
+            self._units |= dict.fromkeys(self._find(name, required=name not in VIEWS), unit)
         named = [(self._find(name), role) for name, role in sensors.items()]
         taken = {numbers[0] for numbers, _ in named if len(numbers) == 1}
         self._refused = [numbers for numbers, role in named if role == "none"]

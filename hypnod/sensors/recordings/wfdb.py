@@ -5,6 +5,7 @@ a record whose header has no length, restarts format 8's running sum in each par
 what is not ASCII, so that µV becomes V.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ from hypnod.sensors.units import microvolts_in
 
 MAX_HEADER_MB = 1
 MAX_BEATS_MB = 16
+MAX_SEGMENTS = 10_000
 MAX_SKEW_S = 60
 BEAT_SUFFIXES = (".ecg", ".qrs", ".atr")
 _NULL = "~"
@@ -62,6 +64,7 @@ class WfdbReader:
         self._segments: list[list[_SignalFile]] = []
         self._absent: list[str] = []
         self._beats_s: Floats | None = None
+        self._gaps_end = 0
         if record["n_seg"] is None:
             self._add_segment(path, _signals(record, lines), 0, record["sig_len"] or None)
         else:
@@ -78,8 +81,10 @@ class WfdbReader:
         ]
         claimed_s = (record["sig_len"] or 0) / self._frame_hz
         ends = [file.first_frame + file.frames for files in self._segments for file in files]
-        self.duration_s = max(ends, default=0) / self._frame_hz
-        if self._absent and not ends:
+        self.duration_s = max([self._gaps_end, *ends]) / self._frame_hz
+        if not ends and not self._absent:
+            raise HypnodError("holds no signals")
+        if not ends:
             self._take_beats(path, claimed_s)
         elif self._absent:
             self.notes.append(f"read without {self._missing()}")
@@ -116,6 +121,7 @@ class WfdbReader:
             yield Stretch((origin + at) / self._frame_hz, (origin + end) / self._frame_hz, samples)
 
     def _add_segments(self, path: Path, record: Fields, lines: list[str]) -> None:
+        check_claim("segments", len(lines), MAX_SEGMENTS)
         listed = _header._read_segment_lines(lines)
         check_duration(sum(listed["seg_len"]) / self._frame_hz)
         at = 0
@@ -129,6 +135,8 @@ class WfdbReader:
                 self._add_segment(header, _signals(part, part_lines), at, frames)
             elif name != _NULL:
                 self._absent.append(header.name)
+            else:
+                self._gaps_end = at + frames
             at += frames
 
     def _add_segment(self, header: Path, signals: list[Fields], at: int, claim: int | None) -> None:
@@ -193,7 +201,9 @@ def _read_header(path: Path) -> tuple[Fields, list[str]]:
     """The record line, and the lines after it."""
     if path.stat().st_size > MAX_HEADER_MB * 1e6:
         raise HypnodError(f"{path.name} is over the limit of {MAX_HEADER_MB} MB for a header")
-    lines, _ = parse_header_content(path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    # wfdb takes a unit that begins with a sign, such as °C, for the start of the label.
+    lines, _ = parse_header_content(re.sub(r"(?<=[\d)]/)[^\w\s%]", "?", text))
     if len(lines) < 2:
         raise HypnodError("holds no signals")
     record = _header._parse_record_line(lines[0])

@@ -1,0 +1,41 @@
+import re
+
+import numpy as np
+
+from tests.support.recordings import brainlike, channel, write_edf
+
+
+def table(text):
+    return {row[0]: row[1:] for row in (re.split(r"  +", line) for line in text.splitlines()[::-1])}
+
+
+def test_each_channel_is_shown_with_its_view_or_the_reason_for_none(run, tmp_path):
+    dropping = brainlike(120, seed=1)
+    dropping[9000:] = 0
+    path = write_edf(
+        tmp_path / "night.edf",
+        channel("C4", dropping),
+        channel("M1", np.zeros(12000), limit=100),
+        channel("C4 Imp", brainlike(120), unit="kOhm"),
+        channel("E1-M2", brainlike(120)),
+        channel("ECG", brainlike(120), unit=""),
+    )
+    code, out, _ = run("inspect", path)
+    rows = table(out)
+    assert code == 0
+    assert rows["C4-M1"] == ["100 Hz", "uV", "eeg", "75% ok, 25% flat"]
+    assert rows["M1"][2:] == ["-", "(part of C4-M1)"]
+    assert "impedance" in rows["C4 Imp"][3]
+    assert rows["E1-M2"][3] == "(an eye channel)"
+    assert "note: ECG has no unit" in out
+
+    rows = table(run("inspect", path, "--sensor", "e1-m2=EEG", "--unit", "ECG=mV").out)
+    assert rows["E1-M2"][2:] == ["eeg", "100% ok"]
+    assert rows["ECG"][1:3] == ["mV (file: none)", "ecg"]
+    assert rows["C4"][3] == "(other channels are named for eeg)"
+
+
+def test_a_file_without_a_usable_signal_still_shows_its_channels(run, tmp_path):
+    out = run("inspect", write_edf(tmp_path / "a.edf", channel("SaO2", unit="%"))).out
+    assert table(out)["SaO2"][:3] == ["100 Hz", "%", "-"]
+    assert "no usable signal" in out

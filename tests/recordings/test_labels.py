@@ -1,0 +1,67 @@
+import pytest
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.labels import preference, setting_for, view_of
+from hypnod.sensors.units import unit_factor
+
+LABELS = {
+    "eeg": "EEG C4-M1|C4:A1|c3a2|EEG Fpz-Cz|EEG (O2-A1)|EEG|EEG2|EEG(sec)|C3_M2|F4/M1|Fp1|TP9|Cz.."
+    "|EEG C3-REF|EEG T3-LE|C4–M1|EEG C4-A1 (µV)|EEGC4M1|eeg1",
+    "ecg": "EKG|ECG|II|MLII|Lead II|aVF|V5|V|MCL1|ECG1-ECG2|ECG L|ECGII|ECG_2|EEG EKG1-REF"
+    "|ECG chest|EKG Ableitung|ECG-LA|ECG V2-V1",
+    "resp": "Flow|Thor|ABDO RES|THOR RES|Resp (nasal)|Resp (sum)|Resp oro-nasal|Airflow|NEW AIR"
+    "|Nasal Pressure|Thermistor|Chest|Abdomen|RIP Sum|Effort THO|PTAF|Cannula|ribcage|RESP"
+    "|Tórax|Débit|Flöde|Flow Patient|CFlow|Thorax Bewegung|EEG RESP1-REF",
+    None: "C4 Impedance|C4-M1 Imp|C4-M1_Z|Imp C3|C3-M2 kΩ|ECG Impedance|EKG Impedanz|ECG HR"
+    "|Heart Rate|ECG RR|Resp Rate|RespRate|Atemfrequenz|Flow Limitation|RIP Phase|Flow Events"
+    "|Inductance Thora|EEG Delta|EEG Quality|ECG Lead Off|ST II|EOG E1-M2|E2:M1|LOC-A2|EEG ROC-A1"
+    "|EOG Fp1-M2|EOG(L)|EMG chin|EEG Chin1|EMG Abdomen|Chin1-Chin2|Left Leg|SaO2|SpO2|EtCO2|Pleth"
+    "|Pulse|Snore|Nasal Snore|Position|BP|SV|M1|A1-A2|Status|Temp rectal|Airway Temp|ЭМГ|"
+    "|Voltage (bat)|Cuff Pressure|Light",
+}
+
+
+@pytest.mark.parametrize("view", LABELS)
+def test_labels_as_vendors_write_them(view):
+    labels = LABELS[view].split("|")
+    assert {label: view_of(label) for label in labels} == dict.fromkeys(labels, view)
+
+
+@pytest.mark.parametrize(
+    "best_first",
+    [
+        ["EEG C4-M1", "c3a2", "F4:M1", "EEG Fpz-Cz", "EEG Pz-Oz", "O2-M1", "EEG", "ch1"],
+        ["MLII", "I", "V5"],
+        ["Resp (nasal)", "THOR RES", "Abdomen", "Flow xyz"],
+    ],
+)
+def test_the_best_sensor_of_a_view_sorts_first(best_first):
+    assert sorted(set(best_first), key=preference) == best_first
+
+
+def test_an_assigned_view_has_only_the_channels_named():
+    sensors = {"o2:m1": "eeg", "ch3": "eeg", "Thor": "none"}
+    views = [view_of(name, sensors) for name in ("EEG O2-M1", "CH3", "C4-M1", "thor", "Flow")]
+    assert views == ["eeg", "eeg", None, None, "resp"]
+
+
+def test_an_exact_name_wins_over_another_spelling():
+    assert setting_for("flow", {"Flow": 1, "flow": 2}) == 2
+    assert setting_for("ЭЭГ 1", {"ЭКГ 1": 1}) is None
+
+
+@pytest.mark.parametrize(
+    ("units", "microvolts"),
+    [("V volt Volts", 1e6), ("mV mv MV millivolt", 1e3), ("uV µV μV UV [uV] microvolts", 1)],
+)
+def test_voltages_are_converted(units, microvolts):
+    for unit in units.split():
+        assert unit_factor(unit, "eeg", "C4") == microvolts
+        assert unit_factor(unit, "ecg", "II") == microvolts / 1000
+        assert unit_factor(unit, "resp", "Flow") == 1
+
+
+@pytest.mark.parametrize("unit", ["", "counts", "kV"])
+def test_an_unknown_unit_is_named_with_the_settings_that_fix_it(unit):
+    with pytest.raises(HypnodError, match=r"C4 .*--unit 'C4=UNIT'.*`units:`"):
+        unit_factor(unit, "eeg", "C4")
