@@ -26,6 +26,8 @@ OTHER_EQUIPMENT = (
     "psg-ipa/SN5_sample.edf",
     "wfdb-python/100.hea",
     "wfdb-python/03700181.hea",
+    "wfdb-python/mixedsignals.hea",
+    "wfdb-python/multi-segment/s25047/s25047-2704-05-04-10-44.hea",
     "wfdb-python/a103l.hea",
     "wfdb-python/v102s.hea",
 )

@@ -55,6 +55,8 @@ def find_beats(terms: Floats) -> list[Beats]:
     stretch = _STRETCH_S * QRS.rate_hz
     tallest = envelope.reshape(len(envelope), -1, stretch).max(axis=2)
     levels = ndimage.median_filter(tallest, size=(1, 5), mode="mirror")
+    # Inside a gap there are no beats nearby to compare with, only the filter's ripple.
+    levels = np.maximum(levels, 0.15 * np.sort(tallest)[:, -4:-3])
     floors = np.sort(envelope[:, ::5])[:, envelope.shape[1] // 15]
 
     found = []

@@ -39,14 +39,16 @@ def changes_over(series: Floats, lag: int) -> Floats:
 
 def lone_steps(series: Floats, times: float) -> Floats:
     """Lone changes of level that are made within 20 ms and, unlike a QRS complex, then stay."""
-    length = series.shape[1]
-    changes = [
-        series[:, 8 + lag : length - 8 + lag] - series[:, 8 - lag : -8 - lag] for lag in (1, 4, 8)
-    ]
-    rise = np.minimum(np.minimum(changes[0], changes[1]), changes[2])
-    fall = np.maximum(np.maximum(changes[0], changes[1]), changes[2])
+
+    def change(start: int, stop: int) -> Floats:
+        end = series.shape[1] - 10
+        return series[:, 10 + stop : end + stop] - series[:, 10 + start : end + start]
+
+    at_once = change(-1, 1)
+    lasting = np.minimum(np.abs(at_once), np.sign(at_once) * change(-3, 8))
+    # The steep flank of an ectopic beat stays too, but comes after another flank.
     steps = np.zeros_like(series)
-    np.maximum(rise, -fall, out=steps[:, 8:-8])
+    steps[:, 10:-10] = lasting - np.abs(change(-10, -3)) - np.abs(change(-6, -2))
     peaks = peaks_of(steps)
     return np.where(stand_alone(peaks, times) & (peaks > 2 * recurring(peaks)), peaks, 0.0)
 

@@ -195,7 +195,7 @@ def _judge_ecg(terms: Floats, present: Mask) -> list[Checked]:
         wrong_unit=beating & ((height_mv < 0.005) | (height_mv > 10)),
         mains=(hum_mv > 0.2) & (hum_mv > 3 * height_mv),
         flat=(height_mv < 0.01) & ~beating,
-        pops=clear & ((np.count_nonzero(pops > 1.5, axis=1) >= 3) | (pops.max(axis=1) > 8)),
+        pops=clear & ((np.count_nonzero(pops > 2, axis=1) >= 3) | (pops.max(axis=1) > 8)),
         noise=~clear & (band_power(terms, 24, 38) > 0.3 * band_power(terms, 4, 18)),
         no_beats=~beating,
     )

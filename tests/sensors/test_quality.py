@@ -156,6 +156,13 @@ def test_a_long_gap_does_not_pass_for_a_weak_signal(view, gap):
     assert checked(view, samples).series.std() == pytest.approx(whole.std(), rel=0.1)
 
 
+def test_no_beat_is_found_inside_a_gap():
+    samples = ecg()
+    samples[2050:5250] = np.nan
+    outside_s = BEATS_S[(BEATS_S < 8.2) | (BEATS_S > 21)]
+    assert checked("ecg", samples).series == pytest.approx(outside_s, abs=1e-3)
+
+
 def test_a_result_does_not_depend_on_the_batch():
     rng = np.random.default_rng(0)
     clean = [window(view, make(rate)) for view, make in SIGNALS.items() for rate in (128, 250)]
@@ -246,3 +253,8 @@ def test_real_windows_give_the_same_at_another_rate_and_polarity(excerpts, rate_
 def test_other_equipment_is_accepted(data, name):
     epochs = epochs_of(open_recording(data / "formats" / name))
     assert share_ok([w for epoch in epochs for w in epoch.windows]) == 1
+
+
+def test_ectopic_beats_are_not_pops(data):
+    epochs = epochs_of(open_recording(data / "formats" / "wfdb-python" / "mixedsignals.hea"))
+    assert share_ok(windows_of({"all": list(epochs)}, ["ecg"])) == 1
