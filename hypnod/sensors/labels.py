@@ -30,19 +30,20 @@ _BREATHING = (
 _FILLER = (
     r"\d+|[a-z]|ch\d*|chan|channel|lead|ref|le|ar|avg|av|cle|ler|oer|pol|sec|raw|[um]v|left|right"
     r"|la|ra|ll|res|eff|belt|band|oro|oral|pres+(?:ure)?|patient|new|signal|wave(?:form)?|c?pap"
+    r"|mov(?:ement)?"
 )
 _NEVER = {
     "a rate, an impedance or another derived channel": (
-        r"imp|\w*imped\w*|impd\w*|z|k?ohms?|\w*rate|hr\w*|hf|rri?|ibi|bpm|\w*freq\w*|puls\w*"
+        r"imp\w*|\w*imped\w*|z|k?ohms?|\w*rate|hr\w*|hf|rri?|ibi|bpm|\w*freq\w*|puls\w*"
         r"|qual\w*|sqi|status|flags?|off|contact|limit\w*|lim|flatten\w*|leak\w*"
-        r"|phase|power|pow|delta|theta|alpha|sigma|beta|gamma|trend|env\w*|rms|index|ratio|snr"
+        r"|phase|\w*power|pow|delta|theta|alpha|sigma|beta|gamma|trend|env\w*|rms|index|ratio|snr"
         r"|ampl?|amplitude|inductance|st|qtc?|ptt|stage|spindles?|aeeg|baseline|offset"
     ),
     "an eye channel": r"\w*eog\w*|[lr]oc|e[12]|pg[12]|eyes?",
-    "a muscle channel": r"\w*emg\w*|chin\w*|[lr]chin|\w*ment(?:al\w*)?|[lr]?legs?\d*|[lr]at|tib\w*",
+    "a muscle channel": r"\w*emg\w*|chin\w*|[lr]chin|(?:sub)?ment\w*|[lr]?legs?\d*|[lr]at|tib\w*",
     "not EEG, ECG or respiration": (
-        r"s[ap]?o2|(?:et)?co2|pleth|ppg|snor\w*|sound|audio|mic|temp\w*|pos|position"
-        r"|photic|trig\w*|events?|mark\w*"
+        r"s[ap]?o2|(?:et)?co2|pleth|ppg|snor\w*|sound|audio|mic|temp(?:er\w*)?|pos|position"
+        r"|sat|satur\w*|photic|trig\w*|events?|mark\w*"
     ),
 }
 # The sleep literature stages from central leads, then frontal, then occipital.
@@ -141,7 +142,9 @@ def _bare(label: str) -> str:
 
 
 def _words(label: str) -> list[str]:
-    text = re.sub(r"[\u2010-\u2015\u2212]", "-", label.lower().replace("ω", " ohm"))
+    # Words also end at a dash outside ASCII, and at the capital in "NasalPressure".
+    text = re.sub(r"[\u2010-\u2015\u2212]|(?<=[a-z]{3})(?=[A-Z])", " ", label)
+    text = text.lower().replace("ω", " ohm")
     words = []
     for word in re.findall(r"[a-z0-9]+", text.encode("ascii", "ignore").decode()):
         joined = re.fullmatch(f"(eeg)?({_ELECTRODE})({_ELECTRODE})?(ref)?", word)

@@ -11,13 +11,14 @@ LABELS = {
     "|ECG chest|EKG Ableitung|ECG-LA|ECG V2-V1",
     "resp": "Flow|Thor|ABDO RES|THOR RES|Resp (nasal)|Resp (sum)|Resp oro-nasal|Airflow|NEW AIR"
     "|Nasal Pressure|Thermistor|Chest|Abdomen|RIP Sum|Effort THO|PTAF|Cannula|ribcage|RESP"
-    "|Tórax|Débit|Flöde|Flow Patient|CFlow|Thorax Bewegung|EEG RESP1-REF",
+    "|Tórax|Débit|Flöde|Flow Patient|CFlow|Thorax Bewegung|EEG RESP1-REF"
+    "|Chest movement|NasalPressure|RespAbd",
     None: "C4 Impedance|C4-M1 Imp|C4-M1_Z|Imp C3|C3-M2 kΩ|ECG Impedance|EKG Impedanz|ECG HR"
     "|Heart Rate|ECG RR|Resp Rate|RespRate|Atemfrequenz|Flow Limitation|RIP Phase|Flow Events"
     "|Inductance Thora|EEG Delta|EEG Quality|ECG Lead Off|ST II|EOG E1-M2|E2:M1|LOC-A2|EEG ROC-A1"
     "|EOG Fp1-M2|EOG(L)|EMG chin|EEG Chin1|EMG Abdomen|Chin1-Chin2|Left Leg|SaO2|SpO2|EtCO2|Pleth"
     "|Pulse|Snore|Nasal Snore|Position|BP|SV|M1|A1-A2|Status|Temp rectal|Airway Temp|ЭМГ|"
-    "|Voltage (bat)|Cuff Pressure|Light",
+    "|Voltage (bat)|Cuff Pressure|Light|O2 Sat|Resp thorax Impe|EEG Bandpower|EEG Submental",
 }
 
 

@@ -94,11 +94,13 @@ class EdfReader:
 
     def _decode(self, records: NDArray[np.uint8], number: int) -> Floats:
         signal, place = self._signals[number]
-        raw = np.ascontiguousarray(records[:, place]).reshape(-1, self._width)
+        raw = records[:, place].ravel()
+        digital: NDArray[np.signedinteger]
         if self._width == 2:
-            digital = raw.view("<i2").ravel()
+            digital = raw.view("<i2")
         else:
-            digital = np.pad(raw, ((0, 0), (1, 0))).view("<i4").ravel() >> 8
+            # Each three bytes as the top of a 32-bit number, which the shift sign-extends.
+            digital = np.ndarray(len(raw) // 3, "<i4", np.pad(raw, (1, 0)), strides=3) >> 8
         if self.channels[number].rails is None:
             return digital.astype(np.float64)
         gain = (signal.physical_max - signal.physical_min) / (
