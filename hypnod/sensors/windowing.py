@@ -3,11 +3,12 @@
 from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hypnod.sensors.labels import preference
+from hypnod.sensors.recordings import Recording
 from hypnod.sensors.signals import Block, Epoch, Sensor, Window
 from hypnod.terms import EPOCH_S, VIEWS, View
 
@@ -39,7 +40,8 @@ class _Track:
 
     def add_samples(self, block: Block, rate_hz: float, oldest: int, counts: SampleCounts) -> None:
         per_epoch = EPOCH_S * rate_hz
-        start = round(block.start_s * rate_hz)
+        # A signal half a sample off the grid must round the same way in each of its blocks.
+        start = round(block.start_s * rate_hz + 1e-3)
         stop = start + len(block.samples)
         index = min(stop, max(start, round(oldest * per_epoch)))
         counts.late += index - start
@@ -127,19 +129,21 @@ class Windower:
         number = self.number
         self.number += 1
         tracks = (track for track in self._tracks.values() if track.first_number <= number)
-        return Epoch(number, tuple(track.take(number) for track in tracks))
+        windows = (track.take(number) for track in tracks)
+        return Epoch(number, tuple(sorted(windows, key=_rank)))
+
+    def forget(self, name: str, from_s: float) -> None:
+        """Make a gap of whatever a sensor has sent for the time from `from_s` on."""
+        track = self._tracks[name]
+        for number, samples in track.samples.items():
+            samples[max(0, round((from_s / EPOCH_S - number) * len(samples))) :] = np.nan
+        for number, beats_s in track.beats_s.items():
+            del beats_s[bisect(beats_s, from_s - number * EPOCH_S) :]
 
 
-class Readable(Protocol):
-    """What windowing needs of a recording."""
-
-    @property
-    def duration_s(self) -> float: ...
-
-    @property
-    def sensors(self) -> tuple[Sensor, ...]: ...
-
-    def blocks(self, *, use: Collection[View]) -> Iterator[Block]: ...
+def _rank(window: Window) -> tuple[int, tuple[bool, int, str]]:
+    """The order of a file's sensors, whichever was heard first."""
+    return VIEWS.index(window.sensor.view), preference(window.sensor.name)
 
 
 def whole_epochs(duration_s: float) -> int:
@@ -147,7 +151,7 @@ def whole_epochs(duration_s: float) -> int:
     return int((duration_s + 1e-6) // EPOCH_S)
 
 
-def epochs_of(recording: Readable, use: Collection[View] = VIEWS) -> Iterator[Epoch]:
+def epochs_of(recording: Recording, use: Collection[View] = VIEWS) -> Iterator[Epoch]:
     """Every whole epoch of a recording, from number 0, in bounded memory."""
     windower = Windower(sensor for sensor in recording.sensors if sensor.view in use)
     for block in recording.blocks(use=use):

@@ -1,0 +1,57 @@
+"""`hypnod send`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hypnod.cli import app, complain
+from hypnod.cli._broker import ConfigOption, HostOption, PortOption, PrefixOption, broker_settings
+from hypnod.cli.options import (
+    ALL_VIEWS,
+    SensorOption,
+    UnitOption,
+    UseOption,
+    parse_sensors,
+    parse_units,
+    parse_use,
+)
+from hypnod.errors import HypnodError
+
+
+@app.command()
+def send(
+    path: Annotated[Path, typer.Argument(metavar="RECORDING", help="A WFDB, EDF or BDF file.")],
+    bed: Annotated[str, typer.Option(help="The bed whose signal topics get it.")],
+    speed: Annotated[float, typer.Option(help="Times real time.")] = 1,
+    binary: Annotated[bool, typer.Option("--binary", help="The compact form, not JSON.")] = False,
+    use: UseOption = ALL_VIEWS,
+    sensor: SensorOption = None,
+    unit: UnitOption = None,
+    config: ConfigOption = None,
+    host: HostOption = None,
+    port: PortOption = None,
+    prefix: PrefixOption = None,
+) -> None:
+    """Play a recording to MQTT as a device would."""
+    import asyncio
+
+    from hypnod.config.settings import check_bed_name
+    from hypnod.daemon.sender import send_recording
+    from hypnod.sensors.recordings import open_recording
+
+    if not speed > 0:
+        raise HypnodError(f"--speed {speed:g}: it should be above 0")
+    try:
+        check_bed_name(bed)
+    except ValueError as error:
+        raise HypnodError(f"--bed {bed!r}: {error}") from None
+    mqtt, views = broker_settings(config, host, port, prefix), parse_use(use)
+    recording = open_recording(path, sensors=parse_sensors(sensor), units=parse_units(unit))
+    recording.require(views)
+    for note in recording.notes:
+        complain(f"{recording.path}: {note}")
+    names = ", ".join(sensor.name for sensor in recording.sensors if sensor.view in views)
+    print(f"Sending {recording.duration_s / 60:.1f} min of {names} to {bed}.", flush=True)
+    count = asyncio.run(send_recording(recording, views, mqtt, bed, speed=speed, binary=binary))
+    print(f"The broker has taken {count} messages.")

@@ -1,0 +1,172 @@
+"""One night's epochs, and when each has waited long enough for its sensors."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from hypnod.sensors.signals import Block, Epoch
+from hypnod.sensors.timing.clock import JITTER_S, JUMP_S, SensorClock
+from hypnod.sensors.timing.doubts import FAR_S, LASTING_S
+from hypnod.sensors.windowing import Windower, whole_epochs
+from hypnod.terms import EPOCH_S
+
+SETTLE_S: Final = 0.5
+"""How long an epoch of a backlog waits for a sensor that nobody expects."""
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    grace_s: float
+    idle_s: float
+    pause_s: float = 0.0
+    """How long all sensors may pause, beyond the grace, before epochs close without them."""
+
+
+@dataclass(slots=True)
+class Member:
+    """A sensor in the night."""
+
+    clock: SensorClock
+    live: bool = False
+    """Whether its last block came in real time."""
+    silent_from_s: float = -math.inf
+    usual_lag_s: float | None = None
+
+
+class Grid:
+    def __init__(self, windower: Windower, patience: Patience, began_s: float, now_s: float):
+        """`began_s` is the night's start on the monotonic clock."""
+        self.windower = windower
+        self.patience = patience
+        self.began_s = began_s
+        self.members: dict[str, Member] = {}
+        self.front_s = windower.end_s - EPOCH_S
+        """The furthest that any sensor has got."""
+        self.heard_s = now_s
+        self._first_lead_s = self.front_s - now_s
+        # By epoch number, on the monotonic clock.
+        self._not_before_s = {windower.number: now_s + patience.grace_s}
+        self._grace_from_s: dict[int, float] = {}
+
+    def present_s(self, now_s: float) -> float:
+        """Where the front would be, had every sensor gone on in real time since it was heard."""
+        clocks = (member.clock for member in self.members.values() if member.clock.blocks)
+        leads_s = (clock.reach_s - clock.pace.arrived_s for clock in clocks)
+        return now_s + max(leads_s, default=self._first_lead_s)
+
+    def take(self, member: Member, block: Block, in_order: bool, now_s: float) -> None:
+        clock, grace_s = member.clock, self.patience.grace_s
+        reached_s, is_new = clock.reach_s, not clock.blocks
+        placed = clock.place(block, in_order)
+        self.windower.add(placed)
+        if clock.reach_s <= reached_s:
+            return
+        if placed.start_s > reached_s + 1e-6 and not in_order:
+            # What it skipped may only have been overtaken.
+            for position_s in (reached_s, placed.start_s - 1e-6):
+                self.hold(position_s, now_s + grace_s)
+
+        was_silent, waited_s = now_s > member.silent_from_s, now_s - clock.pace.arrived_s
+        clock.pace.note(clock.reach_s + clock.bias_s, now_s)
+        member.live = clock.pace.steady or abs(self.began_s + clock.reach_s - now_s) <= JUMP_S
+        self.heard_s = max(self.heard_s, now_s)
+        if clock.reach_s > self.windower.end_s - EPOCH_S:
+            interval_s = clock.block_s if member.live else min(clock.block_s, waited_s)
+            member.silent_from_s = now_s + interval_s + max(grace_s, SETTLE_S)
+        if clock.reach_s > self.front_s:
+            self._advance(clock.reach_s, now_s, member.live, was_silent or is_new)
+        if clock.pace.steady and now_s - clock.pace.since_s >= LASTING_S:
+            clock.pace.since_s = now_s
+            self._align(block.sensor.name, now_s)
+
+    def hold(self, position_s: float, until_s: float) -> None:
+        """Keep the epoch at a position open."""
+        number = int(position_s // EPOCH_S)
+        if number >= self.windower.number:
+            self._not_before_s[number] = max(until_s, self._not_before_s.get(number, until_s))
+
+    def due(self, now_s: float) -> Iterator[Epoch]:
+        while self._is_due(now_s):
+            yield self._close()
+
+    def close_until(self, position_s: float) -> list[Epoch]:
+        return [self._close() for _ in range(self.windower.number, whole_epochs(position_s))]
+
+    def _close(self) -> Epoch:
+        self._not_before_s.pop(self.windower.number, None)
+        self._grace_from_s.pop(self.windower.number, None)
+        return self.windower.close()
+
+    def _advance(self, front_s: float, now_s: float, live: bool, unexpected: bool) -> None:
+        for number in range(
+            max(self.windower.number, whole_epochs(self.front_s)), whole_epochs(front_s)
+        ):
+            # A sensor whose clock runs ahead must not hurry the others.
+            ends_s = self.began_s + (number + 1) * EPOCH_S
+            self._grace_from_s[number] = max(now_s, ends_s) if live else math.inf
+            if unexpected or not live:
+                self.hold(number * EPOCH_S, now_s + min(SETTLE_S, self.patience.grace_s))
+        self.front_s = front_s
+
+    def _is_due(self, now_s: float) -> bool:
+        number, end_s = self.windower.number, self.windower.end_s
+        grace_from_s = self._grace_from_s.get(number)
+        if grace_from_s is None:
+            # No sensor has reached the end, so only the clock can.
+            grace_from_s = math.inf
+            overdue_s = self.patience.grace_s + self.patience.pause_s
+            if now_s - self.heard_s < overdue_s and self.anyone_sends(now_s):
+                return False
+            clocks = [member.clock for member in self.members.values()]
+            overdue_s += min((_overshoot_s(clock, end_s) for clock in clocks), default=0)
+            if self.present_s(now_s) < end_s + overdue_s:
+                return False
+        elif self.front_s - end_s > FAR_S:
+            return True
+        if now_s < self._not_before_s.get(number, now_s):
+            return False
+        return not any(
+            member.clock.reach_s < end_s - 1e-6
+            and now_s < member.silent_from_s
+            and now_s < grace_from_s + self.patience.grace_s + _overshoot_s(member.clock, end_s)
+            for member in self.members.values()
+        )
+
+    def anyone_sends(self, now_s: float) -> bool:
+        return any(now_s < member.silent_from_s for member in self.members.values())
+
+    def _align(self, name: str, now_s: float) -> None:
+        """Bring a sensor that has long kept to real time into line with the bed's best clock."""
+        member = self.members[name]
+        clock = member.clock
+        lead_s = min(
+            (
+                other.clock.pace.lead_s
+                for other in self.members.values()
+                if other.clock.pace.steady and now_s < other.silent_from_s
+            ),
+            key=lambda lead_s: abs(lead_s + self.began_s),
+            default=self.present_s(now_s) - now_s,
+        )
+        lag_s = lead_s - clock.pace.lead_s
+        if abs(lag_s) > max(self.patience.grace_s, 2 * JITTER_S):
+            clock.step(lag_s)
+            member.usual_lag_s = 0.0
+            self.windower.forget(name, clock.reach_s)
+            self.front_s = max(other.clock.reach_s for other in self.members.values())
+            passed = whole_epochs(self.front_s)
+            self._grace_from_s = {
+                number: self._grace_from_s.get(number, now_s)
+                for number in range(self.windower.number, passed)
+            }
+        elif member.usual_lag_s is None:
+            # A lag that the grace covers is the way to the daemon; only a growing one is drift.
+            member.usual_lag_s = abs(lag_s)
+        elif abs(lag_s) > member.usual_lag_s + JITTER_S:
+            clock.slew(lag_s - math.copysign(member.usual_lag_s, lag_s))
+
+
+def _overshoot_s(clock: SensorClock, end_s: float) -> float:
+    """How long after an epoch's end the block that completes it is sent."""
+    return (clock.reach_s - end_s + 1e-6) % clock.block_s if clock.blocks and clock.block_s else 0.0
