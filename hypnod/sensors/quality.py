@@ -210,7 +210,7 @@ def _judge_resp(terms: Floats, present: Mask) -> list[Checked]:
     # Snoring and movement are loud in places and in bands. Noise is so everywhere.
     hiss = np.min([band_power(terms, low, low + 7) for low in range(2, 37, 7)], axis=0)
     steady = calm > 0.5 * loud
-    pops = lone_steps(wide, times=6) / (np.ptp(series, axis=1, keepdims=True) + 1e-30)
+    pops = lone_steps(wide, times=15) / (np.ptp(series, axis=1, keepdims=True) + 1e-30)
     return _first_fault(
         series,
         mains=hum_amplitude(terms) ** 2 > 16 * band_power(terms, 0.05, 37),
