@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Final, get_args
 
-from hypnod.messages import EventKind, Topics
+from hypnod.messages import VALID_FOR_S, EventKind, Topics
 from hypnod.terms import STAGES
 
 _UNEXPIRED: Final = "as_timestamp(value_json.valid_until) > as_timestamp(now())"
@@ -18,10 +18,15 @@ def announce(
     daemon_is_live = _available(daemon_topic, "value_json.live")
     stage_is_current = [
         daemon_is_live,
-        _available(topics.status(bed), "value_json.state in ['live', 'silent']"),
+        _available(topics.status(bed), "value_json.live"),
         _available(topics.stage(bed), _UNEXPIRED),
     ]
-    from_stage = {"state_topic": topics.stage(bed), "availability": stage_is_current}
+    from_stage = {
+        "state_topic": topics.stage(bed),
+        "availability": stage_is_current,
+        # Templates run only when a message comes, so this retires last night's final stage.
+        "expire_after": round(VALID_FOR_S),
+    }
     # A template that gives None makes the state unknown.
     entities: dict[tuple[str, str], dict[str, Any]] = {
         ("sensor", "stage"): {
