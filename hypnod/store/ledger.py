@@ -96,7 +96,8 @@ class Ledger:
         """Opened at the first chance, since on a full disk even that can fail."""
         if self._store is None:
             self._store = Store(connect(self._state_dir), self._state_dir)
-            self.recount()
+            count = f"SELECT count(*) FROM outbox WHERE {_MINE}"
+            self.depth += self._store.connection.execute(count, self._shard).fetchone()[0]
         return self._store
 
     def commit(self, changes: Iterable[Change]) -> None:
@@ -129,7 +130,11 @@ class Ledger:
                 (self._acknowledged, *self._shard, limit),
             ).fetchall()
         held = (m for change in self._held for m in change.messages if not m.acknowledged)
-        return [Outgoing(*row) for row in rows] or list(islice(held, limit))
+        messages = [Outgoing(*row) for row in rows] or list(islice(held, limit))
+        if len(messages) < limit and not self._held:
+            # Deleting a night, also from another process, takes its messages out of the outbox.
+            self.depth = len(messages)
+        return messages
 
     def acknowledge(self, messages: Iterable[Outgoing]) -> None:
         """Note the first of the unsent messages as delivered. The next commit removes them."""
@@ -137,14 +142,6 @@ class Ledger:
             self.depth -= not message.acknowledged
             message.acknowledged = True
             self._acknowledged = message.position or self._acknowledged
-
-    def recount(self) -> None:
-        """Deleting a night takes its messages out of the outbox, also from another process."""
-        stored = self.store.connection.execute(
-            f"SELECT count(*) FROM outbox WHERE position > ? AND {_MINE}",
-            (self._acknowledged, *self._shard),
-        ).fetchone()[0]
-        self.depth = stored + sum(not m.acknowledged for c in self._held for m in c.messages)
 
     def beds_with_open_nights(self) -> list[str]:
         if self._store is None:

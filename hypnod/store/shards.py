@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +43,7 @@ class BedLocks:
     """One byte of a file for each bed, held by one process at most and freed when it dies."""
 
     def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
         self._file = os.open(state_dir / "beds.lock", os.O_RDWR | os.O_CREAT, 0o600)
 
     def take(self, bed: str) -> bool:
@@ -50,6 +52,11 @@ class BedLocks:
         except (BlockingIOError, PermissionError):
             return False
         return True
+
+    def insist(self, beds: Iterable[str]) -> None:
+        for bed in beds:
+            if not self.take(bed):
+                raise HypnodError(f"another hypnod already runs {bed} from {self._state_dir}")
 
     def release(self, bed: str) -> None:
         fcntl.lockf(self._file, fcntl.LOCK_UN, 1, bed_hash(bed))

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hypnod.cli import app, options
+from hypnod.errors import HypnodError
+
+
+@app.command()
+def demo(
+    recording: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RECORDING]", help="WFDB, EDF or BDF.  [default: a simulation]"),
+    ] = None,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Times real time.  [default: done in about a minute]"),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the ward page if there is a display.")] = True,
+    model: options.ModelOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
+) -> None:
+    """Run the whole system, broker included, on a recording or a simulated patient."""
+    if speed is not None and not 0 < speed < float("inf"):
+        raise HypnodError(f"--speed should be a number above 0, not {speed:g}")
+    sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
+
+    from hypnod.daemon.demo import run_demo
+
+    run_demo(recording, speed, model=model, sensors=sensors, units=units, browser=browser)

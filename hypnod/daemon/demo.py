@@ -1,0 +1,131 @@
+"""The daemon with its embedded broker and one bed, watched by a subscriber in the terminal."""
+
+import asyncio
+import logging
+import os
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final
+
+from rich.console import Console
+from rich.live import Live
+from rich.logging import RichHandler
+
+from hypnod.client import Client
+from hypnod.config.mqtt import MqttSettings
+from hypnod.config.settings import BedSettings, HttpSettings, Settings
+from hypnod.config.sources import LeadOff, ReplaySettings, SimulatedSettings
+from hypnod.daemon.logs import start_logging
+from hypnod.daemon.service import Service
+from hypnod.daemon.terminal import NightView, epoch_line
+from hypnod.messages import DaemonStatus, StageMessage, Topics
+from hypnod.sensors.labels import Role
+from hypnod.sensors.recordings import open_recording
+from hypnod.sensors.windowing import whole_epochs
+from hypnod.store.shards import Shard
+
+BED: Final = "demo"
+LASTS_S: Final = 60
+SLOWEST: Final = 30
+SIMULATED_HOURS: Final = 3
+# Long enough to be seen at the demo's speed.
+LEAD_OFFS: Final = (
+    LeadOff(view="ecg", from_min=25, to_min=40),
+    LeadOff(view="eeg", from_min=90, to_min=105),
+    LeadOff(view="resp", from_min=135, to_min=150),
+)
+
+
+def run_demo(
+    recording: Path | None,
+    speed: float | None,
+    *,
+    model: Path | None,
+    sensors: Mapping[str, Role],
+    units: Mapping[str, str],
+    browser: bool,
+) -> None:
+    duration_s = SIMULATED_HOURS * 3600.0
+    if recording:
+        duration_s = open_recording(recording, sensors=sensors, units=units).duration_s
+    speed = speed or max(round(duration_s / LASTS_S), SLOWEST)
+    source = (
+        ReplaySettings(path=recording, speed=speed)
+        if recording
+        else SimulatedSettings(speed=speed, hours=SIMULATED_HOURS, lead_offs=LEAD_OFFS)
+    )
+    title = f"{'a recording' if recording else 'a SIMULATED patient'} at {speed:g}× real time"
+    view = NightView(title, whole_epochs(duration_s))
+    console = Console(highlight=False)
+    handler = RichHandler(console=console, show_path=False) if console.is_terminal else None
+    start_logging(logging.WARNING, handler)
+    with TemporaryDirectory(prefix="hypnod-demo-") as state_dir:
+        settings = Settings(
+            mqtt=MqttSettings(embedded=True, port=_free_port(MqttSettings().port)),
+            http=HttpSettings(port=_free_port(HttpSettings().port)),
+            state_dir=Path(state_dir),
+            model=model,
+            beds={BED: BedSettings(sources=(source,), sensors=dict(sensors), units=dict(units))},
+        )
+        service = Service(settings, lambda: settings, Shard())
+        asyncio.run(service.run(_watching(service, settings, view, console, browser)))
+    print(view.summary())
+
+
+def _free_port(usual: int) -> int:
+    with suppress(OSError), socket.create_server(("127.0.0.1", usual)):
+        return usual
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@asynccontextmanager
+async def _watching(
+    service: Service, settings: Settings, view: NightView, console: Console, browser: bool
+) -> AsyncIterator[None]:
+    """What is shown has been through the broker, like anything that a user subscribes to."""
+    host, port = settings.mqtt.host, settings.mqtt.port
+    page = f"http://{settings.http.host}:{settings.http.port}/"
+    print(
+        f"Staging {view.title}. Research software, not a medical device.\n"
+        f"  ward page  {page}\n"
+        f"  metrics    {page}metrics\n"
+        f"  subscribe  mosquitto_sub -h {host} -p {port} -t '{Topics().stage('+')}'\n"
+        f"         or  hypnod watch --port {port}",
+        flush=True,
+    )
+
+    async def show(client: Client) -> None:
+        await service.ready.wait()
+        if browser and _has_display():
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=(f"{page}#/{BED}",), daemon=True).start()
+        async for message in client:
+            if isinstance(message, StageMessage):
+                view.messages.append(message)
+                if not console.is_terminal:
+                    print(epoch_line(message), flush=True)
+            elif isinstance(message, DaemonStatus) and not message.live:
+                return
+
+    async with Client(host, port, bed=BED) as client:
+        showing = asyncio.create_task(show(client))
+        # Such as a closed pipe: with nobody watching, the demo is over.
+        showing.add_done_callback(lambda _: service.stop.set())
+        with Live(view, console=console) if console.is_terminal else nullcontext():
+            try:
+                yield
+                await asyncio.wait_for(showing, 10)
+            finally:
+                showing.cancel()
+
+
+def _has_display() -> bool:
+    """Without one, `webbrowser` would start a text browser in this terminal."""
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -1,0 +1,190 @@
+"""The daemon's one connection to the broker, made again whenever it is lost."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from typing import Any, Final
+
+import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from hypnod.config.mqtt import MqttSettings
+from hypnod.daemon.connection import client_options
+from hypnod.daemon.logs import warn_rarely
+from hypnod.errors import HypnodError
+from hypnod.messages import DaemonStatus
+
+KEEPALIVE_S: Final = 30
+SESSION_S: Final = 3600
+RETRY_S: Final = (0.25, 2.0)
+
+log = logging.getLogger(__name__)
+
+
+class Connection(aiomqtt.Client):
+    """aiomqtt without its queue and its task per message, and with the broker's verdicts.
+
+    A message is handled as it is read, so a daemon that falls behind leaves the backlog with the
+    broker instead of growing.
+    """
+
+    def __init__(self, hear: Callable[[MQTTMessage], None], **options: Any) -> None:
+        super().__init__(**options)
+        self._hear = hear
+        self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
+
+    def send(self, topic: str, payload: str, *, retain: bool) -> asyncio.Future[ReasonCode]:
+        """Publish at QoS 1, in the order of the calls. A lost connection resolves nothing."""
+        sent = self._client.publish(topic, payload, qos=1, retain=retain)
+        verdict = self._verdicts[sent.mid] = self._loop.create_future()
+        return verdict
+
+    async def lost(self) -> None:
+        """Raises MqttError when the connection ends."""
+        await asyncio.wait([self._disconnected])
+        raise aiomqtt.MqttError(str(self._disconnected.exception() or "disconnected"))
+
+    def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
+        self._hear(message)
+
+    def _on_publish(
+        self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
+    ) -> None:
+        verdict = self._verdicts.pop(mid, None)
+        if verdict and not verdict.done():
+            verdict.set_result(reason_code)
+
+
+class Link:
+    def __init__(
+        self,
+        mqtt: MqttSettings,
+        *,
+        client_id: str,
+        status_topic: str,
+        model: str,
+        packet_bytes: int,
+    ) -> None:
+        self._mqtt = mqtt
+        self._client_id = client_id
+        self._status_topic = status_topic
+        self._model = model
+        self._packet_bytes = packet_bytes
+        self._filters: dict[str, int] = {}
+        self._refiltered = asyncio.Event()
+        self.connection: Connection | None = None
+        self.tried = asyncio.Event()
+        """Set once the first attempt has subscribed or failed."""
+
+    def listen(self, filters: dict[str, int]) -> None:
+        """Set the topic filters, each with its QoS."""
+        self._filters = filters
+        self._refiltered.set()
+
+    async def run(
+        self,
+        hear: Callable[[MQTTMessage], None],
+        deliver: Callable[[Connection], Awaitable[None]],
+    ) -> None:
+        """Pass on every message to `hear`, and run `deliver` on each connection."""
+        address = f"{self._mqtt.host}:{self._mqtt.port}"
+        pause_s = RETRY_S[0]
+        while True:
+            try:
+                connection = await self._connect(hear)
+                try:
+                    await self._use(connection, deliver)
+                finally:
+                    with suppress(aiomqtt.MqttError):
+                        await connection.__aexit__(None, None, None)
+            except* (aiomqtt.MqttError, HypnodError) as errors:
+                text = "no connection to the broker at %s: %s; results wait in the outbox"
+                if self.connection:
+                    log.warning(text, address, errors.exceptions[0])
+                    pause_s = RETRY_S[0]
+                else:
+                    warn_rarely(log, "broker", text, address, errors.exceptions[0])
+            finally:
+                self.connection = None
+            self.tried.set()
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, RETRY_S[1])
+
+    async def sign_off(self) -> None:
+        """A clean disconnection suppresses the will, so say what it would have."""
+        if self.connection:
+            await self.connection.send(self._status_topic, self._status(live=False), retain=True)
+
+    def _status(self, *, live: bool) -> str:
+        return DaemonStatus(live=live, model=self._model).model_dump_json()
+
+    async def _connect(self, hear: Callable[[MQTTMessage], None]) -> Connection:
+        options = await asyncio.to_thread(client_options, self._mqtt) | {
+            "identifier": self._client_id,
+            "keepalive": KEEPALIVE_S,
+            "timeout": 5,
+            "will": aiomqtt.Will(self._status_topic, self._status(live=False), 1, retain=True),
+            "socket_options": [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        }
+        if not self._mqtt.embedded:
+            try:
+                return await Connection(hear, **options, **self._version_5()).__aenter__()
+            except MqttConnectError as error:
+                if error.rc != "Unsupported protocol version":
+                    raise
+            except aiomqtt.MqttError:
+                # Some brokers that know only 3.1.1 hang up without a word.
+                pass
+        return await Connection(hear, **options).__aenter__()
+
+    def _version_5(self) -> dict[str, Any]:
+        """Mosquitto holds 1,020 messages for a 3.1.1 client, far less than an hour's backlog."""
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.ReceiveMaximum = 65535
+        properties.MaximumPacketSize = self._packet_bytes
+        properties.SessionExpiryInterval = SESSION_S
+        return {
+            "protocol": aiomqtt.ProtocolVersion.V5,
+            "clean_start": False,
+            "properties": properties,
+        }
+
+    async def _use(
+        self, connection: Connection, deliver: Callable[[Connection], Awaitable[None]]
+    ) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(connection.lost())
+            subscribed = await self._subscribe(connection, ())
+            verdict = await connection.send(
+                self._status_topic, self._status(live=True), retain=True
+            )
+            if verdict.is_failure:
+                raise aiomqtt.MqttError(f"it refuses messages on {self._status_topic}: {verdict}")
+            log.info("connected to the broker at %s:%d", self._mqtt.host, self._mqtt.port)
+            self.connection = connection
+            self.tried.set()
+            tasks.create_task(self._follow_filters(connection, subscribed))
+            await deliver(connection)
+
+    async def _follow_filters(self, connection: Connection, subscribed: Collection[str]) -> None:
+        while await self._refiltered.wait():
+            subscribed = await self._subscribe(connection, subscribed)
+
+    async def _subscribe(self, connection: Connection, old: Collection[str]) -> Collection[str]:
+        self._refiltered.clear()
+        filters = self._filters
+        # The answers queue behind what the broker has kept for us, so only keepalive limits them.
+        if gone := [topic for topic in old if topic not in filters]:
+            await connection.unsubscribe(gone, timeout=float("inf"))
+        if new := [(topic, qos) for topic, qos in filters.items() if topic not in old]:
+            verdicts = await connection.subscribe(new, timeout=float("inf"))
+            for (topic, _), verdict in zip(new, verdicts, strict=True):
+                if isinstance(verdict, ReasonCode) and verdict.is_failure:
+                    log.error("the broker refuses the subscription to %s: %s", topic, verdict)
+        return filters

@@ -1,0 +1,96 @@
+"""Store first, publish second, forget only on the broker's word."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Final, TypeVar
+
+from hypnod.daemon.link import Connection
+from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.metrics import Metrics
+from hypnod.store.ledger import Change, Ledger, Outgoing
+
+BATCH: Final = 200
+RETRY_S: Final = 10
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    """The ledger, on the one thread that may use it."""
+
+    def __init__(self, thread: ThreadPoolExecutor, ledger: Ledger, metrics: Metrics) -> None:
+        self._thread = thread
+        self.ledger = ledger
+        self._metrics = metrics
+        self._retained: dict[str, str] = {}
+        self._news = asyncio.Event()
+        self.empty = asyncio.Event()
+
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    async def commit(self, changes: Sequence[Change]) -> None:
+        was_failing = self.ledger.failure
+        await self.call(self.ledger.commit, changes)
+        if self.ledger.failure:
+            text = "cannot write to the store: %s; results are published, and held in memory"
+            warn_rarely(log, "store", text, self.ledger.failure, level=logging.ERROR)
+        elif was_failing:
+            log.warning("the store can be written again")
+        if changes or was_failing:
+            self.empty.clear()
+            self._news.set()
+
+    async def deliver(self, connection: Connection) -> None:
+        """Publish for as long as the connection lasts, oldest first and many at a time."""
+        # A broker without persistence has forgotten these if it was restarted.
+        for topic, payload in list(self._retained.items()):
+            await connection.send(topic, payload, retain=True)
+        while True:
+            self._news.clear()
+            try:
+                messages = await self.call(self.ledger.unsent, BATCH)
+            except sqlite3.Error as error:
+                warn_rarely(log, "outbox", "cannot read the outbox: %s", error, level=logging.ERROR)
+                await asyncio.sleep(RETRY_S)
+                continue
+            if messages:
+                if not await self._publish(connection, messages):
+                    await asyncio.sleep(RETRY_S)
+            elif not self._news.is_set():
+                self.empty.set()
+                await self._news.wait()
+
+    async def _publish(self, connection: Connection, messages: Sequence[Outgoing]) -> bool:
+        verdicts = [connection.send(m.topic, m.payload, retain=m.kind != "event") for m in messages]
+        done = []
+        try:
+            for message, pending in zip(messages, verdicts, strict=True):
+                if (verdict := await pending).is_failure:
+                    text = "the broker refuses messages on %s: %s; check its ACL"
+                    warn_rarely(log, "refused", text, message.topic, verdict, level=logging.ERROR)
+                    self._metrics.refused.inc()
+                    # Only a stage is worth holding up the rest for.
+                    if message.kind == "stage":
+                        return False
+                else:
+                    self._delivered(message)
+                done.append(message)
+        finally:
+            self._thread.submit(self.ledger.acknowledge, done)
+        return True
+
+    def _delivered(self, message: Outgoing) -> None:
+        now_s = time.time()
+        self._metrics.last_publish.set(now_s)
+        if message.closed_s is not None:
+            self._metrics.latency.observe(max(now_s - message.closed_s, 0))
+        if message.kind == "state" and message.payload:
+            self._retained[message.topic] = message.payload
+        else:
+            self._retained.pop(message.topic, None)

@@ -1,0 +1,167 @@
+"""The work of the staging thread: epochs to results, results to messages, signals to disk."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from hypnod.config.settings import Settings
+from hypnod.daemon.jobs import Closed, Job, Note
+from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.metrics import Metrics
+from hypnod.messages import BedStatus, SensorRank, SensorsMessage, StageMessage, Topics
+from hypnod.pipeline.result import Result
+from hypnod.sensors.recorder import Recorder
+from hypnod.sensors.units import unit_advice
+from hypnod.store.ledger import Change, Outgoing
+from hypnod.store.nights import at
+from hypnod.terms import EPOCH_S
+
+if TYPE_CHECKING:
+    from hypnod.pipeline.stager import Stager
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    change: Change
+    shown: Sequence[BedStatus | StageMessage | SensorsMessage]
+
+
+def load_stager(settings: Settings) -> "Stager":
+    """Imports torch, which takes seconds, so that a bad file has been refused by now."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    from hypnod.models.bundle import load_model
+    from hypnod.pipeline.stager import Stager
+
+    stager = Stager(load_model(settings.model), settings.selection)
+    stager.warm_up()
+    # The other cores are for the event loop, the broker and other shards.
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    return stager
+
+
+def stage(stager: "Stager", jobs: Sequence[Job], metrics: Metrics) -> list[Result | None]:
+    """A result for each job that is an epoch. One that raises costs that epoch alone."""
+    closed = [job for job in jobs if isinstance(job, Closed)]
+    results: list[Result | None] = []
+    try:
+        if closed:
+            with metrics.staging.time():
+                results += _stage(stager, closed)
+    except Exception:
+        for job in closed:
+            try:
+                results += _stage(stager, [job])
+            except Exception:
+                results.append(None)
+                bed = job.night.bed
+                job.sleeper.figures.dropped_epochs["error"] += 1
+                text = "%s: an epoch could not be staged"
+                warn_rarely(log, (bed, "staging"), text, bed, level=logging.ERROR, exc_info=True)
+    in_order = iter(results)
+    return [next(in_order) if isinstance(job, Closed) else None for job in jobs]
+
+
+def _stage(stager: "Stager", closed: Sequence[Closed]) -> list[Result]:
+    """On a failure, every night is left at its checkpoint."""
+    last = {job.sleeper: job.epoch.number for job in closed}
+    contexts = {}
+    for sleeper in last:
+        saved = sleeper.checkpoint.context
+        contexts[sleeper] = sleeper.context or (
+            stager.resume(saved) if saved else stager.new_night()
+        )
+        sleeper.context = None
+    results = stager.stage([(contexts[job.sleeper], job.epoch) for job in closed])
+    for sleeper, context in contexts.items():
+        sleeper.context = context
+        sleeper.checkpoint = replace(
+            sleeper.checkpoint, next_epoch=last[sleeper] + 1, context=context.dump()
+        )
+    return results
+
+
+def describe(
+    jobs: Sequence[Job], results: Sequence[Result | None], topics: Topics, model: str
+) -> list[Outcome]:
+    outcomes = []
+    for job, result in zip(jobs, results, strict=True):
+        if isinstance(job, Note):
+            outcomes.append(Outcome(job.change, [job.status] if job.status else []))
+            if job.ends:
+                job.ends.figures.sensors = []
+        elif result:
+            outcomes.append(_describe(job, result, topics, model))
+    return outcomes
+
+
+def _describe(job: Closed, result: Result, topics: Topics, model: str) -> Outcome:
+    sleeper, night, bed = job.sleeper, job.night, job.night.bed
+    sleeper.figures.count(result, {w.sensor.name: w.sensor.view for w in job.epoch.windows})
+    for name, state in result.sensors.items():
+        if state == "wrong_unit" and name not in sleeper.advised:
+            sleeper.advised.add(name)
+            log.warning("%s: %s has an implausible amplitude; %s", bed, name, unit_advice(name))
+
+    message = _stage_message(job, result, model)
+    payload = message.model_dump_json()
+    shown: list[StageMessage | SensorsMessage] = [message]
+    outgoing = [Outgoing(topics.stage(bed), payload, "stage", job.closed_s)]
+    if result.ranking != sleeper.ranking:
+        sleeper.ranking = result.ranking
+        ranks = (asdict(sensor) | {"score": round(sensor.score, 4)} for sensor in result.ranking)
+        ranking = tuple(SensorRank(**rank) for rank in ranks)
+        sensors = SensorsMessage(bed=bed, night=night.id, epoch=result.epoch, ranking=ranking)
+        shown.append(sensors)
+        outgoing.append(Outgoing(topics.sensors(bed), sensors.model_dump_json(), "state"))
+    for event in sleeper.events.update(message):
+        outgoing.append(Outgoing(topics.event(bed), event.model_dump_json(), "event"))
+    return Outcome(Change(bed, outgoing, night, (result.epoch, payload), sleeper.checkpoint), shown)
+
+
+def _stage_message(job: Closed, result: Result, model: str) -> StageMessage:
+    night, probabilities = job.night, result.probabilities
+    return StageMessage(
+        id=f"{night.id}/{result.epoch}",
+        bed=night.bed,
+        night=night.id,
+        epoch=result.epoch,
+        start=night.start + timedelta(seconds=result.epoch * EPOCH_S),
+        valid_until=at(round(job.closed_s + job.sleeper.valid_for_s, 3)),
+        stage=result.stage,
+        confidence=_rounded(result.confidence),
+        reliable=result.reliable,
+        probabilities={k: round(p, 4) for k, p in probabilities.items()} if probabilities else None,
+        asleep=_rounded(result.asleep),
+        views=dict(result.views),
+        sensors=dict(result.sensors),
+        simulated=night.simulated,
+        model=model,
+    )
+
+
+def _rounded(probability: float | None) -> float | None:
+    return None if probability is None else round(probability, 4)
+
+
+def record(jobs: Sequence[Job]) -> None:
+    """Append to the nights' EDF+ files. A failure leaves a gap there and harms nothing else."""
+    for job in jobs:
+        if isinstance(job, Closed) and (path := job.sleeper.recording):
+            sleeper, night = job.sleeper, job.night
+            try:
+                if sleeper.recorder is None:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    sleeper.recorder = Recorder(path, night.start, simulated=night.simulated)
+                sleeper.recorder.write(job.epoch)
+            except Exception as error:
+                sleeper.recorder = None
+                sleeper.figures.recorder_errors += 1
+                text = "%s: cannot record the signals: %s"
+                warn_rarely(log, (night.bed, "record"), text, night.bed, error, level=logging.ERROR)
