@@ -133,13 +133,13 @@ class AutoregressiveMixture(nn.Module):
     def __init__(self, dim: int, hidden: int, components: int) -> None:
         super().__init__()
         self.size = hidden
-        self.inner = nn.Parameter(torch.randn(dim, hidden) / math.sqrt(dim))
+        self.inner = nn.Parameter(torch.randn(dim - 1, hidden) / math.sqrt(dim))
         self.outer = nn.Parameter(0.01 * torch.randn(dim, hidden, 3 * components))
         # Components that start alike stay alike.
         bias = torch.zeros(dim, 3, components)
         bias[:, 1] = torch.linspace(-1, 1, components)
         self.bias = nn.Parameter(bias.flatten(1))
-        self.register_buffer("earlier", torch.ones(dim, dim).tril(-1), persistent=False)
+        self.register_buffer("earlier", torch.ones(dim, dim - 1).tril(-1), persistent=False)
 
     @staticmethod
     def _mixture(raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -147,20 +147,21 @@ class AutoregressiveMixture(nn.Module):
         return logits.log_softmax(-1), mean, _bounded(log_scale)
 
     def log_density(self, z: Tensor, condition: Tensor) -> Tensor:
-        hidden = torch.tanh((z[..., None, :] * self.earlier) @ self.inner + condition[:, None])
+        hidden = torch.tanh((z[..., None, :-1] * self.earlier) @ self.inner + condition[:, None])
         raw = torch.einsum("sndh,dhc->sndc", hidden, self.outer) + self.bias
         log_weight, mean, log_scale = self._mixture(raw)
         each = normal_log_density((z[..., None] - mean) / log_scale.exp()) - log_scale
         return (log_weight + each).logsumexp(-1).sum(-1)
 
     def sample(self, noise: Tensor, condition: Tensor) -> Tensor:
-        coordinates = []
+        coordinates: list[Tensor] = []
         for i in range(noise.shape[-1]):
+            if i:
+                condition = condition + coordinates[-1] * self.inner[i - 1]
             raw = torch.tanh(condition) @ self.outer[i] + self.bias[i]
             log_weight, mean, log_scale = self._mixture(raw)
             z = _quantile(noise[..., i, None], log_weight.exp(), mean, log_scale.exp())
             coordinates.append(z)
-            condition = condition + z * self.inner[i]
         return torch.cat(coordinates, -1)
 
 

@@ -73,7 +73,7 @@ class Imputer(nn.Module, ABC):
             parameters, training.learning_rate, weight_decay=training.weight_decay, fused=True
         )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, training.steps)
-        for rows in draws.split(training.batch):
+        for rows in draws.view(training.steps, training.batch):
             recorded = available[rows]
             batch = Batch(rows, [v[rows] for v in views], recorded, drop_views(recorded, generator))
             loss = self.loss(batch)
@@ -96,7 +96,7 @@ def drop_views(recorded: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def zero_filled(views: Sequence[Tensor], available: Tensor) -> list[Tensor]:
-    masks = available.split(1, dim=1)  # type: ignore[no-untyped-call]
+    masks = available.T[..., None]
     return [torch.where(mask, view, 0) for view, mask in zip(views, masks, strict=True)]
 
 

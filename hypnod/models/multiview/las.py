@@ -12,9 +12,9 @@ Departures from the thesis:
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from hypnod.models.multiview.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -55,16 +55,18 @@ class _ViewFlow(flows.Flow):
 class Macf(Imputer):
     def __init__(self, dims: Sequence[int], settings: MacfSettings = MacfSettings()) -> None:
         super().__init__()
-        if len(dims) < 2:
-            raise ValueError(f"MACF needs at least 2 views, not {len(dims)}")
         self.dims = tuple(dims)
         self.settings = settings
+        # A lone view is conditioned on one constant, as a layer cannot have no inputs.
+        others = [max(sum(dims) - dim + len(dims) - 1, 1) for dim in dims]
         with seeded(settings.seed):
-            self._flows = [_ViewFlow(d, sum(dims) - d + len(dims) - 1, settings) for d in dims]
+            self._flows = [_ViewFlow(*sizes, settings) for sizes in zip(dims, others, strict=True)]
         self.flows = nn.ModuleList(self._flows)
 
     @staticmethod
     def _others(view: int, filled: Sequence[Tensor], given: Tensor) -> Tensor:
+        if len(filled) == 1:
+            return filled[0].new_zeros(len(given), 1)
         masks = given[:, :view], given[:, view + 1 :]
         return torch.cat([*filled[:view], *filled[view + 1 :], *masks], 1)
 

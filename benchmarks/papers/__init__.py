@@ -1,0 +1,1 @@
+"""Reproduce the papers' claims: `python -m benchmarks.papers [EXPERIMENT...]`."""

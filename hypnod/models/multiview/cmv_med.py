@@ -1,0 +1,166 @@
+"""CMV-MED, consensus-based multi-view maximum entropy discrimination (Xie, Nasrabadi and Hero).
+
+Each view has a log-linear classifier with a Gaussian prior. Labelled rows must be classified with a
+margin; on unlabelled rows the views are drawn towards their consensus. Variational EM alternates
+between the consensus and each view's maximum-margin problem, which is solved through its dual.
+With one view, or `consensus=0`, it is plain MED.
+
+Departures from the poster:
+- Any number of classes: a labelled row has a margin against each other class.
+- A view takes part only in the rows that have it. The consensus is over a row's views.
+- The M-step replaces the consensus term by Böhning's quadratic upper bound, which keeps the
+  posterior Gaussian and makes every round lower the objective. The term is a mean over rows.
+- Optional `offsets`, logits from an existing classifier, are added to every view's. The prior is
+  then centred on that classifier, and the fit adapts it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import Bounds, minimize
+from scipy.special import log_softmax, softmax
+
+from hypnod.models.multiview.arrays import Floats, Mask, as_views
+
+
+@dataclass(frozen=True)
+class CmvMedSettings:
+    variance: float = 0.1
+    """Of the prior on each weight."""
+    c: float = 2.0
+    """The margin prior is c·exp(−c(1 − ξ)), so a larger c makes a miss dearer. Above 1."""
+    consensus: float = 100.0
+    """λ, the weight of a view's mean divergence from the consensus."""
+    rounds: int = 30
+
+
+class CmvMed:
+    weights: list[Floats]
+    """Each view's posterior mean, (d_v + 1, classes), with the bias in the last row."""
+
+    def __init__(self, classes: int, settings: CmvMedSettings = CmvMedSettings()) -> None:
+        if settings.c <= 1:
+            raise ValueError(f"c must be above 1, not {settings.c}")
+        self.classes = classes
+        self.settings = settings
+
+    def fit(
+        self,
+        views: Sequence[ArrayLike],
+        available: ArrayLike | None,
+        labels: ArrayLike,
+        offsets: ArrayLike = 0.0,
+    ) -> Self:
+        """`labels` holds each row's class, or −1 where it has none."""
+        filled, mask = as_views(views, available)
+        y = np.asarray(labels, dtype=np.int64)
+        if y.shape != (len(mask),) or not ((y >= -1) & (y < self.classes)).all():
+            raise ValueError(f"expected {len(mask)} labels from -1 to {self.classes - 1}")
+        base = np.broadcast_to(np.asarray(offsets, dtype=np.float64), (len(y), self.classes))
+        xs = [_with_bias(view) for view in filled]
+        margins = [
+            _Margins(x[rows], y[rows], base[rows], self.settings.c)
+            for x, rows in zip(xs, mask.T & (y >= 0), strict=True)
+        ]
+        priors = [np.eye(x.shape[1]) / self.settings.variance for x in xs]
+        self.weights = [
+            margin.solve(prior, np.zeros((len(prior), self.classes)))
+            for margin, prior in zip(margins, priors, strict=True)
+        ]
+        # A row with one view agrees with itself.
+        shared = (y < 0) & (mask.sum(1) > 1)
+        if not shared.any() or not self.settings.consensus:
+            return self
+        strength = self.settings.consensus / shared.sum()
+        base, mask = base[shared], mask[shared]
+        xs = [x[shared] * mask[:, [v]] for v, x in enumerate(xs)]
+        curvatures = [strength / 2 * x.T @ x for x in xs]
+        for _ in range(self.settings.rounds):
+            before = list(self.weights)
+            logits = np.stack([x @ w + base for x, w in zip(xs, before, strict=True)])
+            pulls = np.exp(consensus(logits, mask)) - softmax(logits, -1)
+            for v, x in enumerate(xs):
+                drift = curvatures[v] @ before[v] + strength * x.T @ pulls[v]
+                self.weights[v] = margins[v].solve(priors[v] + curvatures[v], drift)
+            if np.abs(np.vstack(self.weights) - np.vstack(before)).max() < 1e-3:
+                break
+        return self
+
+    def view_logits(self, views: Sequence[ArrayLike], offsets: ArrayLike = 0.0) -> Floats:
+        """(K, n, classes): each view's own opinion."""
+        each = zip(views, self.weights, strict=True)
+        logits: Floats = np.stack([_with_bias(view) @ w for view, w in each]) + np.asarray(offsets)
+        return logits
+
+    def predict(
+        self,
+        views: Sequence[ArrayLike],
+        available: ArrayLike | None = None,
+        offsets: ArrayLike = 0.0,
+    ) -> Floats:
+        """(n, classes) probabilities: the consensus, or just the offsets' in a row with no view."""
+        filled, mask = as_views(views, available)
+        agreed = consensus(self.view_logits(filled), mask)
+        probabilities: Floats = softmax(agreed + np.asarray(offsets), -1)
+        return probabilities
+
+
+def consensus(logits: Floats, available: Mask) -> Floats:
+    """The E-step: log q, the normalised log-average of the available views' (K, n, C) logits."""
+    total = np.where(available.T[..., None], logits, 0).sum(0)
+    log_q: Floats = log_softmax(total / np.maximum(available.sum(1, keepdims=True), 1), -1)
+    return log_q
+
+
+def disagreement(logits: Floats, available: Mask) -> Floats:
+    """Each row's mean KL divergence from the consensus to its views."""
+    log_q = consensus(logits, available)
+    each = (np.exp(log_q) * (log_q - log_softmax(logits, -1))).sum(-1)
+    mean: Floats = np.where(available.T, each, 0).sum(0) / np.maximum(available.sum(1), 1)
+    return mean
+
+
+def _with_bias(view: ArrayLike) -> Floats:
+    return np.pad(np.asarray(view, dtype=np.float64), ((0, 0), (0, 1)), constant_values=1)
+
+
+class _Margins:
+    """One view's labelled rows, with a multiplier α for each row and wrong class."""
+
+    def __init__(self, x: Floats, y: NDArray[np.int64], offsets: Floats, c: float) -> None:
+        self._x, self._offsets, self._c = x, offsets, c
+        self._right = y[:, None] == np.arange(offsets.shape[1])
+        self._alpha = np.zeros(offsets.size - len(y))
+
+    def solve(self, precision: Floats, drift: Floats) -> Floats:
+        """The mean of the nearest density to N(precision⁻¹ drift, precision⁻¹) with the margins."""
+        x, right, c = self._x, self._right, self._c
+        mean: Floats = np.linalg.solve(precision, drift).astype(np.float64)
+        if not len(self._alpha):
+            return mean
+        gain = np.linalg.solve(precision, x.T)
+
+        def shift(alpha: Floats) -> Floats:
+            signed = np.zeros(right.shape)
+            signed[~right] = -alpha
+            signed[right] = -signed.sum(1)
+            moved: Floats = gain @ signed
+            return moved
+
+        def margins(logits: Floats) -> Floats:
+            gaps: Floats = (logits[right][:, None] - logits)[~right]
+            return gaps
+
+        wanted = 1 - margins(x @ mean + self._offsets)
+
+        def negated_dual(alpha: Floats) -> tuple[float, Floats]:
+            gained = margins(x @ shift(alpha))
+            value = alpha @ (gained / 2 - wanted) - np.log1p(-alpha / c).sum()
+            return value, gained - wanted + 1 / (c - alpha)
+
+        bounds = Bounds(0, c * (1 - 1e-4))
+        self._alpha = minimize(negated_dual, self._alpha, jac=True, bounds=bounds).x
+        return mean + shift(self._alpha)

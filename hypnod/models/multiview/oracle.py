@@ -1,0 +1,43 @@
+"""View selection by active search, with validation performance as the oracle (thesis 5.4.1).
+
+Views are the points. The search proposes one, and it is a positive if the score improves with it.
+
+Departure from the thesis: the search goes on once the budget is full, and a view may then take a
+chosen one's place, so that a weak view asked about early does not keep out a strong one.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from hypnod.models.multiview.las import Las
+
+
+@dataclass(frozen=True)
+class Answer:
+    asked: int
+    useful: bool
+    chosen: frozenset[int]
+    score: float
+    """Of `chosen`, the best set so far."""
+
+
+def select_views(
+    search: Las, score: Callable[[frozenset[int]], float], budget: int, min_gain: float = 0.0
+) -> Iterator[Answer]:
+    """Ask about each unlabelled view in the search's order; stop reading to stop asking.
+
+    `score` gives the validation performance of a set of views, the empty one included. A further
+    view must add more than `min_gain`.
+    """
+    score = cache(score)
+    chosen: frozenset[int] = frozenset()
+    while search.unlabelled.any():
+        asked = search.query()
+        options = [chosen - {old} | {asked} for old in sorted(chosen)]
+        if len(chosen) < budget:
+            options.append(chosen | {asked})
+        best = max([chosen, *options], key=lambda views: score(views) - min_gain * len(views))
+        useful, chosen = best != chosen, best
+        search.label(asked, useful)
+        yield Answer(asked, useful, chosen, score(chosen))
