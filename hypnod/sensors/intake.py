@@ -1,18 +1,21 @@
 """One bed's deliveries to its nights and their closed epochs."""
 
+import math
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Final, Protocol
 
 from hypnod.sensors.signals import Block, Epoch
 from hypnod.sensors.timing.clock import length_s
-from hypnod.sensors.timing.doubts import FAR_S, Arrival
+from hypnod.sensors.timing.doubts import FAR_S, OVERTAKING_S, Arrival
 from hypnod.sensors.timing.grid import Grid, Patience
 from hypnod.sensors.timing.night import LiveNight
 from hypnod.sensors.windowing import SampleCounts, Windower, whole_epochs
 from hypnod.terms import EPOCH_S
 
 _OPENING_S: Final = 300.0
+_OPENING_BLOCKS: Final = 5000
+_ALMOST_AN_EPOCH_S: Final = EPOCH_S - 1e-3
 _OLDEST_BACKLOG_S: Final = 31 * 86400.0
 _NO_UNIX_TIME_S: Final = 1e8
 
@@ -125,9 +128,7 @@ class LiveIntake:
         return ended + self._route(arrivals) + self.poll(now_s)
 
     def poll(self, now_s: float) -> list[Happening]:
-        happenings: list[Happening] = []
-        while self._opening and now_s >= self._opening[0].now_s + self._patience.grace_s:
-            happenings += self._open()
+        happenings = self._open_by(now_s)
         if self._night is None:
             return happenings
         grid = self._night.grid
@@ -136,17 +137,15 @@ class LiveIntake:
         idle_at_s = grid.heard_s + self._patience.idle_s
         happenings += grid.due(min(now_s, idle_at_s))
         if now_s >= idle_at_s and self.silent(now_s):
-            happenings += self._end(grid.front_s + EPOCH_S - 1e-3)
+            happenings += self._end(grid.front_s + _ALMOST_AN_EPOCH_S)
         return happenings
 
     def end_night(self) -> list[Happening]:
-        happenings: list[Happening] = []
-        while self._opening:
-            happenings += self._open()
+        happenings = self._open_by(math.inf)
         return happenings + (self._end(self._night.grid.front_s) if self._night else [])
 
     def resume(self, night: NightStarted, number: int, now_s: float, wall_s: float) -> float:
-        self._begin(night, number, now_s, wall_s)
+        self._begin(night, number, now_s, wall_s, resumed=True)
         played_s = number * EPOCH_S
         if wall_s - night.start_s - played_s > self._patience.idle_s:
             # It is over, unless the broker has kept the signals that followed.
@@ -166,24 +165,35 @@ class LiveIntake:
                 self._opening.append(arrival)
                 name = arrival.block.sensor.name
                 self._opening_s[name] += length_s(arrival.block)
-                if self._opening_s[name] > _OPENING_S:
-                    happenings += self._open()
+                if self._opening_s[name] > _OPENING_S or len(self._opening) > _OPENING_BLOCKS:
+                    happenings.append(self._open(arrivals))
             elif next_nights := self._night.add(arrival):
-                happenings += self._end(self._night.grid.front_s + EPOCH_S - 1e-3)
+                happenings += self._end(self._night.grid.front_s + _ALMOST_AN_EPOCH_S)
                 arrivals.extendleft(reversed(next_nights))
         return happenings
 
-    def _open(self) -> list[Happening]:
-        arrivals, self._opening = self._opening, []
-        self._opening_s.clear()
-        night = _start_of(arrivals)
-        self._begin(night, 0, arrivals[0].now_s, arrivals[0].wall_s)
-        return [night, *self._route(deque(arrivals))]
+    def _open_by(self, now_s: float) -> list[Happening]:
+        happenings: list[Happening] = []
+        while self._opening and now_s >= self._opening[0].now_s + self._patience.grace_s:
+            arrivals: deque[Arrival] = deque()
+            happenings += [self._open(arrivals), *self._route(arrivals)]
+        return happenings
 
-    def _begin(self, night: NightStarted, number: int, now_s: float, wall_s: float) -> None:
+    def _open(self, arrivals: deque[Arrival]) -> NightStarted:
+        """Begin a night, and put the blocks that waited for it at the head of `arrivals`."""
+        night, first = _start_of(self._opening), self._opening[0]
+        self._begin(night, 0, first.now_s, first.wall_s, resumed=False)
+        arrivals.extendleft(reversed(self._opening))
+        self._opening.clear()
+        self._opening_s.clear()
+        return night
+
+    def _begin(
+        self, night: NightStarted, number: int, now_s: float, wall_s: float, resumed: bool
+    ) -> None:
         windower = Windower(number=number, counts=self.counts)
         grid = Grid(windower, self._patience, now_s - (wall_s - night.start_s), now_s)
-        self._night = LiveNight(grid, night.origin_s, self._max_sensors, resumed=number > 0)
+        self._night = LiveNight(grid, night.origin_s, self._max_sensors, resumed)
 
     def _end(self, until_s: float) -> list[Happening]:
         epochs = self._night.grid.close_until(until_s) if self._night else []
@@ -195,14 +205,15 @@ def _start_of(arrivals: list[Arrival]) -> NightStarted:
     """The first sample of the sensors that agree with the most believable one."""
     first = arrivals[0]
     dated = [a.block for a in arrivals if -FAR_S < a.wall_s - a.block.start_s < _OLDEST_BACKLOG_S]
-    blocks = dated or [
-        a.block for a in arrivals if abs(a.block.start_s - first.block.start_s) < FAR_S
-    ]
-    newest_s = {block.sensor.name: block.start_s for block in blocks}
+    alike = [a.block for a in arrivals if abs(a.block.start_s - first.block.start_s) < FAR_S]
+    earliest_s: dict[str, float] = {}
+    newest_s: dict[str, float] = {}
+    for block in dated or alike:
+        name, start_s = block.sensor.name, block.start_s
+        # Further back than an overtaken block can be, the clock was stepped.
+        if start_s >= earliest_s.setdefault(name, start_s) - length_s(block) - OVERTAKING_S:
+            earliest_s[name], newest_s[name] = min(earliest_s[name], start_s), start_s
     best_s = min(newest_s.values(), key=lambda stamp_s: abs(stamp_s - first.wall_s))
-    origin_s = min(b.start_s for b in blocks if abs(newest_s[b.sensor.name] - best_s) <= FAR_S)
-    if dated:
-        return NightStarted(origin_s, origin_s)
-    return NightStarted(
-        first.wall_s - (first.block.start_s - origin_s) - length_s(first.block), origin_s
-    )
+    origin_s = min(earliest_s[name] for name in newest_s if abs(newest_s[name] - best_s) <= FAR_S)
+    first_ends_s = first.block.start_s + length_s(first.block) - origin_s
+    return NightStarted(origin_s if dated else first.wall_s - first_ends_s, origin_s)

@@ -52,7 +52,7 @@ class _Track:
             end = min(stop, round((number + 1) * per_epoch))
             window = self.samples.get(number)
             if window is None:
-                window = self.samples[number] = _gap(rate_hz)
+                window = self.samples[number] = np.full(round(per_epoch), np.nan, np.float32)
                 self.first_number = min(self.first_number, number)
             origin = round(number * per_epoch)
             # Where 30 s are no whole number of samples, an epoch may have one too many.
@@ -86,11 +86,10 @@ class _Track:
         if self.sensor.rate_hz is None:
             return Window(self.sensor, np.array(self.beats_s.pop(number, []), np.float64))
         samples = self.samples.pop(number, None)
-        return Window(self.sensor, _gap(self.sensor.rate_hz) if samples is None else samples)
-
-
-def _gap(rate_hz: float) -> NDArray[np.float32]:
-    return np.full(round(EPOCH_S * rate_hz), np.nan, np.float32)
+        if samples is None:
+            # A long gap is many epochs at once, so these take no memory.
+            samples = np.broadcast_to(np.float32(np.nan), round(EPOCH_S * self.sensor.rate_hz))
+        return Window(self.sensor, samples)
 
 
 class Windower:

@@ -16,6 +16,7 @@ BURST_S: Final = 1.0
 """How far stamps that are made on arrival, in bursts, may run ahead without meaning a gap."""
 _BIAS_MEMORY_S: Final = 120.0
 _MAX_BIAS_S: Final = 1.5
+_ALIGNED_S: Final = 0.05
 _SLIP_PER_S: Final = 2e-3
 _BEAT_TICK_S: Final = 1e-3
 _PACE_SLACK_S: Final = 2.0
@@ -74,6 +75,7 @@ class SensorClock:
         self._tick_s = 1 / rate_hz if rate_hz else _BEAT_TICK_S
         self._jitters = False
         self._spread_s = 0.03
+        self._slipping = False
         self._may_slip_s = 0.0
         self._seen: set[int] = set()
         self._seen_before: set[int] = set()
@@ -105,8 +107,9 @@ class SensorClock:
         self.blocks += 1
         if self.blocks == 1 or not skip_s:
             self._learn(miss_s - skip_s, span_s)
+        self._slipping = abs(self.bias_s) > (_ALIGNED_S if self._slipping else JITTER_S)
         # Stamps made at the time of sending say nothing of drift unless sending keeps to real time.
-        if not skip_s and abs(self.bias_s) > JITTER_S and (self.pace.steady or not in_order):
+        if self._slipping and not skip_s and (self.pace.steady or not in_order):
             samples = self._slip(samples, span_s)
 
         if self.rate_hz:
@@ -131,6 +134,7 @@ class SensorClock:
         """Move what comes from now on, a sample at a time."""
         self.origin_s -= by_s
         self.bias_s += by_s
+        self._slipping = True
         self.pace.shift(by_s)
 
     def _skip(self, miss_s: float, span_s: float, in_order: bool) -> float:

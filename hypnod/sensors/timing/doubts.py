@@ -7,6 +7,8 @@ from typing import Final
 from hypnod.sensors.signals import Block
 from hypnod.sensors.timing.clock import JUMP_S, length_s
 
+OVERTAKING_S: Final = 60.0
+"""The furthest that a block is taken to be out of order."""
 FAR_S: Final = 900.0
 """The most that one sensor may run ahead of the others, and so the most that a bed holds."""
 LASTING_S: Final = 120.0

@@ -1,13 +1,16 @@
 """Which clock each sensor of a live night is on, and whether to believe its stamps."""
 
-from typing import Final
-
-from hypnod.sensors.signals import Block
 from hypnod.sensors.timing.clock import JITTER_S, JUMP_S, SensorClock, length_s
-from hypnod.sensors.timing.doubts import FAR_S, FOREIGN_S, LASTING_S, Arrival, Doubt, Verdict
+from hypnod.sensors.timing.doubts import (
+    FAR_S,
+    FOREIGN_S,
+    LASTING_S,
+    OVERTAKING_S,
+    Arrival,
+    Doubt,
+    Verdict,
+)
 from hypnod.sensors.timing.grid import Grid, Member
-
-_OVERTAKING_S: Final = 60.0
 
 
 class LiveNight:
@@ -35,7 +38,7 @@ class LiveNight:
         start_s = member.clock.position_of(block)
         if self._is_suspect(member, start_s, arrival):
             return self._doubt(member, arrival)
-        if start_s - self.grid.front_s > self.grid.patience.idle_s and self.grid.front_s:
+        if self._follows_idle_time(start_s):
             return [arrival]
         self.grid.take(member, block, arrival.in_order, arrival.now_s)
         if name in self._doubts:
@@ -61,11 +64,15 @@ class LiveNight:
         grid.members[block.sensor.name] = member
         return member
 
-    def _is_live(self, member: Member) -> bool:
-        return member.live if member.clock.blocks else any(m.live for m in self._members())
+    def _follows_idle_time(self, start_s: float) -> bool:
+        # A night takes at least one block, or the same block could end night after night.
+        has_begun = self._resumed or self.grid.front_s > 0
+        return has_begun and start_s - self.grid.front_s > self.grid.patience.idle_s
 
-    def _members(self) -> list[Member]:
-        return list(self.grid.members.values())
+    def _is_live(self, member: Member) -> bool:
+        if member.clock.blocks:
+            return member.live
+        return any(other.live for other in self.grid.members.values())
 
     def _is_suspect(self, member: Member, start_s: float, arrival: Arrival) -> bool:
         clock = member.clock
@@ -104,7 +111,7 @@ class LiveNight:
             return []
         if verdict is Verdict.CLOCK_JUMPED:
             clock.origin_s += start_s - doubt.by_arrival_s
-        elif start_s - grid.front_s > grid.patience.idle_s:
+        elif self._follows_idle_time(start_s):
             waiting = (held for doubt in self._doubts.values() for held in doubt.arrivals)
             return sorted(waiting, key=lambda held: held.now_s)
         for held in self._doubts.pop(name).arrivals:
@@ -114,11 +121,9 @@ class LiveNight:
     def _dismiss(self, name: str, now_s: float) -> None:
         """The doubted blocks were out of order, or nonsense."""
         member = self.grid.members[name]
+        limit_s = self.grid.present_s(now_s) + OVERTAKING_S
         for held in self._doubts.pop(name).arrivals:
-            if self._is_near(member, held.block, now_s):
+            if member.clock.position_of(held.block) <= limit_s:
                 self.grid.take(member, held.block, False, now_s)
             else:
                 self._counts.dropped += len(held.block.samples)
-
-    def _is_near(self, member: Member, block: Block, now_s: float) -> bool:
-        return member.clock.position_of(block) <= self.grid.present_s(now_s) + _OVERTAKING_S

@@ -1,0 +1,199 @@
+"""When epochs close, and when nights begin and end."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from hypnod.sensors.intake import NightEnded, NightStarted
+from hypnod.sensors.signals import Block, Sensor
+from hypnod.sensors.windowing import SampleCounts
+from tests.support.bedside import (
+    ECG,
+    EEG,
+    RATE,
+    UNIX,
+    YEAR,
+    Bedside,
+    Sent,
+    at_once,
+    device,
+    in_time_order,
+)
+
+
+def test_an_epoch_closes_with_its_last_sample():
+    bed = Bedside().hear(device(EEG, 60), device(ECG, 60, delay_s=0.2))
+    assert bed.closed_at_s == pytest.approx({0: 30.2, 1: 60.2})
+    assert bed.starts_s == [0]
+
+
+def test_a_slow_sensor_has_the_grace():
+    bed = Bedside().hear(device(EEG, 600), device(ECG, 600, delay_s=1.8))
+    bed.assert_true(ECG, 600)
+    assert bed.closed_at_s[19] == pytest.approx(601.8)
+
+
+def test_what_misses_the_grace_is_counted_and_in_no_other_epoch():
+    bed = Bedside().hear(device(EEG, 70), device(ECG, 65, delay_s=5.5))
+    assert bed.closed_at_s[0] == pytest.approx(32.2, abs=0.2)
+    bed.assert_true(ECG, 60, (26, 30), (56, 60))
+    assert bed.intake.counts == SampleCounts(late=8 * RATE)
+
+
+def test_long_blocks_that_straddle_an_end_are_waited_for():
+    bed = Bedside().hear(device(EEG, 140), device(ECG, 140, block_s=7))
+    bed.assert_true(ECG, 120)
+    Bedside().hear(device(EEG, 140, block_s=20)).assert_true(EEG, 120)
+
+
+def test_a_silent_sensor_is_not_waited_for():
+    bed = Bedside().hear(device(EEG, 60), device(ECG, 10))
+    assert bed.closed_at_s == pytest.approx({0: 30.05, 1: 60.05})
+    assert [window.sensor for window in bed.epochs[1].windows] == [EEG, ECG]
+
+
+def test_a_silent_bed_closes_by_the_clock_and_then_ends_its_night():
+    bed = Bedside(idle_s=100).hear(device(EEG, 40), then_s=500)
+    assert bed.closed_at_s == pytest.approx({0: 30, 1: 62, 2: 92, 3: 122}, abs=0.4)
+    bed.assert_true(EEG, 120, (40, 120))
+    assert bed.happenings[-1] == NightEnded()
+    bed.hear(device(ECG, 630, 600))
+    assert bed.starts_s == [0, 600]
+    assert (bed.epochs[-1].number, [w.sensor for w in bed.epochs[-1].windows]) == (0, [ECG])
+
+
+def test_silence_is_not_the_age_of_a_stamp():
+    bed = Bedside(idle_s=100).hear(device(EEG, 300, delay_s=7200))
+    bed.assert_true(EEG, 300)
+    assert (bed.starts_s, bed.ended) == ([0], 0)
+
+
+def test_after_an_outage_closed_epochs_are_final_and_the_rest_is_whole():
+    messages = in_time_order(device(EEG, 180), device(ECG, 180))
+    bed = Bedside().hear(messages[:80], at_once(messages[80:220], 110.1), messages[220:])
+    for sensor in (EEG, ECG):
+        bed.assert_true(sensor, 180, (40, 90))
+    assert bed.intake.counts == SampleCounts(late=2 * 50 * RATE)
+
+
+def test_one_sensors_old_backlog_is_late_while_the_others_stay_live():
+    ecg = device(ECG, 300)
+    bed = Bedside().hear(device(EEG, 300), ecg[:20], at_once(ecg[20:200], 200.1), ecg[200:])
+    bed.assert_true(EEG, 300)
+    bed.assert_true(ECG, 300, (20, 180))
+
+
+@pytest.mark.parametrize("sent_at_s", [0, 3600, 20 * 86400])
+@pytest.mark.parametrize("ahead_s", [-400, -20, 0, 100])
+def test_an_hour_at_once_loses_nothing_whichever_sensor_runs_ahead(sent_at_s, ahead_s):
+    eeg, ecg = device(EEG, 3600, block_s=5), device(ECG, 3600, block_s=3, delay_s=-ahead_s)
+    bed = Bedside().hear(at_once(in_time_order(eeg, ecg), sent_at_s))
+    bed.assert_true(EEG, 3600)
+    bed.assert_true(ECG, 3600)
+    assert bed.starts_s == [0]
+
+
+@pytest.mark.parametrize("sent_at_s", [None, 0, 5000])
+@pytest.mark.parametrize("joins_s", [10, 95, 1000])
+def test_a_sensor_that_joins_late_and_leaves_early_keeps_its_place(sent_at_s, joins_s):
+    messages = in_time_order(device(EEG, 1200, block_s=2), device(ECG, 1100, joins_s, block_s=5))
+    bed = Bedside().hear(messages if sent_at_s is None else at_once(messages, sent_at_s))
+    bed.assert_true(EEG, 1200)
+    bed.assert_true(ECG, 1200, (0, joins_s), (1100, 1200))
+    assert len(bed.epochs[0].windows) == (2 if joins_s < 30 else 1)
+
+
+def test_the_night_starts_at_its_first_sample_and_not_its_first_message():
+    later, first = device(ECG, 60, 10, block_s=10), device(EEG, 60, block_s=10)
+    bed = Bedside().hear(at_once([later[0], first[1], first[0], *first[2:], *later[1:]], 100))
+    bed.assert_true(EEG, 60)
+    bed.assert_true(ECG, 60, (0, 10))
+
+
+def test_a_live_sensor_waits_for_anothers_backlog():
+    backlog = at_once(device(EEG, 3600), 3600)
+    bed = Bedside().hear(backlog, device(EEG, 3660, 3600, delay_s=0.9), device(ECG, 3660, 3600))
+    bed.assert_true(EEG, 3660)
+    bed.assert_true(ECG, 3660, (0, 3600))
+
+
+@pytest.mark.parametrize("gap_s", [20, 300, 1500])
+@pytest.mark.parametrize("live", [True, False])
+def test_a_gap_is_a_gap_live_and_in_a_backlog(gap_s, live):
+    before = [device(sensor, 50) for sensor in (EEG, ECG)]
+    after = [device(sensor, 1620, 50 + gap_s) for sensor in (EEG, ECG)]
+    messages = in_time_order(*before, *after)
+    bed = Bedside().hear(messages if live else at_once(messages, 2000))
+    bed.assert_true(ECG, 1620, (50, 50 + gap_s))
+
+
+@pytest.mark.parametrize("idle_s", [100, 1800])
+def test_an_idle_gap_in_a_backlog_parts_two_nights(idle_s):
+    back_s = 3 * idle_s
+    spans = [(60, 0), (back_s + 60, back_s)]
+    messages = in_time_order(*(device(sensor, *span) for span in spans for sensor in (EEG, ECG)))
+    bed = Bedside(idle_s=idle_s).hear(at_once(messages, 9000), then_s=5)
+    assert bed.starts_s == [0, back_s]
+    assert [epoch.number for epoch in bed.epochs] == [0, 1, 0, 1]
+    assert not np.isnan([bed.trace(EEG), bed.trace(ECG)]).any()
+
+
+def test_ending_a_night_closes_its_whole_epochs_only():
+    bed = Bedside().hear(at_once(device(EEG, 70), 100), then_s=0)
+    bed.note(bed.intake.end_night())
+    bed.assert_true(EEG, 60)
+    assert bed.happenings[-1] == NightEnded()
+
+
+def resumed(number, at_s, clock=0):
+    bed = Bedside()
+    bed.now_s = at_s
+    bed.intake.resume(NightStarted(UNIX, UNIX + clock), number, at_s, UNIX + at_s)
+    return bed
+
+
+@pytest.mark.parametrize("clock", [0, -9 * YEAR])
+@pytest.mark.parametrize("back_s", [100, 1390])
+def test_a_resumed_night_keeps_its_grid_and_shows_what_it_missed(clock, back_s):
+    bed = resumed(2, back_s, clock)
+    bed.hear(*(device(sensor, back_s + 50, back_s, clock=clock) for sensor in (EEG, ECG)))
+    assert [epoch.number for epoch in bed.epochs] == [*range(2, (back_s + 50) // 30)]
+    for trace in (bed.trace(EEG), bed.trace(ECG)):
+        np.testing.assert_allclose(trace[-50 * RATE :], back_s + np.arange(50 * RATE) / RATE)
+        assert np.isnan(trace[: -50 * RATE]).all()
+
+
+def test_a_resumed_night_takes_the_backlog_that_the_broker_kept():
+    bed = resumed(2, 4000).hear(at_once(device(EEG, 150, 55), 4001))
+    np.testing.assert_allclose(bed.trace(EEG), 60 + np.arange(90 * RATE) / RATE)
+
+
+def test_a_night_that_was_over_before_the_restart_only_ends():
+    bed = resumed(2, 90_000)
+    bed.wait_until(90_100)
+    assert bed.happenings == [NightEnded()]
+    bed = resumed(2, 90_000).hear(device(EEG, 90_030, 90_000))
+    assert (bed.happenings[0], bed.starts_s, len(bed.epochs)) == (NightEnded(), [90_000], 1)
+
+
+def test_sensors_beyond_the_limit_are_counted():
+    bed = Bedside(sensors=1).hear(device(EEG, 30), device(ECG, 30, delay_s=0.1))
+    assert [window.sensor for window in bed.epochs[0].windows] == [EEG]
+    assert bed.intake.counts == SampleCounts(dropped=30 * RATE)
+
+
+def test_a_bed_of_three_sensors_holds_under_half_a_megabyte():
+    sensors = [Sensor(name, "eeg", 250) for name in ("C3", "C4", "O1")]
+    messages = [
+        Sent(second + 1 + n / 2, Block(sensor, UNIX + second, np.full(250, float(second))))
+        for second in range(200)
+        for n, sensor in enumerate(sensors)
+    ]
+    bed = Bedside()
+    bed.note = lambda happenings: None
+    tracemalloc.start()
+    bed.hear(messages)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 500_000
