@@ -30,3 +30,5 @@ class Result:
     sensors: Mapping[str, SensorState]
     ranking: tuple[RankedSensor, ...]
     """Best first. It changes only when the sensors are reselected."""
+    by_class: tuple[float, ...] | None = None
+    """The probabilities of the model's own classes, which may split N3 in two."""

@@ -1,0 +1,80 @@
+"""A model on disk: `model.json` and `weights.safetensors` in one folder. Nothing is unpickled."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter, ValidationError
+
+from hypnod.errors import HypnodError
+from hypnod.models.model import Model, ModelSettings
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent / "shipped"
+MAX_BYTES = 256 << 20
+_SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    format: int
+    weights_sha256: str
+    model: ModelSettings
+
+
+_MANIFEST = TypeAdapter(_Manifest)
+
+
+def save_model(model: Model, folder: Path) -> None:
+    tensors = {name: value.float().contiguous() for name, value in model.state_dict().items()}
+    weights = safetensors.torch.save(tensors)
+    manifest = _Manifest(FORMAT, hashlib.sha256(weights).hexdigest(), model.settings)
+    contents = {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
+    folder.mkdir(parents=True, exist_ok=True)
+    # Both are written before either is replaced, so a full disk leaves an earlier bundle whole.
+    for name, content in contents.items():
+        (folder / f"{name}.part").write_bytes(content)
+    for name in contents:
+        (folder / f"{name}.part").replace(folder / name)
+
+
+def load_model(folder: Path | None = None) -> Model:
+    """The bundle in a folder, or the shipped one, ready to stage."""
+    folder = folder or SHIPPED
+    text, weights = _read(folder, _SETTINGS), _read(folder, _WEIGHTS)
+    try:
+        if (found := json.loads(text)["format"]) != FORMAT:
+            raise HypnodError(
+                f"{folder} is a bundle of format {found}, and this hypnod reads format {FORMAT}:"
+                " upgrade hypnod"
+            )
+        manifest = _MANIFEST.validate_json(text)
+        if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
+            raise ValueError(f"{_WEIGHTS} is not the one that {_SETTINGS} was written with")
+        model = Model(manifest.model)
+        model.load_state_dict(safetensors.torch.load(weights))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise HypnodError(f"{folder} is a damaged bundle: {where}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise HypnodError(f"{folder} is a damaged bundle: {str(error)[:200]}") from error
+    model.id = f"{manifest.model.name}-{hashlib.sha256(text).hexdigest()[:8]}"
+    return ready(model)
+
+
+def ready(model: Model) -> Model:
+    """Frozen, and in double precision so that the size of a batch moves no probability."""
+    return model.to(torch.float64).eval().requires_grad_(False)
+
+
+def _read(folder: Path, name: str) -> bytes:
+    path = folder / name
+    if not path.is_file():
+        raise HypnodError(f"{folder} is not a model bundle: it has no {name}")
+    if path.stat().st_size > MAX_BYTES:
+        raise HypnodError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
+    return path.read_bytes()

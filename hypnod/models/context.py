@@ -1,0 +1,65 @@
+"""What earlier epochs add to a sensor's features: trailing means, and scaling by the night so far.
+
+A sensor's past is a few decaying sums of its features, their squares and their count, so it takes
+the same space after ten minutes as after ten days. Gaps only let the sums decay.
+"""
+
+import numpy as np
+
+from hypnod.sensors.signals import Floats
+
+# In epochs. The last is the night so far, which forgets slowly so that it suits a stay of days.
+HALF_LIVES = np.array([1.5, 5.0, 16.0, 2000.0])
+_DECAY = 0.5 ** (1 / HALF_LIVES[:, None])
+
+# The population's mean and variance count as this many epochs of the night's own.
+POPULATION_EPOCHS = 20
+_POPULATION_VARIANCE = 0.6
+_AGES = np.array([4.0, 30.0, 240.0])
+
+BLOCKS = 2 * len(HALF_LIVES) + 1
+
+
+def width(features: int) -> int:
+    return BLOCKS * features + len(_AGES)
+
+
+def begin(x: Floats) -> Floats:
+    """The sums, (..., half-lives, 2F + 1), of a night that has seen only these (..., F)."""
+    terms = np.concatenate([x, x * x, np.ones_like(x[..., :1])], axis=-1)
+    return np.repeat(terms[..., None, :], len(HALF_LIVES), axis=-2)
+
+
+def advance(sums: Floats, newest: Floats, elapsed_epochs: int = 1) -> Floats:
+    """Add an epoch, given as its `begin`, to the sums."""
+    return sums * _DECAY**elapsed_epochs + newest
+
+
+def seen(sums: Floats) -> Floats:
+    """About how many epochs the night's scaling rests on."""
+    return sums[..., -1, -1]
+
+
+def describe(x: Floats, sums: Floats) -> Floats:
+    """`BLOCKS` blocks of F columns, then the night's age, for (n, F) and the sums that hold them.
+
+    The blocks are the features and their trailing means on the population's scale, the same on
+    the night's scale, and how restless each has lately been.
+    """
+    count = sums[..., -1:]
+    means, squares = np.split(sums[..., :-1] / count, 2, axis=-1)
+    variances = np.maximum(squares - means**2, 0)
+    own = count[:, -1:] / (count[:, -1:] + POPULATION_EPOCHS)
+    centre = own * means[:, -1:]
+    spread = np.sqrt(own * variances[:, -1:] + (1 - own) * _POPULATION_VARIANCE + 0.01)
+    recent = np.concatenate([x[:, None], means[:, :-1]], axis=1)
+    restless = np.sqrt(variances[:, 1:2] + 0.01) / spread - 0.5
+    blocks = np.concatenate([recent, (recent - centre) / spread, restless], axis=1)
+    age = 2 * count[:, -1] / (count[:, -1] + _AGES) - 1
+    return np.concatenate([blocks.reshape(len(x), -1), age], axis=1)
+
+
+def columns(features: int, chosen: int) -> list[int]:
+    """Where `describe` puts all that it derives from the first `chosen` features."""
+    derived = [block * features + i for block in range(BLOCKS) for i in range(chosen)]
+    return [*derived, *range(BLOCKS * features, width(features))]

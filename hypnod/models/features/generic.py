@@ -1,0 +1,114 @@
+"""tsfresh's feature calculators, called directly: `extract_features` costs far more than they do."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.signals import Floats
+from hypnod.terms import View
+
+
+@dataclass(frozen=True)
+class Calculator:
+    function: str
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return "__".join([self.function, *(f"{k}_{v}" for k, v in self.parameters.items())])
+
+
+# Microseconds a call on an EEG window, rounded. They are fixed here, not timed during training,
+# so that the selection does not depend on the machine or its load.
+COST_US = {
+    "autocorrelation": 70,
+    "c3": 20,
+    "cid_ce": 25,
+    "mean_abs_change": 20,
+    "mean_n_absolute_max": 40,
+    "number_crossing_m": 10,
+    "ratio_beyond_r_sigma": 40,
+    "time_reversal_asymmetry_statistic": 25,
+    "absolute_maximum": 10,
+    "count_above_mean": 15,
+}
+
+
+def candidates(view: View) -> tuple[Calculator, ...]:
+    """Cheap calculators. Those for EEG and respiration are blind to polarity."""
+    lags = {"eeg": (4, 8, 16), "ecg": (1, 4, 8), "resp": (4, 12, 28)}[view]
+    shared = (
+        Calculator("mean_abs_change"),
+        Calculator("absolute_maximum"),
+        Calculator("cid_ce", {"normalize": True}),
+        *(Calculator("ratio_beyond_r_sigma", {"r": r}) for r in (0.5, 2)),
+        *(Calculator("autocorrelation", {"lag": lag}) for lag in lags),
+    )
+    if view == "ecg":
+        return (
+            *shared,
+            Calculator("count_above_mean"),
+            Calculator("c3", {"lag": 2}),
+            Calculator("time_reversal_asymmetry_statistic", {"lag": 2}),
+        )
+    return (
+        *shared,
+        Calculator("number_crossing_m", {"m": 0}),
+        Calculator("mean_n_absolute_max", {"number_of_maxima": 7}),
+    )
+
+
+@cache
+def wide_set() -> tuple[Calculator, ...]:
+    """tsfresh's efficient set, less the one calculator that needs time stamps."""
+    from tsfresh.feature_extraction import EfficientFCParameters
+
+    return tuple(
+        Calculator(function, parameters)
+        for function, choices in EfficientFCParameters().items()
+        if function != "linear_trend_timewise"
+        for parameters in choices or [{}]
+    )
+
+
+@cache
+def look_up(function: str) -> Callable[..., Any]:
+    """The first call imports tsfresh, which takes seconds."""
+    from tsfresh.feature_extraction import feature_calculators
+
+    found: Callable[..., Any] | None = getattr(feature_calculators, function, None)
+    # A bundle names the function, so nothing but a calculator may be reached from here.
+    if found is None or not hasattr(found, "fctype"):
+        raise HypnodError(f"the model needs {function!r}, which is not a tsfresh calculator")
+    return found
+
+
+def measure(waveforms: Sequence[Floats], calculators: Sequence[Calculator]) -> Floats:
+    """One row a waveform; NaN where a calculator is undefined."""
+    values = np.empty((len(waveforms), len(calculators)))
+    columns_of: dict[str, list[int]] = {}
+    for column, calculator in enumerate(calculators):
+        columns_of.setdefault(calculator.function, []).append(column)
+    with warnings.catch_warnings(action="ignore"):
+        for name, columns in columns_of.items():
+            function = look_up(name)
+            choices = [calculators[column].parameters for column in columns]
+            if function.fctype == "combiner":  # type: ignore[attr-defined]
+                rows = [_combined(function, x, choices) for x in waveforms]
+            else:
+                rows = [[function(x, **each) for each in choices] for x in waveforms]
+            values[:, columns] = rows
+    return values
+
+
+def _combined(
+    function: Callable[..., Any], x: Floats, choices: list[dict[str, Any]]
+) -> list[float]:
+    """Combiners answer in the order asked, but may leave out what they cannot compute."""
+    answers = [value for _, value in function(x, param=choices)]
+    return answers if len(answers) == len(choices) else [np.nan] * len(choices)

@@ -1,0 +1,102 @@
+"""The whole stager's weights: encoders, imputer, classifier and calibration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hypnod.models import context
+from hypnod.models.calibration import Calibration, Chain
+from hypnod.models.classifier import EvidenceClassifier, NetworkClassifier
+from hypnod.models.encoder import Encoder, EncoderSettings
+from hypnod.models.multiview.imputer import Imputer
+from hypnod.models.multiview.macf import Macf, MacfSettings
+from hypnod.models.multiview.rmae import Rmae, RmaeSettings
+from hypnod.sensors.signals import Floats
+from hypnod.terms import VIEWS, Label, View
+
+IMPUTERS: Mapping[str, tuple[type[Any], type[Any]]] = {
+    "macf": (Macf, MacfSettings),
+    "rmae": (Rmae, RmaeSettings),
+}
+IMPUTATIONS = 8
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """All of a model that is not a tensor."""
+
+    name: str
+    classes: tuple[Label, ...]
+    encoders: dict[View, EncoderSettings]
+    """For the views that the training data had. A model does not use sensors of another."""
+    imputer: str = "macf"
+    imputer_settings: dict[str, Any] = field(default_factory=dict)
+    calibration: dict[str, Calibration] = field(default_factory=dict)
+    """By `subset_name`."""
+    least_likelihood: dict[View, float] = field(default_factory=dict)
+    """Below this log density a window is not the kind of signal that its sensor should give."""
+    subjects: tuple[str, ...] = ()
+    """A digest of each subject that took part, so that an evaluation can leave them out."""
+    training: dict[str, Any] = field(default_factory=dict)
+    """How it was made, for people to read."""
+
+
+class Model(nn.Module):
+    noise: Tensor
+    prior: Tensor
+    transitions: Tensor
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.id = settings.name
+        classes = len(settings.classes)
+        self.views = tuple(view for view in VIEWS if view in settings.encoders)
+        self.encoders = {view: Encoder(settings.encoders[view], classes) for view in self.views}
+        for view, encoder in self.encoders.items():
+            self.add_module(view, encoder)
+        self.dims = [encoder.dim for encoder in self.encoders.values()]
+        kind, kind_settings = IMPUTERS[settings.imputer]
+        self.imputer: Imputer = kind(self.dims, kind_settings(**settings.imputer_settings))
+        self.classifier: nn.Module = (
+            NetworkClassifier(self.dims, classes)
+            if any(each.components for each in settings.encoders.values())
+            else EvidenceClassifier(len(self.views), classes)
+        )
+        # Every epoch is imputed from the same noise, in opposite pairs, so that neither batching
+        # nor chance moves a result, and few samples do.
+        generator = torch.Generator().manual_seed(0)
+        half = torch.randn(IMPUTATIONS // 2, 1, sum(self.dims), generator=generator)
+        self.register_buffer("noise", torch.cat([half, -half]))
+        self.register_buffer("prior", torch.full((classes,), 1 / classes))
+        self.register_buffer("transitions", torch.full((classes, classes), 1 / classes))
+
+    @property
+    def chain(self) -> Chain:
+        return Chain(self.prior.numpy(), self.transitions.numpy())
+
+    def glance(self, view: View, features: Floats, member: int | None = None) -> tuple[Tensor, ...]:
+        """Codes and class probabilities of windows taken alone, as if each began a night."""
+        encoder = self.encoders[view]
+        x = encoder.standardise(features, features)
+        return tuple(encoder(x, context.begin(x), member))
+
+    def log_likelihood(self, view: View, codes: Tensor) -> Tensor:
+        """Given no other view, so that one bad sensor cannot cast doubt on a good one."""
+        index = self.views.index(view)
+        views = [
+            codes if i == index else codes.new_zeros(len(codes), dim)
+            for i, dim in enumerate(self.dims)
+        ]
+        return self.imputer.log_likelihood(
+            index, views, torch.zeros(len(codes), len(views), dtype=torch.bool)
+        )
+
+    def evidence(self, codes: Sequence[Tensor], observed: Tensor) -> Tensor:
+        """Class probabilities before calibration, averaged over imputations of what is missing."""
+        completed = self.imputer.impute(codes, observed, self.noise.expand(-1, len(observed), -1))
+        logits: Tensor = self.classifier(completed)
+        return logits.softmax(-1).mean(0)

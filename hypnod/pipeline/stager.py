@@ -1,0 +1,209 @@
+"""Windows to results. Each step runs once over a whole batch, of any mix of beds and epochs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress, islice
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+
+from hypnod.config.selection import SelectionSettings
+from hypnod.models import context
+from hypnod.models.calibration import Calibration, subset_name
+from hypnod.models.features import generic
+from hypnod.models.model import Model
+from hypnod.pipeline.night import NightState, SensorPast
+from hypnod.pipeline.reading import Reading
+from hypnod.pipeline.result import RankedSensor, Result
+from hypnod.pipeline.selection import Choice, Selector
+from hypnod.sensors.quality import check
+from hypnod.sensors.signals import Epoch, Floats
+from hypnod.terms import STAGES, VIEWS, View, ViewState, stage_of
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One epoch of one night, after the quality check."""
+
+    night: NightState
+    epoch: int
+    readings: list[Reading]
+
+
+class Stager:
+    def __init__(self, model: Model, settings: SelectionSettings) -> None:
+        self.model = model
+        self._chain = model.chain
+        self.selector = Selector(settings, self._chain.prior)
+        classes = model.settings.classes
+        self._to_stages = np.array([[stage_of(c) == s for s in STAGES] for c in classes], float)
+
+    def warm_up(self) -> None:
+        """Import the model's tsfresh calculators now: it takes seconds."""
+        for encoder in self.model.settings.encoders.values():
+            for calculator in encoder.features.calculators:
+                generic.look_up(calculator.function)
+
+    def new_night(self) -> NightState:
+        return NightState(self.model.id, self._chain.prior)
+
+    def resume(self, blob: bytes) -> NightState:
+        """A dumped night, or a fresh one if the dump is damaged or another model's."""
+        try:
+            night = NightState.load(blob)
+        except (SafetensorError, KeyError, ValueError):
+            return self.new_night()
+        return night if night.model == self.model.id else self.new_night()
+
+    def stage(self, epochs: Sequence[tuple[NightState, Epoch]]) -> list[Result]:
+        """One result for each epoch. A night's epochs must come in order."""
+        windows = [window for _, epoch in epochs for window in epoch.windows]
+        readings = (
+            Reading(window.sensor.name, window.sensor.view, checked.state, checked.series)
+            for window, checked in zip(windows, check(windows), strict=True)
+        )
+        return self.decide(
+            [Job(night, e.number, list(islice(readings, len(e.windows)))) for night, e in epochs]
+        )
+
+    @torch.inference_mode()
+    def decide(self, jobs: Sequence[Job]) -> list[Result]:
+        if not jobs:
+            return []
+        choices, rankings = self._select(jobs)
+        codes, observed = self.encode(jobs, choices)
+        evidence = self.model.evidence(codes, observed).numpy()
+        views = [tuple(compress(self.model.views, row)) for row in observed.tolist()]
+        rows = zip(jobs, choices, rankings, views, evidence, strict=True)
+        return [self._conclude(*row) for row in rows]
+
+    def _select(self, jobs: Sequence[Job]) -> tuple[list[Choice], list[tuple[RankedSensor, ...]]]:
+        choices, rankings = [], []
+        for index, job in enumerate(jobs):
+
+            def examine(readings: list[Reading], index: int = index) -> None:
+                # What later jobs will need, unless their choice changes, joins the same batch.
+                if any(reading.glance is None for reading in readings):
+                    self._examine(readings + self._foreseen(jobs[index + 1 :]))
+
+            selection = job.night.selection
+            choice = self.selector.choose(selection, job.epoch, self._known(job), examine)
+            choices.append(choice)
+            rankings.append(selection.ranking)
+        return choices, rankings
+
+    def _known(self, job: Job) -> list[Reading]:
+        return [reading for reading in job.readings if reading.view in self.model.views]
+
+    def _foreseen(self, jobs: Sequence[Job]) -> list[Reading]:
+        return [
+            reading
+            for job in jobs
+            for reading in self.selector.to_examine(
+                job.night.selection, job.epoch, self._known(job)
+            )
+        ]
+
+    def _examine(self, readings: list[Reading]) -> None:
+        """Give readings their features, their glance and the flow's verdict."""
+        for view, encoder in self.model.encoders.items():
+            new = [each for each in readings if each.view == view and each.glance is None]
+            if not new:
+                continue
+            unmeasured = [(r, r.series) for r in new if r.series is not None]
+            rows = encoder.settings.features.measure([series for _, series in unmeasured])
+            for (reading, _), row in zip(unmeasured, rows, strict=True):
+                reading.features = row
+            codes, glances = self.model.glance(view, _features(new))
+            least = self.model.settings.least_likelihood.get(view)
+            likely = [True] * len(new)
+            if least is not None:
+                likely = (self.model.log_likelihood(view, codes) >= least).tolist()
+            for reading, glance, plausible in zip(new, glances.numpy(), likely, strict=True):
+                reading.glance, reading.plausible = glance, plausible
+
+    def encode(
+        self, jobs: Sequence[Job], choices: Sequence[Choice]
+    ) -> tuple[list[torch.Tensor], torch.Tensor]:
+        """Each view's (jobs, dim) codes, the mean over its sensors, and which were observed."""
+        codes, observed = [], []
+        for view, encoder in self.model.encoders.items():
+            total = torch.zeros(len(jobs), encoder.dim, dtype=torch.float64)
+            rows, x, sums = self._remember(view, jobs, choices)
+            if rows:
+                total.index_add_(0, torch.tensor(rows), encoder(np.array(x), np.array(sums))[0])
+            counts = torch.from_numpy(np.bincount(rows, minlength=len(jobs)))
+            codes.append(total / counts.clamp(min=1)[:, None])
+            observed.append(counts > 0)
+        return codes, torch.stack(observed, 1)
+
+    def _remember(
+        self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]
+    ) -> tuple[list[int], list[Floats], list[Floats]]:
+        """Add a view's readings to their sensors' pasts; give the jobs and context of those used."""
+        found = [
+            (i, r) for i, choice in enumerate(choices) for r in choice.examined if r.view == view
+        ]
+        if not found:
+            return [], [], []
+        features = _features([reading for _, reading in found])
+        pasts = []
+        for (index, reading), row in zip(found, features, strict=True):
+            night, key = jobs[index].night, f"{view}/{reading.name}"
+            if key not in night.pasts:
+                night.pasts[key] = SensorPast(row.copy(), np.zeros(1), jobs[index].epoch)
+            pasts.append(night.pasts[key])
+        x = self.model.encoders[view].standardise(features, np.array([p.first for p in pasts]))
+        rows, used, sums = [], [], []
+        for (index, reading), past, row, newest in zip(
+            found, pasts, x, context.begin(x), strict=True
+        ):
+            past.sums = context.advance(past.sums, newest, jobs[index].epoch - past.epoch)
+            past.epoch = jobs[index].epoch
+            if reading in choices[index].used:
+                rows.append(index)
+                used.append(row)
+                sums.append(past.sums)
+        return rows, used, sums
+
+    def _conclude(
+        self,
+        job: Job,
+        choice: Choice,
+        ranking: tuple[RankedSensor, ...],
+        observed: tuple[View, ...],
+        evidence: Floats,
+    ) -> Result:
+        night = job.night
+        sensors = {r.name: choice.states.get(r.name, r.state) for r in job.readings}
+        views: dict[View, ViewState] = dict.fromkeys(VIEWS, "missing")
+        if not observed:
+            return Result(job.epoch, None, None, False, None, None, views, sensors, ranking)
+        for view in self.model.views:
+            views[view] = "observed" if view in observed else "imputed"
+        calibration = self.model.settings.calibration.get(subset_name(observed), Calibration())
+        expected = self._chain.prior
+        if night.staged_at >= 0:
+            expected = self._chain.expect(night.posterior, job.epoch - night.staged_at)
+        night.posterior = self._chain.update(evidence, expected, calibration)
+        night.staged_at = job.epoch
+        stages = dict(zip(STAGES, (night.posterior @ self._to_stages).tolist(), strict=True))
+        stage = max(stages, key=stages.__getitem__)
+        least = calibration.reliable_from
+        return Result(
+            epoch=job.epoch,
+            stage=stage,
+            confidence=stages[stage],
+            reliable=least is not None and stages[stage] >= least,
+            probabilities=stages,
+            asleep=1 - stages["W"],
+            views=views,
+            sensors=sensors,
+            ranking=ranking,
+            by_class=tuple(night.posterior.tolist()),
+        )
+
+
+def _features(readings: Sequence[Reading]) -> Floats:
+    return np.array([reading.features for reading in readings], dtype=np.float64)
