@@ -1,0 +1,195 @@
+"""Recordings as features: the daemon's windows and quality check, measured once and cached."""
+
+import hashlib
+import io
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import hypnod
+from hypnod.errors import HypnodError
+from hypnod.models.features import FeatureSet, generic
+from hypnod.pipeline.offline import batches_of
+from hypnod.sensors.labels import Role
+from hypnod.sensors.quality import check
+from hypnod.sensors.recordings import Recording, open_recording
+from hypnod.sensors.signals import Floats
+from hypnod.terms import LABELS, SENSOR_STATES, VIEWS, Label, SensorState, View, stage_of
+from hypnod.training import augmentation
+from hypnod.training.atomic import write_atomically
+from hypnod.training.cohort import Workers
+from hypnod.training.datasets import ScoredRecording
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool]
+
+
+@dataclass(frozen=True)
+class Track:
+    """One sensor through one recording."""
+
+    name: str
+    view: View
+    states: tuple[SensorState, ...]
+    feature_names: tuple[str, ...]
+    features: NDArray[np.float32]
+    """(variants, epochs, features); the first variant is the signal as recorded."""
+
+    @property
+    def ok(self) -> Mask:
+        return np.array([state == "ok" for state in self.states], dtype=bool)
+
+    def columns(self, names: Sequence[str], variant: int = 0) -> Floats:
+        index = {name: column for column, name in enumerate(self.feature_names)}
+        return self.features[variant][:, [index[name] for name in names]].astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    subject: str
+    labels: tuple[Label | None, ...]
+    tracks: tuple[Track, ...]
+    """The preferred sensor of each view comes first."""
+
+    @property
+    def patchy(self) -> bool:
+        """With so many gaps that neither they nor what is left of the night can be trusted.
+
+        Its epochs are learnt from, but not their order or how often each stage occurs.
+        """
+        scored = np.array([label is not None for label in self.labels])
+        present = np.any([np.array(track.states) != "missing" for track in self.tracks], axis=0)
+        return bool(present[scored].sum() < 0.75 * scored.sum())
+
+
+def class_numbers(labels: Sequence[Label | None], classes: Sequence[Label]) -> Ints:
+    """Each label's place among the classes, or −1."""
+    place = {
+        label: classes.index(label if label in classes else stage_of(label)) for label in LABELS
+    }
+    return np.array([-1 if label is None else place[label] for label in labels], dtype=np.int64)
+
+
+def offered_features(kind: str) -> dict[View, FeatureSet]:
+    """All that training may choose from."""
+    if kind == "thesis":
+        return {view: FeatureSet(view, False, generic.wide_set()) for view in VIEWS}
+    return {view: FeatureSet(view, True, generic.candidates(view)) for view in VIEWS}
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """What to measure, and how to read the files."""
+
+    features: Mapping[View, FeatureSet]
+    augment: bool = False
+    sensors: Mapping[str, Role] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    def open(self, path: Path) -> Recording:
+        return open_recording(path, sensors=self.sensors, units=self.units)
+
+
+def load_examples(
+    recordings: Sequence[ScoredRecording],
+    measuring: Measuring,
+    workers: Workers = Workers(),
+    *,
+    on_done: Callable[[], object] = lambda: None,
+    on_error: Callable[[HypnodError], object] | None = None,
+) -> list[Example]:
+    """In the order given. Without `on_error`, the first recording that fails is raised."""
+    folder = cache_folder("features")
+    files = [folder / f"{_key(each, measuring)}.npz" for each in recordings]
+    wanted = [index for index, file in enumerate(files) if not file.exists()]
+    for _ in range(len(files) - len(wanted)):
+        on_done()
+    task = partial(_measure, measuring=measuring)
+    for at, outcome in workers.as_finished(task, [recordings[index] for index in wanted]):
+        if not isinstance(outcome, HypnodError):
+            write_atomically(files[wanted[at]], outcome)
+        elif on_error is None:
+            raise outcome
+        else:
+            on_error(outcome)
+        on_done()
+    pairs = zip(recordings, files, strict=True)
+    return [_read(recording, file, measuring) for recording, file in pairs if file.exists()]
+
+
+def cache_folder(purpose: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hypnod" / purpose
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    """Changes with the package's source files that match, so that no cache outlives its code."""
+    root = Path(hypnod.__file__).parent
+    files = sorted(file for pattern in patterns for file in root.glob(pattern))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _key(scored: ScoredRecording, measuring: Measuring) -> str:
+    code = code_digest(
+        "sensors/*.py",
+        "sensors/recordings/*.py",
+        "models/features/*.py",
+        "training/augmentation.py",
+    )
+    fingerprint = measuring.open(scored.path).fingerprint()
+    facts = (code, version("tsfresh"), measuring, scored.subject, fingerprint)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
+    recording = measuring.open(scored.path)
+    sensors = [sensor for sensor in recording.sensors if sensor.view in measuring.features]
+    epochs = len(scored.labels)
+    states = np.full((len(sensors), epochs), SENSOR_STATES.index("missing"))
+    features = []
+    for sensor in sensors:
+        variants = 1 + augmentation.VARIANTS * (measuring.augment and sensor.view == "eeg")
+        shape = variants, epochs, len(measuring.features[sensor.view].names)
+        features.append(np.full(shape, np.nan, dtype=np.float32))
+    for batch in batches_of(recording, tuple(measuring.features)):
+        for index, sensor in enumerate(sensors):
+            found = [(e.number, w) for e in batch for w in e.windows if w.sensor == sensor]
+            numbers = np.array([number for number, _ in found], dtype=int)
+            checked = check([window for _, window in found])
+            states[index, numbers] = [SENSOR_STATES.index(each.state) for each in checked]
+            good = numbers[[each.series is not None for each in checked]]
+            series = [each.series for each in checked if each.series is not None]
+            for variant, rows in enumerate(features[index] if series else ()):
+                seen = augmentation.altered(series, scored.subject, variant) if variant else series
+                rows[good] = measuring.features[sensor.view].measure(seen)
+    file = io.BytesIO()
+    names, views = [s.name for s in sensors], [s.view for s in sensors]
+    np.savez(file, *features, states=states, names=names, views=views)
+    return file.getvalue()
+
+
+def _read(scored: ScoredRecording, file: Path, measuring: Measuring) -> Example:
+    with np.load(file, allow_pickle=False) as stored:
+        rows = zip(
+            stored["names"].tolist(), stored["views"].tolist(), stored["states"], strict=True
+        )
+        tracks = tuple(
+            Track(
+                name,
+                view,
+                tuple(SENSOR_STATES[state] for state in states),
+                measuring.features[view].names,
+                stored[f"arr_{index}"],
+            )
+            for index, (name, view, states) in enumerate(rows)
+        )
+    return Example(scored.path, scored.subject, scored.labels, tracks)

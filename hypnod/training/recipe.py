@@ -1,0 +1,30 @@
+"""The choices that go into training a model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hypnod.terms import LABELS, STAGES, Label
+
+GAMMAS = (0.0, 10.0, 100.0, 1e3, 1e4)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str = "custom"
+    labels: Literal["aasm", "rk"] = "aasm"
+    features: Literal["standard", "thesis"] = "standard"
+    imputer: Literal["macf", "rmae"] = "macf"
+    gamma: float | None = None
+    """The weight of the downstream loss; None chooses among `GAMMAS` on validation subjects."""
+    teacher: bool = False
+    """Whether to distil YASA's classifier into the EEG view."""
+    effort: float = 1.0
+    """Scales every number of steps and of composed nights."""
+    seed: int = 0
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return LABELS if self.labels == "rk" else STAGES
+
+    def scaled(self, count: int) -> int:
+        return max(2, round(count * self.effort))

@@ -1,0 +1,31 @@
+"""One sensor's features through time, and their context for all epochs at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from hypnod.models import context
+from hypnod.models.encoder import Encoder
+from hypnod.sensors.signals import Floats
+from hypnod.training.examples import Ints, Mask
+
+
+@dataclass(frozen=True)
+class Run:
+    features: Floats
+    ok: Mask
+    classes: Ints
+
+    def __getitem__(self, part: slice) -> "Run":
+        return Run(self.features[part], self.ok[part], self.classes[part])
+
+
+def unroll(encoder: Encoder, run: Run) -> tuple[Floats, Floats]:
+    """For each usable epoch, the standardised features and sums that the stager would hold."""
+    usable = run.features[run.ok]
+    x = encoder.standardise(usable, usable[:1] if len(usable) else usable)
+    terms = np.zeros((len(run.ok), 2 * x.shape[1] + 1))
+    terms[run.ok] = context.begin(x)[:, 0]
+    sums = [lfilter([1], [1, -(0.5 ** (1 / life))], terms, axis=0) for life in context.HALF_LIVES]
+    return x, np.stack(sums, axis=1)[run.ok]

@@ -1,0 +1,132 @@
+"""From scored recordings to a model."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import torch
+
+from hypnod.errors import HypnodError
+from hypnod.models.bundle import ready
+from hypnod.models.model import IMPUTERS, Model, ModelSettings
+from hypnod.models.multiview.imputer import Imputer, seeded
+from hypnod.terms import VIEWS, Label
+from hypnod.training import fusion
+from hypnod.training.calibrating import calibrate
+from hypnod.training.encoders import fit_encoder, pieces_of, plan_encoder
+from hypnod.training.examples import Example, class_numbers
+from hypnod.training.folds import inner_folds
+from hypnod.training.hypnograms import fit_chain, trimmed
+from hypnod.training.recipe import GAMMAS, Recipe
+
+MEMBERS = 5
+LEAST_EPOCHS = 20
+_WHOLE_NIGHT_EPOCHS = 480
+
+Hypnogram = Sequence[Label | None]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A model whose imputer knows the likelihood only, with what it takes to finish it."""
+
+    model: Model
+    nights: fusion.Coded
+    glances: fusion.Coded
+    gamma: float
+
+    @property
+    def rows(self) -> fusion.Coded:
+        return fusion.Coded.joined([self.nights, self.glances])
+
+
+def subject_digest(subject: str) -> str:
+    return hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:12]
+
+
+def steps_of(recipe: Recipe) -> int:
+    """The most times that training calls `on_step`."""
+    return len(VIEWS) * MEMBERS + recipe.teacher + len(GAMMAS) * (recipe.gamma is None) + 1
+
+
+def train(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    hypnograms: Sequence[Hypnogram] = (),
+    on_step: Callable[[], object] = lambda: None,
+) -> Model:
+    """`hypnograms` are further scorings, without signals, that show how nights go."""
+    drafted = draft(examples, recipe, hypnograms, on_step)
+    model = drafted.model
+    return finish(
+        drafted, fusion.tuned(model.imputer, model.classifier, drafted.rows, drafted.gamma, recipe)
+    )
+
+
+def draft(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    hypnograms: Sequence[Hypnogram] = (),
+    on_step: Callable[[], object] = lambda: None,
+) -> Draft:
+    examples = sorted(examples, key=lambda example: (example.subject, example.path.name))
+    epochs = {view: _scored_epochs(examples, view) for view in VIEWS}
+    views = [view for view in VIEWS if epochs[view] >= LEAST_EPOCHS]
+    if not views:
+        raise HypnodError(
+            f"training needs at least {LEAST_EPOCHS} scored epochs with a usable signal,"
+            f" and there are {max(epochs.values())}"
+        )
+    members, folds = inner_folds(examples, MEMBERS)
+    scorings = (*hypnograms, *(example.labels for example in examples))
+    nights = [trimmed(class_numbers(labels, recipe.classes)) for labels in scorings]
+    whole = [night for night in nights if len(night) >= _WHOLE_NIGHT_EPOCHS]
+    chain = fit_chain(nights, len(recipe.classes))
+    subjects = {example.subject for example in examples}
+    with seeded(recipe.seed):
+        model = Model(
+            ModelSettings(
+                name=recipe.name,
+                classes=recipe.classes,
+                encoders={view: plan_encoder(view, examples, members, recipe) for view in views},
+                imputer=recipe.imputer,
+                imputer_settings=asdict(IMPUTERS[recipe.imputer][1]()),
+                subjects=tuple(sorted(map(subject_digest, subjects))),
+            )
+        )
+        model.prior.copy_(torch.tensor(chain.prior))
+        model.transitions.copy_(torch.tensor(chain.transitions))
+        for encoder in model.encoders.values():
+            encoder.log_prior.copy_(model.prior.log())
+            pieces = pieces_of(encoder.settings.features, examples, folds, recipe)
+            fit_encoder(encoder, pieces, whole or nights, recipe, on_step)
+        coded = fusion.code_nights(model, examples, folds)
+        drafted = Draft(model, coded, fusion.code_glances(model, examples, folds), 0)
+        fusion.fit_classifier(model.classifier, coded, recipe)
+    gamma = recipe.gamma
+    if gamma is None:
+        gamma = fusion.choose_gamma(model, drafted.rows, recipe, on_step)
+    fusion.fit_likelihood(model.imputer, drafted.rows, recipe)
+    facts = asdict(replace(recipe, gamma=gamma)) | {"epochs": epochs, "hypnograms": len(hypnograms)}
+    model.settings = replace(model.settings, training=facts)
+    on_step()
+    return replace(drafted, gamma=gamma)
+
+
+def finish(drafted: Draft, imputer: Imputer) -> Model:
+    """The draft's model with this imputer, calibrated."""
+    model = copy.deepcopy(drafted.model)
+    model.imputer = copy.deepcopy(imputer)
+    calibrate(model, drafted.nights, drafted.glances)
+    return ready(model)
+
+
+def _scored_epochs(examples: Sequence[Example], view: str) -> int:
+    return sum(
+        label is not None and state == "ok"
+        for example in examples
+        for track in example.tracks
+        if track.view == view
+        for label, state in zip(example.labels, track.states, strict=True)
+    )
