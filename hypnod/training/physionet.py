@@ -67,6 +67,6 @@ def _fetch_missing(url: str, folder: Path, scratch: Path) -> None:
 
     records = fetch("RECORDS")
     names = _missing(folder, records)
-    for name in track(names, f"Downloading to {folder}", console=Console(stderr=True)):
+    for name in track(names, f"Downloading {folder.name}", console=Console(stderr=True)):
         fetch(name).replace(folder / name)
     records.replace(folder / "RECORDS")

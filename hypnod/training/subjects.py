@@ -36,6 +36,9 @@ def subject_of(path: Path, pattern: str | None = None) -> str:
     if pattern is not None:
         return _by_pattern(path, pattern)
     names = [path.stem, *(folder.name for folder in path.absolute().parents)]
+    # In a numbered folder, 1.edf and 2.edf are rather nights than people.
+    if re.fullmatch(r"\d", names[0]) and re.search(r"\d", names[1]):
+        del names[0]
     return next(filter(None, (_by_name(name.casefold()) for name in names)), "unnamed")
 
 

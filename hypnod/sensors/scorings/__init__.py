@@ -4,11 +4,11 @@ from pathlib import Path
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import edf_annotations, tables, wfdb_notes, wording, xml_exports
-from hypnod.sensors.scorings.interpret import interpret
+from hypnod.sensors.scorings.interpret import interpret, lights
 from hypnod.sensors.scorings.marks import MAX_BYTES, NoStagesError, Sheet
 from hypnod.sensors.scorings.scoring import Scoring
 
-__all__ = ["EDF_SUFFIXES", "NoStagesError", "Scoring", "read_scoring"]
+__all__ = ["EDF_SUFFIXES", "NoStagesError", "Scoring", "read_lights", "read_scoring"]
 
 EDF_SUFFIXES = (".edf", ".bdf", ".rec")
 
@@ -22,6 +22,14 @@ def read_scoring(path: Path, *, codes: str | None = None, epoch_s: float | None 
         raise type(error)(f"{path}: {error}") from error
     except OSError as error:
         raise HypnodError(f"{path}: {error.strerror}") from error
+
+
+def read_lights(recording: Path) -> tuple[float | None, float | None]:
+    """Lights off and on, in seconds from the first sample, as far as a recording marks them."""
+    if recording.suffix.lower() not in EDF_SUFFIXES:
+        return None, None
+    marks = edf_annotations.read_edf(recording).marks
+    return lights(sorted(marks, key=lambda mark: mark.onset_s), 0)
 
 
 def _sheet(path: Path, codes: wording.Codes, epoch_s: float | None) -> Sheet:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from hypnod.errors import HypnodError
@@ -34,6 +35,8 @@ _UNITS_S = {
 _FILLER = {"sleep", "in", "of", "no", "nr", "num", "number", "index", "hh", "mm", "ss", "utc"}
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _TITLE_LINES = 200
+# A spreadsheet's errors, such as #REF! and ####, begin as a comment does.
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#+[,;\t])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ class Table:
     lines: list[int]
     """The line number of each row."""
     columns: Mapping[str, Column]
-    """By role: always "stage" or "event", and any of onset, duration, end, epoch and date."""
+    """By role: stage or event, and any of onset, clock, duration, end, epoch and date."""
     title: str
     header: Sequence[str] = ()
 
@@ -91,7 +94,7 @@ def read_table(lines: Sequence[str], codes: wording.Codes) -> Table:
             roles = _header_roles(_split(line[:4000].lstrip("# "), candidate)[:100])
             if len(roles) > max(best, 1 if candidate == " " else 0):
                 best, header_at, separator = len(roles), at, candidate
-    body = [(n, line) for n, line in numbered if not line.lstrip().startswith("#")]
+    body = [(n, line) for n, line in numbered if not _COMMENT.match(line)]
     if best == 1:
         # One known word may as well be a title; it is a header if the rows have its shape.
         separator = _separator([line for _, line in body], codes)
@@ -129,6 +132,8 @@ def _by_heading(
         column = Column(_cells(rows, at), name, unit_s)
         if role in ("stage", "event"):
             texts.append((role, column))
+        elif role == "onset" and role in columns:
+            columns.setdefault("clock", column)
         else:
             columns.setdefault(role, column)
     # Where events name the stages, as in RemLogic, a stage column only gives each event's setting.
@@ -150,14 +155,13 @@ def _by_heading(
 
 
 def _separator(lines: Sequence[str], codes: wording.Codes) -> str:
-    """The first separator that sets a stage apart in the most rows."""
-    sample = [line[:4000] for line in lines[-50:]]
-
-    def rows_with_stage(separator: str) -> int:
-        rows = (_split(line, separator)[:100] for line in sample)
-        return sum(any(_is_entry(cell, codes) for cell in row if cell) for row in rows)
-
-    return max(_SEPARATORS, key=rows_with_stage)
+    """The first separator that sets a stage's name apart in most rows, or else a code."""
+    tables = {s: [_split(line[:4000], s)[:100] for line in lines[-50:]] for s in _SEPARATORS}
+    for is_label in (wording.is_stage, partial(wording.could_be_stage, codes=codes)):
+        counts = {s: sum(any(map(is_label, row)) for row in rows) for s, rows in tables.items()}
+        if most := max(counts.values()):
+            return next(separator for separator, count in counts.items() if count > most / 2)
+    return _SEPARATORS[0]
 
 
 def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Table:

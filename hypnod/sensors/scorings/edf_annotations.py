@@ -37,8 +37,7 @@ def read_edf(path: Path) -> Sheet:
             kept = list(islice(marks, MAX_MARKS + 1))
         except ValueError as error:
             raise HypnodError("not an EDF+ file, or its header is damaged") from error
-    automatic = any(mark.text == AUTOMATIC for mark in kept)
-    return Sheet(kept, _start(header, first_s), automatic=automatic)
+    return Sheet(kept, _start(header, first_s), automatic=AUTOMATIC.encode() in header[88:168])
 
 
 def _annotation_lists(file: BinaryIO, header: bytes, size: int) -> Iterator[re.Match[bytes]]:

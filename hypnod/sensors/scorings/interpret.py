@@ -1,6 +1,7 @@
 """From a file's marks to a scoring: the one place where the stages of any format get a meaning."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -21,7 +22,8 @@ def interpret(sheet: Sheet, codes: wording.Codes, given_epoch_s: float | None) -
     meaning, notes = _meaning(sheet, codes)
     marks = sorted(map(_checked, sheet.marks), key=lambda mark: mark.onset_s)
     scored = [mark for mark in marks if meaning.get(mark.text)]
-    epoch_s = _epoch_length(scored, sheet, given_epoch_s)
+    held = not sheet.every_epoch and _marks_changes([m for m in marks if m.text in meaning])
+    epoch_s = _epoch_length(scored, given_epoch_s, held=held)
     if epoch_s != EPOCH_S:
         notes.append(f"scored in {epoch_s:g} s epochs; each 30 s takes the stage at its middle")
     # A movement or an artefact is an event unless it fills whole epochs.
@@ -31,9 +33,9 @@ def interpret(sheet: Sheet, codes: wording.Codes, given_epoch_s: float | None) -
         if meaning.get(mark.text)
         or (mark.text in meaning and _fills_epochs(mark, scored[0].onset_s, epoch_s))
     ]
-    spans = _spans(entries, meaning, epoch_s, held=_marks_changes(scored, sheet))
+    spans = _spans(entries, meaning, epoch_s, held=held)
     others = [mark for mark in marks if mark.text not in meaning]
-    _refuse_unknown_stages(others, spans, epoch_s)
+    _refuse_unknown_stages(others, entries, epoch_s)
 
     first_s = entries[0].onset_s
     if sheet.from_recording and first_s > _SLACK_S:
@@ -41,7 +43,7 @@ def interpret(sheet: Sheet, codes: wording.Codes, given_epoch_s: float | None) -
         first_s = max(first_s - (first_s + _SLACK_S) // EPOCH_S * EPOCH_S, 0)
     end_s = max(spans[-1].end_s, *(mark.onset_s + (mark.duration_s or epoch_s) for mark in entries))
     shifted = tuple(Span(s.start_s - first_s, s.end_s - first_s, s.label) for s in spans)
-    off_s, on_s = _lights(others, first_s)
+    off_s, on_s = lights(others, first_s)
     return Scoring(
         labels=on_grid(shifted, 0, max(math.ceil((end_s - first_s) / EPOCH_S - 0.5), 1)),
         start=_start(sheet.zero, first_s),
@@ -120,19 +122,20 @@ def _unknown(mark: Mark) -> HypnodError:
     )
 
 
-def _marks_changes(scored: Sequence[Mark], sheet: Sheet) -> bool:
-    """Whether a stage is written once, and holds until the next."""
-    repeats = sum(a.text == b.text for a, b in pairwise(scored))
-    return not sheet.every_epoch and repeats <= len(scored) / 5
+def _marks_changes(marks: Sequence[Mark]) -> bool:
+    """Whether a stage is written once and holds until the next, with at most a rare repeat."""
+    repeats = sum(a.text == b.text for a, b in pairwise(marks))
+    steps = sum(b.onset_s - a.onset_s <= EPOCH_S + _SLACK_S for a, b in pairwise(marks))
+    return not repeats or (repeats <= len(marks) / 5 and steps < len(marks) / 2)
 
 
-def _epoch_length(scored: Sequence[Mark], sheet: Sheet, given_s: float | None) -> float:
+def _epoch_length(scored: Sequence[Mark], given_s: float | None, *, held: bool) -> float:
     durations_s = [mark.duration_s for mark in scored if mark.duration_s]
     steps_s = [b.onset_s - a.onset_s for a, b in pairwise(scored) if b.onset_s > a.onset_s]
     # The last epoch may be cut short by the end of the recording.
     lengths_s = durations_s[:-1] or steps_s
     shortest_s = min(lengths_s, default=EPOCH_S)
-    each_epoch = not durations_s and not _marks_changes(scored, sheet)
+    each_epoch = not durations_s and not held
     too_long = len(lengths_s) > 3 and shortest_s > (EPOCH_S + _SLACK_S if each_epoch else 2999)
     for epoch_s in () if too_long else (EPOCH_S, 20):
         if sum(_is_multiple(s, epoch_s) for s in lengths_s) >= 0.8 * len(lengths_s):
@@ -175,22 +178,24 @@ def _spans(
     return spans
 
 
-def _refuse_unknown_stages(others: Sequence[Mark], spans: Sequence[Span], epoch_s: float) -> None:
-    """A text that only ever fills whole epochs left without a stage is a stage itself."""
-    holes = {round(a.end_s): b.start_s for a, b in pairwise(spans) if b.start_s > a.end_s}
-    holes[round(spans[-1].end_s)] = math.inf
-    grid_s = spans[0].start_s
-    events = {mark.text for mark in others if not _fills_epochs(mark, grid_s, epoch_s)}
+def _refuse_unknown_stages(others: Sequence[Mark], entries: Sequence[Mark], epoch_s: float) -> None:
+    """A text that only ever fills whole epochs which have no other entry is a stage itself."""
+    onsets_s = [entry.onset_s for entry in entries]
+    events = {mark.text for mark in others if not _fills_epochs(mark, onsets_s[0], epoch_s)}
     for mark in others:
         if mark.text in events or not mark.duration_s or wording.LIGHTS.match(mark.text):
             continue
-        end_s = mark.onset_s + mark.duration_s
-        fits_hole = end_s <= holes.get(round(mark.onset_s), -math.inf) + _SLACK_S
-        if fits_hole or abs(end_s - grid_s) <= _SLACK_S:
+        at = bisect_left(onsets_s, mark.onset_s + mark.duration_s - _SLACK_S)
+        before = entries[at - 1]
+        free = (
+            at == 0 or before.onset_s + (before.duration_s or math.inf) <= mark.onset_s + _SLACK_S
+        )
+        # Annotations often cover a calibration before the stages; a table's rows seldom do.
+        if free and (mark.line or 0 < at < len(entries)):
             raise _unknown(mark)
 
 
-def _lights(marks: Sequence[Mark], first_s: float) -> tuple[float | None, float | None]:
+def lights(marks: Sequence[Mark], first_s: float) -> tuple[float | None, float | None]:
     """The first lights off, and the lights on that no lights off follows."""
     lights = [
         (mark.onset_s - first_s, bool(found["off"]))

@@ -9,8 +9,8 @@ from hypnod.errors import HypnodError
 MAX_BYTES = 8 * 2**20
 MAX_MARKS = 200_000
 MAX_DAYS = 31
-AUTOMATIC = "Staged by hypnod"
-"""The annotation by which an export says that no person scored it."""
+AUTOMATIC = "staged-by-hypnod"
+"""The word by which an export says that no person scored it."""
 
 
 class NoStagesError(HypnodError):

@@ -45,7 +45,11 @@ class Scoring:
         length_s = len(self.labels) * EPOCH_S
         if self.start and start and has_clock(start):
             lead_s = _between(start, self.start)
-            if not self.dated or start.date() == NO_DATE:
+            # The same time of day in another season is one start, with its date disguised.
+            disguised = lead_s % DAY_S == 0 and abs(lead_s) > 60 * DAY_S
+            if disguised:
+                lead_s = 0
+            elif not self.dated or start.date() == NO_DATE:
                 # Take the day on which the two overlap most.
                 lead_s -= DAY_S * round((lead_s - min(duration_s - length_s, DAY_S) / 2) / DAY_S)
         elif self.offset_s is not None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from itertools import pairwise
 
 from hypnod.errors import HypnodError
@@ -13,22 +14,25 @@ from hypnod.sensors.scorings.scoring import DAY_S
 from hypnod.sensors.scorings.wfdb_notes import wfdb_mark
 from hypnod.terms import EPOCH_S
 
+_MAX_LINE = 50_000
 _RDANN = re.compile(r"\s*(\[[\d:./ ]+\]|\d+:[\d:.]+) +\d+ +(?:\S +)?\d+ +\d+ +\d+(?:\t(.*))?")
 _TITLE_DATE = re.compile(r"^\W*recording date\W+(\w[\w ./-]{5,30})", re.IGNORECASE | re.MULTILINE)
 
 
 def read_text(content: bytes, codes: wording.Codes, epoch_s: float | None) -> Sheet:
     if b"\0" in content:
-        raise NoStagesError("not UTF-8 text, EDF+, XML or a WFDB annotation file (.st)")
+        raise NoStagesError("not UTF-8 text, EDF+ (.edf) or WFDB (.st); save a table as CSV UTF-8")
     if max(content.count(b"\n"), content.count(b"\r")) > MAX_MARKS:
         raise NoStagesError(f"more than {MAX_MARKS:,} lines, the limit for a scoring")
-    lines = re.split(r"\r*\n|\r", content.decode("utf-8-sig", "replace").replace("\r\r\n", "\n"))
+    lines = re.split(r"\r{0,2}\n|\r", content.decode("utf-8-sig", "replace"))
+    if max(map(len, lines)) > _MAX_LINE:
+        raise NoStagesError(f"a line has over {_MAX_LINE:,} characters, the limit for a scoring")
     if any(_RDANN.fullmatch(line[:400]) for line in lines[:10]):
         return _of_rdann(lines)
     table = read_table(lines, codes)
     texts = table.columns.get("stage") or table.columns["event"]
     if not any(wording.could_be_stage(text, codes) for text in set(texts.cells)):
-        raise NoStagesError("holds no sleep stages")
+        raise NoStagesError("holds no sleep stages, such as W, N1, N2, N3 or R, in any column")
     if "onset" in table.columns:
         sheet = _of_onsets(table, texts, codes, epoch_s or EPOCH_S)
     else:
@@ -142,11 +146,26 @@ def _of_onsets(table: Table, texts: Column, codes: wording.Codes, epoch_s: float
         )
     else:
         timeline = times.of_seconds([mark.onset_s for mark in marks])
+    from_recording = timeline.zero is None
+    if from_recording and not by_clock:
+        timeline = _with_clock(timeline, table, marks[0])
     return Sheet(
         [replace(m, onset_s=s) for m, s in zip(marks, timeline.onsets_s, strict=True)],
         timeline.zero,
         dated=timeline.dated,
-        from_recording=timeline.zero is None,
+        from_recording=from_recording,
         only_stages="stage" in table.columns and lengths is None,
         notes=timeline.notes,
     )
+
+
+def _with_clock(timeline: times.Timeline, table: Table, first: Mark) -> times.Timeline:
+    """Onsets in seconds get their zero from a column of clock times beside them."""
+    column = table.columns.get("clock")
+    clock = times.clock(column.cells[table.lines.index(first.line or 0)]) if column else None
+    if clock is None or not 0 <= first.onset_s < DAY_S or clock.time_s == first.onset_s:
+        return timeline
+    clocked = times.of_clocks([clock], [0], title_date="", maybe_elapsed=False)
+    lead = timedelta(seconds=(clocked.onsets_s[0] - first.onset_s))
+    zero = clocked.zero and clocked.zero + (lead if clocked.dated else lead % timedelta(days=1))
+    return replace(timeline, zero=zero, dated=clocked.dated)

@@ -14,6 +14,7 @@ from hypnod.sensors.scorings.marks import MAX_DAYS
 from hypnod.sensors.scorings.scoring import DAY_S, NO_DATE
 
 _HOUR_S = 3600
+_SPREADSHEET_ZERO = datetime(1899, 12, 30)
 _NUMBER = re.compile(r"([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d\d?)?)(?:s|secs?|seconds)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 _CLOCK = re.compile(
@@ -103,7 +104,10 @@ def _readings(texts: set[str]) -> list[dict[str, date]]:
 
 
 def _date(text: str, day_first: bool) -> date:
+    if re.fullmatch(r"[2-7]\d{4}", text):
+        return _SPREADSHEET_ZERO.date() + timedelta(days=int(text))
     year_first = re.match(r"\d{4}", text) is not None
+    day: date
     try:
         with warnings.catch_warnings(action="ignore"):
             default = datetime.combine(NO_DATE, time())
@@ -116,8 +120,11 @@ def _date(text: str, day_first: bool) -> date:
 
 
 def of_seconds(onsets_s: list[float]) -> Timeline:
-    """Onsets in seconds; those beyond any recording's length are Unix times."""
+    """Onsets in seconds, unless they can only be a spreadsheet's day numbers or Unix times."""
     first_s = min(onsets_s)
+    if 20_000 < first_s < 80_000 and len(set(onsets_s)) > 2 and max(onsets_s) - first_s < 2:
+        zero = _SPREADSHEET_ZERO + timedelta(seconds=round(first_s * DAY_S))
+        return Timeline([round((day - first_s) * DAY_S) for day in onsets_s], zero)
     if not 1e8 < first_s < 1e10:
         return Timeline(onsets_s)
     return Timeline([s - first_s for s in onsets_s], datetime.fromtimestamp(first_s, UTC))

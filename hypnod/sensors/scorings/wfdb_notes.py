@@ -3,14 +3,14 @@
 import re
 from datetime import datetime
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import wording
 from hypnod.sensors.scorings.marks import AUTOMATIC, Mark, Sheet
 from hypnod.sensors.scorings.scoring import NO_DATE
 
+_MAX_MB = 1
 _RESOLUTION = re.compile(r"## time resolution: (\d+\.?\d*)")
 
 
@@ -34,7 +34,23 @@ def _time_resolution(note: str) -> float | None:
     return float(found[1]) if found else None
 
 
+def _header(path: Path) -> Any:
+    import wfdb
+
+    try:
+        return wfdb.rdheader(str(path.absolute().with_suffix("")))
+    except (IndexError, ValueError, TypeError) as error:
+        raise HypnodError(f"cannot read the header {path.name}: {error}") from error
+
+
+def frame_rate_hz(recording: Path) -> float | None:
+    return float(_header(recording).fs) if recording.suffix == ".hea" else None
+
+
 def read_wfdb(path: Path, content: bytes) -> Sheet:
+    if len(content) > _MAX_MB * 2**20:
+        raise HypnodError(f"larger than {_MAX_MB} MB, the limit for WFDB stage annotations")
+    import numpy as np
     import wfdb
 
     # wfdb.rdann never returns from a file that opens with a comment it does not know.
@@ -47,10 +63,7 @@ def read_wfdb(path: Path, content: bytes) -> Sheet:
     rate_hz = next(filter(None, (_time_resolution(note) for _, note in notes)), None)
     zero = None
     if (header_path := path.with_suffix(".hea")).is_file():
-        try:
-            header = wfdb.rdheader(str(header_path.absolute().with_suffix("")))
-        except (IndexError, ValueError, TypeError) as error:
-            raise HypnodError(f"cannot read its header {header_path.name}: {error}") from error
+        header = _header(header_path)
         rate_hz = rate_hz or header.fs
         if header.base_time is not None:
             zero = datetime.combine(header.base_date or NO_DATE, header.base_time)

@@ -24,7 +24,7 @@ def read_xml(content: bytes, epoch_s: float | None) -> Sheet:
         if start := times.clock(_text(event, "ClockTime").rpartition(" ")[2]):
             zero = zero or datetime.combine(NO_DATE, time()) + timedelta(seconds=start.time_s)
         if _text(event, "EventType").startswith("Stages") or code.isdecimal():
-            text = f"Sleep stage {name}" if wording.is_stage(name) or not code else _stage(code)
+            text = _stage(code) if code else name
             marks.append(Mark(_seconds(event, "Start"), _seconds(event, "Duration"), text))
         elif wording.is_stage(name):
             marks.append(Mark(_seconds(event, "Start"), _seconds(event, "Duration"), name))

@@ -1,0 +1,160 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hypnod.cli import app, complain, options
+from hypnod.cli._scorings import CodesOption, EpochOption
+from hypnod.errors import HypnodError
+
+if TYPE_CHECKING:
+    from hypnod.reports.hypnogram import Hypnogram
+
+NightArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[NIGHT]",
+        show_default=False,
+        help="A recording to stage, or a stored night: its id, BED for that bed's latest, or"
+        " BED/2026-03-01 for the one that began then. `hypnod night list` shows them.",
+    ),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", "-c", help="The daemon's file, which names its store.")
+]
+StateOption = Annotated[
+    Path | None,
+    typer.Option("--state-dir", metavar="DIR", help="The store's folder.  [default: ./state]"),
+]
+
+
+@app.command()
+def report(
+    night: NightArgument = None,
+    scoring: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A scorer's stages: reported alone, or beside NIGHT's."),
+    ] = None,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Write the page (.html), the hypnogram (.png), or both into a folder. Repeatable.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="23:15, 2026-03-01T23:15, or 90min from the start.  [default: lights off]",
+        ),
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Likewise.  [default: lights on]")
+    ] = None,
+    config: ConfigOption = None,
+    state_dir: StateOption = None,
+    scoring_start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="When in NIGHT the scoring begins, if their clocks disagree."
+        ),
+    ] = None,
+    codes: CodesOption = None,
+    epoch_s: EpochOption = None,
+    use: options.UseOption = options.ALL_VIEWS,
+    model: options.ModelOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
+) -> None:
+    """Sleep figures and the hypnogram of a stored night, a recording or a scoring."""
+    from hypnod.reports import sources, wording
+    from hypnod.reports.destinations import check_report_paths, write_report
+    from hypnod.reports.report import report_on
+    from hypnod.sensors.scorings import read_scoring
+
+    check_report_paths(output or [])
+    scored = read_scoring(scoring, codes=codes, epoch_s=epoch_s) if scoring else None
+    if scoring and scored and not (night or config or state_dir):
+        made = report_on(sources.of_scoring(scored, scoring.stem), start, end)
+    else:
+        staged = _staged(night, config, state_dir, use, model, sensor, unit)
+        made = report_on(staged, start, end, scored, scoring_start)
+    for path in write_report(made, output or []):
+        complain(f"wrote {path}")
+    print(json.dumps(made.as_json(), indent=2) if as_json else wording.as_text(made))
+    if not (output or as_json):
+        print("\nAdd -o FOLDER for the printable page and the hypnogram.")
+
+
+@app.command()
+def export(
+    output: Annotated[
+        list[Path],
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="EDF+ annotations (.edf), WFDB annotations (.st) or a table (.csv). Repeatable.",
+        ),
+    ],
+    night: NightArgument = None,
+    scoring: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Convert a scorer's stages instead.")
+    ] = None,
+    config: ConfigOption = None,
+    state_dir: StateOption = None,
+    codes: CodesOption = None,
+    epoch_s: EpochOption = None,
+    use: options.UseOption = options.ALL_VIEWS,
+    model: options.ModelOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
+) -> None:
+    """Write a night's stages as EDF+, WFDB or CSV. No existing file is replaced."""
+    from hypnod.reports import sources
+    from hypnod.reports.destinations import check_export_paths, write_exports
+    from hypnod.sensors.scorings import read_scoring
+
+    check_export_paths(output)
+    if scoring is None:
+        hypnogram = _staged(night, config, state_dir, use, model, sensor, unit)
+    elif night is None:
+        scored = read_scoring(scoring, codes=codes, epoch_s=epoch_s)
+        hypnogram = sources.of_scoring(scored, scoring.stem)
+    else:
+        raise HypnodError("export either a night or a --scoring, not both")
+    write_exports(hypnogram, output)
+    for note in hypnogram.notes:
+        complain(note)
+
+
+def _staged(
+    night: str | None,
+    config: Path | None,
+    state_dir: Path | None,
+    use: str,
+    model: Path | None,
+    sensor: list[str] | None,
+    unit: list[str] | None,
+) -> "Hypnogram":
+    from hypnod.reports import sources
+    from hypnod.sensors.recordings import locate
+
+    if night and (
+        locate(Path(night)).is_file() or Path(night).suffix.lower() in (".edf", ".bdf", ".hea")
+    ):
+        sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
+        return sources.of_recording(Path(night), model, options.parse_use(use), sensors, units)
+    if model or sensor or unit or use != options.ALL_VIEWS:
+        raise HypnodError("--use, --model, --sensor and --unit need a recording to stage")
+
+    from hypnod.config.settings import default_state_dir, load_settings
+
+    folder = state_dir or (load_settings(config).state_dir if config else default_state_dir())
+    return sources.of_store(folder, night)

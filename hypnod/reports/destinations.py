@@ -1,0 +1,74 @@
+"""The files that `report` and `export` write. Paths are checked before any work is done."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hypnod.errors import HypnodError
+from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports.report import Report
+from hypnod.training.atomic import write_atomically
+
+_PAGE, _PICTURE = (".html", ".htm"), (".png",)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() or not (path.exists() or re.fullmatch(r"\.[A-Za-z]+", path.suffix))
+
+
+def check_report_paths(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not _is_folder(path) and path.suffix.lower() not in _PAGE + _PICTURE:
+            raise HypnodError(f"-o {path}: name a .html or .png file, or a folder for both")
+
+
+def write_report(report: Report, paths: Sequence[Path]) -> Iterator[Path]:
+    if not paths:
+        return
+    from hypnod.reports.page import as_html
+    from hypnod.reports.plot import draw
+
+    name = re.sub(r"[^\w.-]+", "_", report.night.name.replace(":", "")).lstrip(".")
+    for path in paths:
+        for file in _free_pair(path, name) if _is_folder(path) else [path]:
+            is_page = file.suffix.lower() in _PAGE
+            _write(
+                file, as_html(report).encode(errors="replace") if is_page else draw(report, "png")
+            )
+            yield file
+
+
+def _free_pair(folder: Path, name: str) -> list[Path]:
+    """Recordings of different people may share a name, so an earlier report is never replaced."""
+    stem, copy = name, 1
+    while (folder / f"{stem}.html").exists() or (folder / f"{stem}.png").exists():
+        copy += 1
+        stem = f"{name}_{copy}"
+    return [folder / f"{stem}.html", folder / f"{stem}.png"]
+
+
+def check_export_paths(paths: Sequence[Path]) -> None:
+    from hypnod.reports.exports import FORMATS
+
+    for path in paths:
+        if path.suffix.lower() not in FORMATS:
+            raise HypnodError(f"-o {path}: the name must end in one of {', '.join(FORMATS)}")
+        # The obvious names are those of the recording itself and of its scorer's file.
+        if path.exists():
+            raise HypnodError(f"{path} exists; remove it, or choose another name")
+
+
+def write_exports(night: Hypnogram, paths: Sequence[Path]) -> None:
+    from hypnod.reports.exports import FORMATS
+
+    contents = {path: FORMATS[path.suffix.lower()](night) for path in paths}
+    for path, content in contents.items():
+        _write(path, content)
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    except OSError as error:
+        raise HypnodError(f"cannot write {path}: {error.strerror}") from error

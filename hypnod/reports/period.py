@@ -1,0 +1,121 @@
+"""The part of a night that the figures cover."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from hypnod.errors import HypnodError
+from hypnod.reports.hypnogram import Hypnogram
+from hypnod.sensors.scorings import times
+from hypnod.terms import EPOCH_S
+
+_ELAPSED = re.compile(r"([-+]?\d{1,9}(?:\.\d+)?) ?(s|m|min|h)")
+_UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    epochs: range
+    begins: str
+    """What sets its start, such as "lights off"."""
+    ends: str
+    notes: tuple[str, ...] = ()
+
+
+def period_of(night: Hypnogram, start: str | None, end: str | None) -> Period:
+    """Between `start` and `end` as the user wrote them, else the lights marks, else the whole."""
+    from_s, begins = night.lights_off_s, "lights off"
+    if start is not None:
+        from_s, begins = moment_s(night, start, "--from"), "--from"
+    elif from_s is None:
+        from_s, begins = 0, "the start"
+    to_s, ends = night.lights_on_s, "lights on"
+    if end is not None:
+        to_s, ends = moment_s(night, end, "--to", after_s=max(from_s, 0)), "--to"
+    elif to_s is None or (start is None and to_s <= from_s):
+        to_s, ends = night.duration_s, "the end"
+
+    # An epoch counts if its middle lies in the period.
+    first, stop = (math.ceil(time_s / EPOCH_S - 0.5) for time_s in (from_s, to_s))
+    epochs = range(max(first, 0), min(stop, len(night.stages)))
+    if not epochs:
+        raise HypnodError(
+            f"no epoch lies between {begins} ({time_text(night, from_s)}) and {ends}"
+            f" ({time_text(night, to_s)}): the night runs from {time_text(night, 0)} to"
+            f" {time_text(night, night.duration_s)}; choose a part of it with --from and --to"
+        )
+    notes = []
+    if first < epochs.start:
+        notes.append(f"{begins} is {-from_s / 60:.1f} min before the first epoch")
+        begins = "the start"
+    if stop > epochs.stop:
+        notes.append(f"{ends} is {(to_s - night.duration_s) / 60:.1f} min after the last epoch")
+        ends = "the end"
+    return Period(epochs, begins, ends, tuple(notes))
+
+
+def time_text(night: Hypnogram, time_s: float) -> str:
+    clock = night.clock(time_s)
+    return f"{clock:%H:%M:%S}" if clock else f"{time_s / 60:g} min"
+
+
+def moment_s(night: Hypnogram, text: str, option: str, after_s: float = 0) -> float:
+    """Seconds into the night. A time of day is the first after `after_s`, or else the nearest."""
+    if elapsed := _ELAPSED.fullmatch(text.strip().lower()):
+        return float(elapsed[1]) * _UNITS_S[elapsed[2]]
+    with_seconds = re.sub(r"(?<![\d:+-])(\d\d?:\d\d)(?![\d:])", r"\1:00", text, count=1)
+    clock = times.clock(with_seconds)
+    if (
+        clock is None
+        or clock.time_s > 86_400
+        or not re.fullmatch(r"(\d{4}-\d\d-\d\d)?", clock.date_text)
+    ):
+        raise HypnodError(
+            f"{option} {text!r}: write a time such as 23:15 or 2026-03-01T23:15,"
+            " or the time since the start, such as 90min"
+        )
+    start = night.clock(0)
+    if start is None or (clock.date_text and not night.dated):
+        lacks = "date" if start else "clock time"
+        raise HypnodError(f"{option} {text}: the night has no {lacks}; count from its start: 90min")
+    try:
+        days = (
+            [datetime.fromisoformat(clock.date_text)]
+            if clock.date_text
+            else [
+                datetime.combine(start.date(), datetime.min.time()) + timedelta(days=day)
+                for day in range(-1, night.duration_s // 86_400 + 3)
+            ]
+        )
+        choices = [
+            _since_start(night, start, day + timedelta(seconds=clock.time_s), clock.offset_s)
+            for day in days
+        ]
+    except (ValueError, OverflowError) as error:
+        raise HypnodError(f"{option} {text}: {error}") from error
+
+    def distance_s(choice: tuple[float, float]) -> float:
+        return max(after_s + (option == "--to") - max(choice), min(choice) - night.duration_s, 0)
+
+    early_s, late_s = min(choices, key=distance_s)
+    if early_s != late_s:
+        raise HypnodError(
+            f"{option} {text}: the clocks changed then, so it came twice or not at all;"
+            f" write {min(early_s, late_s) / 60:g}min or {max(early_s, late_s) / 60:g}min"
+        )
+    return early_s
+
+
+def _since_start(
+    night: Hypnogram, start: datetime, wall: datetime, offset_s: int | None
+) -> tuple[float, float]:
+    """The two readings of a time on the wall, which differ only where the clocks change."""
+    if offset_s is None and night.in_local_zone:
+        return wall.timestamp() - start.timestamp(), wall.replace(
+            fold=1
+        ).timestamp() - start.timestamp()
+    time_s = (wall - start.replace(tzinfo=None)).total_seconds()
+    if offset_s is not None and (zone := start.utcoffset()) is not None:
+        time_s += zone.total_seconds() - offset_s
+    return time_s, time_s

@@ -1,0 +1,98 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import wfdb
+
+from hypnod.errors import HypnodError
+from hypnod.training.datasets import find_scored
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.removeprefix("/files/slpdb/1.0.0/")
+        self.server.requests.append(name)
+        content = self.server.files.get(name)
+        if content is None:
+            self.send_error(404)
+            return
+        self.send_response(200)
+        if self.server.says_length:
+            self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content[:100] if name == self.server.breaks_at else content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    folder = tmp_path / "served"
+    folder.mkdir()
+    for seed, name in enumerate(("slp01a", "slp03")):
+        signal = np.random.default_rng(seed).normal(0, 0.02, (15000, 1))
+        wfdb.wrsamp(name, 250, ["mV"], ["EEG (C4-A1)"], signal, fmt=["16"], write_dir=str(folder))
+        samples = np.array([1, 7500])
+        wfdb.wrann(name, "st", samples, ['"'] * 2, aux_note=["W", "2 OA"], write_dir=folder)
+        wfdb.wrann(name, "ecg", samples, ["N"] * 2, write_dir=folder)
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    files["RECORDS"] = b"slp01a\nslp03\n"
+    sums = (f"{hashlib.sha256(content).hexdigest()} {name}\n" for name, content in files.items())
+    files["SHA256SUMS.txt"] = "".join(sums).encode()
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        server.files, server.requests, server.breaks_at, server.says_length = files, [], None, True
+        monkeypatch.setenv("HYPNOD_PHYSIONET_URL", f"http://127.0.0.1:{server.server_port}/files/")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def download():
+    return {scored.subject: scored.labels for scored in find_scored(["physionet:slpdb"])}
+
+
+BOTH = {"slp01": ("W", "N2"), "slp03": ("W", "N2")}
+
+
+def test_the_database_is_downloaded_once_with_progress(mirror, capsys):
+    assert download() == BOTH
+    shown = capsys.readouterr()
+    assert "100%" in shown.err
+    assert not shown.out
+    mirror.requests.clear()
+    assert download() == BOTH
+    assert not mirror.requests
+
+
+@pytest.mark.parametrize("evidence", ["length", "checksum"])
+def test_an_interrupted_download_is_not_kept_and_resumes(mirror, tmp_path, evidence):
+    mirror.breaks_at = "slp03.dat"
+    if evidence == "length":
+        del mirror.files["SHA256SUMS.txt"]
+    else:
+        mirror.says_length = False
+    with pytest.raises(HypnodError, match="download of physionet:slpdb stopped"):
+        download()
+    assert not list((tmp_path / "cache").rglob("slp03*"))
+    mirror.breaks_at = None
+    mirror.requests.clear()
+    assert download() == BOTH
+    assert not [name for name in mirror.requests if name.startswith("slp01a")]
+
+
+def test_a_record_list_cannot_name_a_path(mirror):
+    del mirror.files["SHA256SUMS.txt"]
+    mirror.files["RECORDS"] = b"../slp01a\n"
+    with pytest.raises(HypnodError, match="not a list of record names"):
+        download()
+
+
+def test_another_database_is_refused(mirror):
+    with pytest.raises(HypnodError, match="only physionet:slpdb"):
+        find_scored(["physionet:mitdb"])
+    assert not mirror.requests

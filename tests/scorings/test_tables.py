@@ -1,0 +1,189 @@
+from datetime import datetime
+
+import pytest
+
+from hypnod.errors import HypnodError
+from hypnod.sensors.scorings import read_scoring
+
+NIGHT = ("W", "W", "N1", "N2", None, "R")
+REMLOGIC = """RemLogic Event Export
+Patient:\tX
+Recording Date:\t21/01/2008
+
+Events Included:
+SLEEP-S0
+MCAP-A1
+
+Sleep Stage\tPosition\tTime [hh:mm:ss]\tEvent\tDuration[s]\tLocation
+W\tLeft\t23:58:44\tSLEEP-S0\t30\tROC-LOC
+W\tLeft\t23:59:14\tSLEEP-S0\t30\tROC-LOC
+S1\tLeft\t23:59:44\tSLEEP-S1\t30\tROC-LOC
+S1\tLeft\t23:59:50\tMCAP-A1\t4\tC4-A1
+S2\tLeft\t00:00:14\tSLEEP-S2\t30\tROC-LOC
+MT\tLeft\t00:00:50\tMCAP-A3\t9\tC4-A1
+R\tLeft\t00:01:14\tSLEEP-REM\t30\tROC-LOC
+"""
+ONSETS = "onset,duration,stage\n0,60,W\n60,30,N1\n90,30,N2\n150,30,R\n"
+SPELLINGS = {
+    "one label a line": "W\nW\nN1\nN2\n?\nR\n",
+    "labels under a title and a header": "Night one, second scorer\n\nStage\nW\nW\nN1\nN2\n?\nR\n\n",
+    "double spaced": "W\n\nW\n\nN1\n\nN2\n\nMT\n\nR\n",
+    "lower-case words": "wake\nWake\nnrem1\nStage 2\nmovement time\nrem",
+    "EDF+ words": "".join(f"Sleep stage {code}\n" for code in "WW12?R"),
+    "digits between letters": "W\nW\n1\n2\nM\nR\n",
+    "one row": "W, W, N1, N2, ?, R\n",
+    "a missing value from pandas": 'stage\nW\nW\nN1\nN2\n""\nR\n',
+    "numbered from 1 with a hole": "Epoch,Stage\n1,W\n2,W\n3,N1\n4,N2\n6,R\n",
+    "numbered from 0 with an empty cell": "epoch;stage\n0;W\n1;W\n2;N1\n3;N2\n4;\n5;R\n",
+    "numbered without a header": "1 W\n2 W\n3 N1\n4 N2\n6 R\n",
+    "pandas' index": ",Stage\n0,WAKE\n1,WAKE\n2,N1\n3,N2\n4,UNS\n5,REM\n",
+    "onsets": ONSETS,
+    "BOM and Windows line ends": "\ufeff" + ONSETS.replace("\n", "\r\n"),
+    "old Mac line ends": ONSETS.replace("\n", "\r"),
+    "title, empty rows and total": f"Hypnogram,,\n,,\n{ONSETS},,\nTotal,150,\n",
+    "spaces": ONSETS.replace(",", "   "),
+    "no header": ONSETS.partition("\n")[2],
+    "no header, spaces": "0 60 Sleep stage W\n60 30 Sleep stage 1\n90 30 Sleep stage 2\n150 30 REM",
+    "decimal commas": "sep=;\nStadium;Beginn (s);Dauer (s)\nW;0,0;60,0\nN1;60,0;30,0\nN2;90,0;30,0\nR;150,0;30,0",
+    "unsorted": "onset,duration,stage\n150,30,R\n60,30,N1\n0,60,W\n90,30,N2\n",
+    "ends": "start,end,label\n0,60,W\n60,90,N1\n90,120,N2\n150,180,R\n",
+    "ends without a header": "0\t60\tW\n60\t90\tN1\n90\t120\tN2\n150\t180\tR\n",
+    "minutes": "Onset [min],Duration [min],Stage\n0,1,W\n1,0.5,N1\n1.5,0.5,N2\n2.5,0.5,R\n",
+    "milliseconds": "onset_ms,stage\n0,W\n30000,W\n60000,N1\n90000,N2\n150000,R\n",
+    "changes only": "onset,stage\n0,W\n60,N1\n90,N2\n120,?\n150,R\n",
+    "durations only": "stage,duration\nW,60\nN1,30\nN2,30\n?,30\nR,30\n",
+    "BIDS events": "onset\tduration\ttrial_type\tvalue\n0\t60\tW\t10\n60\t30\tN1\t11\n"
+    "70.5\t12\tapnea\t4\n90\t30\tN2\t12\n95\tn/a\tspindle\t5\n150\t30\tREM\t15\n",
+    "MNE text": "# MNE-Annotations\n# onset, duration, description\n0.0,60.0,Sleep stage W\n"
+    "60.0,30.0,Sleep stage 1\n61.0,0.0,3\n90.0,30.0,Sleep stage 2\n150.0,30.0,Sleep stage R\n",
+    "a movement inside an epoch": ONSETS + "95,6,Movement\n",
+    "RemLogic": REMLOGIC,
+    "RemLogic with dots": REMLOGIC.replace(":58:", ".58.")
+    .replace(":59:", ".59.")
+    .replace(":00:", ".00.")
+    .replace(":01:", ".01."),
+    "clock times under a preamble": "Signal ID: Profil\nRate: 30 s\n\n23:59:00,000; Wake\n23:59:30,000; Wake\n"
+    "00:00:00,000; N1\n00:00:30,000; N2\n00:01:00,000; A\n00:01:30,000; REM\n",
+    "twelve-hour clock": "Time,Stage\n11:59:00 PM,W\n11:59:30 PM,W\n12:00:00 AM,N1\n12:00:30 AM,N2\n12:01:30 AM,R\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "night.txt").write_bytes(text.encode())
+        return read_scoring(tmp_path / "night.txt", **options)
+
+    return read
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_night(read, spelling):
+    assert read(SPELLINGS[spelling]).labels == NIGHT
+
+
+@pytest.mark.parametrize("later", ["1,020", "1.020", "1 020", "1020.000", "1.02e3", "1020 s"])
+def test_thousands_are_not_taken_for_decimals(read, later):
+    scoring = read(f"onset;duration;stage\n0;990;W\n990;30;N1\n{later};30;N2\n")
+    assert scoring.labels == ("W",) * 33 + ("N1", "N2")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2024-03-01T23:59:30", "2024-03-02T00:00:00", "2024-03-02T00:00:30"),
+        ("01/03/2024 23:59:30", "02/03/2024 00:00:00", "02/03/2024 00:00:30"),
+        ("3/1/24 11:59:30 PM", "3/2/24 12:00:00 AM", "3/2/24 12:00:30 AM"),
+        ("01.03.2024 23:59:30", "02.03.2024 00:00:00", "02.03.2024 00:00:30"),
+        ("1 Mar 2024 23:59:30", "2 Mar 2024 00:00:00", "2 Mar 2024 00:00:30"),
+        ("45352.999652778", "45353", "45353.000347222"),
+    ],
+)
+def test_midnight_settles_the_order_of_day_and_month(read, times):
+    scoring = read("onset,stage\n{},W\n{},N1\n{},N2\n".format(*times))
+    assert (scoring.labels, scoring.start) == (("W", "N1", "N2"), datetime(2024, 3, 1, 23, 59, 30))
+
+
+def test_an_ambiguous_date_is_not_guessed_and_the_time_of_day_aligns(read):
+    scoring = read("onset,stage\n01/02/2024 22:00:30,N1\n01/02/2024 22:01:00,N2\n")
+    assert not scoring.dated
+    for start in (datetime(2024, 1, 2, 22), datetime(2024, 2, 1, 22)):
+        assert scoring.aligned(start, 120) == (None, "N1", "N2", None)
+
+
+@pytest.mark.parametrize(
+    ("times", "epochs"),
+    [
+        (("2024-10-27 02:59:30", "2024-10-27 02:00:00"), 2),
+        (("02:59:30", "02:00:00"), 2),
+        (("2024-03-31 01:59:30", "2024-03-31 03:00:00"), 2),
+        (("2024-03-31T01:59:30+01:00", "2024-03-31T03:00:00+02:00"), 2),
+        (("2024-05-15 01:59:30", "2024-05-15 03:00:00"), 122),
+    ],
+)
+def test_a_change_of_the_clocks_is_no_gap(read, times, epochs):
+    labels = read("time,duration,stage\n{},30,N2\n{},30,R\n".format(*times)).labels
+    assert (labels[0], labels[-1], len(labels)) == ("N2", "R", epochs)
+
+
+@pytest.mark.parametrize(
+    ("text", "codes", "labels"),
+    [
+        ("0 1 2 3 4", "aasm", ("W", "N1", "N2", "N3", "R")),
+        ("0 3 4 5 6 9", "rk", ("W", "N3", "N4", "R", None, None)),
+        ("0.0 2.0 4.0 -1.0", "4=REM", ("W", "N2", "R", None)),
+        ("0 1 2 5 6", "1=R,2=N1,5=N4,6=?", ("W", "R", "N1", "N4", None)),
+        ("W 3 4 R", None, ("W", "N3", "N4", "R")),
+        ("0 2 3 5", None, ("W", "N2", "N3", "R")),
+        ("Wake Light Deep REM", "light=N2", ("W", "N2", "N3", "R")),
+    ],
+)
+def test_codes_mean_what_the_user_or_the_file_says(read, text, codes, labels):
+    assert read(text.replace(" ", "\n"), codes=codes).labels == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0\n2\n4\n", "line 3: code 4 is ambiguous; give --codes aasm"),
+        ("0\n2\n4\n5\n", "code 4 is ambiguous"),
+        ("4\n4\n", "code 4 is ambiguous"),
+        ("onset,duration,label\n0,30,0\n30,30,4\n", "line 3: code 4 is ambiguous"),
+        ("5\n3\n2\n", "line 1: cannot tell which stage '5' is"),
+        ("W\nN22\nR\n", "line 2: cannot tell which stage 'N22' is"),
+        ("X\nW\nR\n", "line 1: cannot tell which stage 'X' is"),
+        (ONSETS.replace("N1", "Light"), "line 3: cannot tell which stage 'Light' is"),
+        (ONSETS + "180,30,?\n210,30,Tief\n", "line 7: cannot tell which stage 'Tief' is"),
+        ("W\nN1\n\nN2\nN2\n", "line 3 holds no label"),
+        (ONSETS.replace("60,30", "#REF!,30"), "line 3: cannot read the onset '#REF!'"),
+        (ONSETS.replace("60,30", "60,about 30"), "line 3: cannot read 'about 30'"),
+        (ONSETS + "30,30,R\n", "line 6: R overlaps an earlier W"),
+        ("time,stage\n23:00,W\n23:00,W\n", "line 2: cannot read the onset '23:00'"),
+        ("onset,stage\n0,W\n0.5,W\n1,N1\n", "steps of 0.5 s"),
+        ("onset,stage\n" + "".join(f"{n * 7680},W\n" for n in range(6)), "steps of 7680 s"),
+        ("onset,duration,stage\n0,1e15,W\n", "more than 31 days"),
+        ("epoch,anna,ben\n1,W,W\n2,N1,N2\n", "several columns hold stages"),
+        ("epoch,stage,stage\n1,W,W\n2,N1,N2\n", "several columns"),
+        ("onset,duration,stage\n", "holds no sleep stages"),
+        ("W\0\n\0", "not UTF-8 text"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_cause(read, text, cause):
+    with pytest.raises(HypnodError, match="night.txt: ") as refusal:
+        read(text)
+    assert cause in str(refusal.value)
+
+
+def test_twenty_second_epochs_give_each_epoch_the_stage_that_fills_most_of_it(read):
+    labels = ["W", "N1", "N2", "N3", "N3", "R"]
+    timed = read(
+        "onset,duration,stage\n" + "".join(f"{20 * n},20,{s}\n" for n, s in enumerate(labels))
+    )
+    listed = read("\n".join(labels), epoch_s=20)
+    assert timed.labels == listed.labels == ("W", "N2", "N3", "R")
+    assert "20 s epochs" in timed.notes[0]
+
+
+def test_a_list_too_long_for_its_recording_names_its_epoch_length(read):
+    with pytest.raises(HypnodError, match=r"suggest 20 s epochs.*--epoch-seconds"):
+        read("N2\n" * 30).aligned(None, 600)
