@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import program
+
+UNITS = Path(__file__).parents[2] / "systemd"
+NAMES = ["hypnod.service", "hypnod@1-2.service"]
+
+
+def analyze(*arguments):
+    command = [program("systemd-analyze"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def install(folder, name, *, serial):
+    """The unit in a folder of its own, starting a program that is there."""
+    file = name.replace("1-2", "")
+    text = (UNITS / file).read_text().replace("/opt/hypnod/bin/hypnod", sys.executable)
+    (folder / file).write_text(text)
+    if serial:
+        (folder / f"{file}.d").mkdir()
+        (folder / f"{file}.d" / "serial.conf").write_text(
+            (UNITS / "serial-amplifier.conf").read_text()
+        )
+    return folder / name
+
+
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_systemd_accepts_the_unit_and_rates_it_at_most_2(tmp_path, name, serial):
+    unit = install(tmp_path, name, serial=serial)
+    verified = analyze("verify", "--recursive-errors=no", unit)
+    assert verified.returncode == 0, verified.stderr
+    assert "hypnod" not in verified.stderr
+
+    rated = analyze("security", "--offline=true", "--threshold=20", "--json=short", unit)
+    assert rated.returncode == 0, rated.stdout
+    checks = {check["json_field"]: check["set"] for check in json.loads(rated.stdout)}
+    assert checks["PrivateDevices"] is not serial
+
+
+def settings(name):
+    return {line for line in (UNITS / name).read_text().splitlines() if not line.startswith("#")}
+
+
+def test_the_template_differs_only_by_its_shard():
+    plain, template = settings("hypnod.service"), settings("hypnod@.service")
+    assert {line.split("=")[0] for line in plain ^ template} == {"Description", "ExecStart"}
+    (start,) = (line for line in plain if line.startswith("ExecStart="))
+    assert f"{start} --shard %I" in template
