@@ -109,8 +109,9 @@ def run():
     shown = torch.stack(
         [torch.cat(test, 1)] + [pixels(completed(m, codes, (0, 1)))[0] for m in flows]
     )
-    tiles = shown[:, :8].reshape(6, 8, 2, 2, 4, 4).permute(0, 2, 4, 1, 3, 5).reshape(48, 64)
+    tiles = shown[:, :8].reshape(6, 8, 2, 2, 4, 4).permute(0, 2, 4, 1, 3, 5).reshape(6, 8, 8, 8)
+    tiles = torch.nn.functional.pad(tiles, (1, 1, 0, 0, 1, 1)).reshape(60, 80)
     ax.imshow(tiles, cmap="gray_r", vmin=0, vmax=1)
     ax.set(title="lower half sampled", xticks=[])
-    ax.set_yticks(range(4, 48, 8), ["true", *(f"γ = {gamma}" for gamma in GAMMAS)])
+    ax.set_yticks(range(5, 60, 10), ["true", *(f"γ = {gamma}" for gamma in GAMMAS)])
     return figure

@@ -5,6 +5,7 @@ import typer
 
 from hypnod.cli import app
 from hypnod.cli.options import SensorOption, UnitOption, parse_sensors, parse_units
+from hypnod.errors import HypnodError
 
 
 @app.command()
@@ -12,10 +13,31 @@ def inspect(
     path: Annotated[Path, typer.Argument(metavar="RECORDING", help="A WFDB, EDF or BDF file.")],
     sensor: SensorOption = None,
     unit: UnitOption = None,
+    heatmap: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Draw the redundancy matrix here.")
+    ] = None,
 ) -> None:
-    """Show a recording's channels, the view each maps to, units and quality."""
+    """Show a recording's channels, their views, units and quality, and which covers for which."""
     from hypnod.reports.inspection import count_states, describe
+    from hypnod.reports.redundancy import as_png, as_table
     from hypnod.sensors.recordings import read_header
+    from hypnod.training.atomic import write_atomically
+    from hypnod.training.redundancy import LEAST_EPOCHS, Frames
 
+    if heatmap and heatmap.suffix.lower() != ".png":
+        raise HypnodError(f"--heatmap {heatmap}: the name must end in .png")
     recording = read_header(path, sensors=parse_sensors(sensor), units=parse_units(unit))
-    print(*describe(recording, count_states(recording)), sep="\n")
+    frames = Frames()
+    print(*describe(recording, count_states(recording, frames.add)), sep="\n", flush=True)
+    redundancy = frames.redundancy()
+    if redundancy is None:
+        why = f"no redundancy matrix: it needs two sensors with {LEAST_EPOCHS} usable epochs each"
+        if heatmap:
+            raise HypnodError(why)
+        if len(recording.sensors) > 1:
+            print(f"\n{why}")
+        return
+    print("", *as_table(redundancy), sep="\n")
+    if heatmap:
+        heatmap.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(heatmap, as_png(redundancy))

@@ -1,10 +1,11 @@
 """`hypnod inspect`: what a recording holds, what is made of it, and how good its sensors are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from hypnod.sensors.quality import check
+from hypnod.sensors.quality import Checked, check
 from hypnod.sensors.recordings import Recording
+from hypnod.sensors.signals import Epoch
 from hypnod.sensors.units import unit_advice
 from hypnod.sensors.windowing import epochs_of, whole_epochs
 from hypnod.terms import EPOCH_S, SensorState
@@ -13,10 +14,13 @@ States = dict[str, Counter[SensorState]]
 """By sensor, the number of epochs in each state."""
 
 
-def count_states(recording: Recording) -> States:
+def count_states(
+    recording: Recording, on_epoch: Callable[[Epoch, list[Checked]], None] = lambda *_: None
+) -> States:
     states: States = defaultdict(Counter)
     for epoch in epochs_of(recording) if recording.sensors else ():
-        for window, checked in zip(epoch.windows, check(epoch.windows), strict=True):
+        on_epoch(epoch, results := check(epoch.windows))
+        for window, checked in zip(epoch.windows, results, strict=True):
             states[window.sensor.name][checked.state] += 1
     return states
 
@@ -45,7 +49,7 @@ def describe(recording: Recording, states: States) -> Iterator[str]:
     length = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     yield f"{recording.name}: {length} long{start}, {epochs} epochs"
     yield ""
-    yield from _aligned([("channel", "rate", "unit", "view", "quality"), *_rows(recording, states)])
+    yield from aligned([("channel", "rate", "unit", "view", "quality"), *_rows(recording, states)])
     notes = [*recording.notes, *sensor_notes(recording, states)]
     if not recording.sensors:
         notes.append("no usable signal; --sensor NAME=VIEW assigns a channel to eeg, ecg or resp")
@@ -90,7 +94,7 @@ def _shares(counts: Counter[SensorState]) -> str:
     )
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=True))

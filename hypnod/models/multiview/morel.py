@@ -17,11 +17,10 @@ Departures from the thesis:
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Literal, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hypnod.models.multiview.arrays import Floats, as_views
 
@@ -92,42 +91,42 @@ class Morel:
         settings = self.settings
         own, sources = views[target], views[:target] + views[target + 1 :]
         edges = np.cumsum([0] + [source.shape[1] for source in sources])
-        groups = [slice(a, b) for a, b in pairwise(edges)]
         rest, n = np.hstack(sources), len(own)
         gram, cross = rest.T @ rest / n, rest.T @ own / n
-        weights = np.ones(len(groups))
+        weights = np.ones(len(sources))
         for _ in range(1 + settings.reweightings):
-            prox = partial(_shrink, groups=groups, weights=weights, settings=settings)
+            prox = partial(_shrink, edges=edges, weights=weights, settings=settings)
             if settings.form == "cca":
                 p_own, p = _correlate(own.T @ own / n, gram, cross, prox, settings.components)
             else:
                 p_own, p = np.eye(own.shape[1]), _reconstruct(gram, cross, prox)
             order = np.inf if settings.group_norm == "max" else 2
-            sizes = np.array([np.linalg.norm(p[group].ravel(), order) for group in groups])
+            blocks = np.split(p, edges[1:-1])
+            sizes = np.array([np.linalg.norm(block.ravel(), order) for block in blocks])
             if not sizes.any():
                 break
             weights = sizes.max() / (sizes + 1e-3 * sizes.max())
-        blocks = [p[group] for group in groups]
         blocks.insert(target, -p_own)
         return blocks
 
 
 def _shrink(
-    p: Floats, step: float, groups: list[slice], weights: Floats, settings: MorelSettings
+    p: Floats, step: float, edges: NDArray[np.int64], weights: Floats, settings: MorelSettings
 ) -> Floats:
     """The proximal map of both penalties, which is that of L1 followed by that of the groups."""
     p = np.sign(p) * np.maximum(np.abs(p) - step * settings.l1, 0)
     if not settings.group:
         return p
-    for group, radius in zip(groups, step * settings.group * weights, strict=True):
-        block = p[group]
-        if settings.group_norm == "l2":
-            block *= 1 - radius / max(float(np.linalg.norm(block)), radius)
-        else:
-            # Clip at the level that takes `radius` off the entries in all.
-            ranked = np.sort(np.abs(block), axis=None)[::-1]
-            level = ((ranked.cumsum() - radius) / np.arange(1, ranked.size + 1)).max(initial=0)
-            np.clip(block, -level, level, out=block)
+    radii = step * settings.group * weights
+    if settings.group_norm == "l2":
+        norms = np.sqrt(np.add.reduceat((p * p).sum(1), edges[:-1]))
+        p *= (1 - radii / np.maximum(norms, radii)).repeat(np.diff(edges))[:, None]
+        return p
+    for block, radius in zip(np.split(p, edges[1:-1]), radii, strict=True):
+        # Clip at the level that takes `radius` off the entries in all.
+        ranked = np.sort(np.abs(block), axis=None)[::-1]
+        level = ((ranked.cumsum() - radius) / np.arange(1, ranked.size + 1)).max(initial=0)
+        np.clip(block, -level, level, out=block)
     return p
 
 
