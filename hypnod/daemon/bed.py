@@ -51,7 +51,7 @@ class Surroundings:
             bed=bed,
             state=state,
             since=at(round(time.time(), 3)),
-            night=night and night.id,
+            night=night.id if night else None,
             simulated=simulated,
             daemon_topic=self.daemon_topic,
         )
@@ -141,7 +141,7 @@ class Bed:
             self._trouble(f"source {index}", source.trouble)
 
     def obey(self, command: NightCommand) -> None:
-        night = self._open and self._open.night.id
+        night = self._open.night.id if self._open else None
         done, detail = True, ""
         if command.action in ("lights-off", "lights-on"):
             done, detail = self._mark(off=command.action == "lights-off")

@@ -90,7 +90,7 @@ class Flow:
         """Nothing that one message holds may harm another."""
         name, _, rest = message.topic[len(self.around.topics.prefix) + 1 :].partition("/")
         kind, _, sensor = rest.partition("/")
-        bed = self.beds.get(name)
+        bed, payload = self.beds.get(name), bytes(message.payload)
         try:
             if bed is None:
                 # A bed that is stopping is no stranger. A stranger's name may be a patient's.
@@ -99,11 +99,11 @@ class Flow:
             elif message.retain:
                 self._reject(bed, "retained", "it was retained, so it is of some earlier time")
             elif kind == "night":
-                bed.obey(_command(message.payload))
+                bed.obey(_command(payload))
             elif bed.sources.mqtt is None:
                 self._reject(bed, "unknown_bed", "the bed has no source of type mqtt")
             else:
-                on_signal(bed, sensor, message.payload)
+                on_signal(bed, sensor, payload)
         except Refused as refusal:
             self._reject(bed, refusal.reason, str(refusal))
         except ValidationError:

@@ -19,7 +19,7 @@ from hypnod.store.ledger import Change, Checkpoint
 from hypnod.store.nights import Night
 
 if TYPE_CHECKING:
-    from hypnod.pipeline.stager import NightState
+    from hypnod.pipeline.night import NightState
 
 BATCH: Final = 64
 """Larger batches are hardly cheaper an epoch, and keep the first of them waiting."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import selectors
 import socket
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -21,6 +22,7 @@ from hypnod.errors import HypnodError
 from hypnod.messages import DaemonStatus
 
 KEEPALIVE_S: Final = 30
+CATCH_UP_S: Final = 10
 SESSION_S: Final = 3600
 RETRY_S: Final = (0.25, 2.0)
 
@@ -44,6 +46,14 @@ class Connection(aiomqtt.Client):
         sent = self._client.publish(topic, payload, qos=1, retain=retain)
         verdict = self._verdicts[sent.mid] = self._loop.create_future()
         return verdict
+
+    def has_unread(self) -> bool:
+        socket_ = self._client.socket()
+        if socket_ is None:
+            return False
+        with selectors.DefaultSelector() as selector:
+            selector.register(socket_, selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     async def lost(self) -> None:
         """Raises MqttError when the connection ends."""
@@ -115,6 +125,14 @@ class Link:
             self.tried.set()
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, RETRY_S[1])
+
+    async def caught_up(self) -> None:
+        """Wait, for a while, until all that the broker has sent has been heard."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_S):
+                # The socket tells nobody when it runs dry.
+                while self.connection and self.connection.has_unread():  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
 
     async def sign_off(self) -> None:
         """A clean disconnection suppresses the will, so say what it would have."""

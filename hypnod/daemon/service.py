@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, suppress
@@ -31,6 +32,7 @@ from hypnod.store.ledger import Ledger
 from hypnod.store.shards import BedLocks, Shard
 
 POLL_S: Final = 0.25
+HELD_UP_S: Final = 1.5
 TIDY_S: Final = 600
 FIRST_CONNECTION_S: Final = 1
 FAREWELL_S: Final = 3
@@ -167,8 +169,12 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             chores = tasks.create_task(self._do_chores(flow, roster))
             while not self.stop.is_set() and not self._has_delivered_all(flow):
+                slept_s = time.monotonic()
                 await asyncio.sleep(POLL_S)
-                roster.poll()
+                # A bed is not silent because we were held up, or busy with another's backlog.
+                if time.monotonic() - slept_s < HELD_UP_S:
+                    await flow.link.caught_up()
+                    roster.poll()
                 _show_troubles(flow)
             # A reload that is under way ends first.
             async with self._reloading:
@@ -187,7 +193,8 @@ class Service:
             if self._settings.retention_days:
                 await roster.apply_retention(self._settings.retention_days)
             try:
-                await asyncio.wait_for(self._reload_wanted.wait(), TIDY_S)
+                async with asyncio.timeout(TIDY_S):
+                    await self._reload_wanted.wait()
             except TimeoutError:
                 continue
             self._reload_wanted.clear()

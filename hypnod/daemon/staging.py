@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -115,8 +115,10 @@ def _describe(job: Closed, result: Result, topics: Topics, model: str) -> Outcom
     outgoing = [Outgoing(topics.stage(bed), payload, "stage", job.closed_s)]
     if result.ranking != sleeper.ranking:
         sleeper.ranking = result.ranking
-        ranks = (asdict(sensor) | {"score": round(sensor.score, 4)} for sensor in result.ranking)
-        ranking = tuple(SensorRank(**rank) for rank in ranks)
+        ranking = tuple(
+            SensorRank(name=s.name, view=s.view, score=round(s.score, 4), selected=s.selected)
+            for s in result.ranking
+        )
         sensors = SensorsMessage(bed=bed, night=night.id, epoch=result.epoch, ranking=ranking)
         shown.append(sensors)
         outgoing.append(Outgoing(topics.sensors(bed), sensors.model_dump_json(), "state"))
