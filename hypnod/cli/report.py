@@ -145,16 +145,24 @@ def _staged(
 ) -> "Hypnogram":
     from hypnod.reports import sources
     from hypnod.sensors.recordings import locate
+    from hypnod.training.datasets import is_recording
 
-    if night and (
-        locate(Path(night)).is_file() or Path(night).suffix.lower() in (".edf", ".bdf", ".hea")
-    ):
+    path = locate(Path(night or ""))
+    if path.is_file() and not is_recording(path):
+        raise HypnodError(
+            f"{path}: not a recording; name a scoring with --scoring, or a configuration with -c"
+        )
+    if path.is_file():
         sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
-        return sources.of_recording(Path(night), model, options.parse_use(use), sensors, units)
+        return sources.of_recording(path, model, options.parse_use(use), sensors, units)
     if model or sensor or unit or use != options.ALL_VIEWS:
         raise HypnodError("--use, --model, --sensor and --unit need a recording to stage")
 
     from hypnod.config.settings import default_state_dir, load_settings
 
     folder = state_dir or (load_settings(config).state_dir if config else default_state_dir())
+    if night and not folder.is_dir():
+        raise HypnodError(
+            f"{night}: no such file, and no store in {folder}; see -c and --state-dir"
+        )
     return sources.of_store(folder, night)

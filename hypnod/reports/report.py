@@ -64,7 +64,11 @@ def report_on(
     if scoring is not None:
         lead_s = _lead_s(night, scoring, scoring_start)
         scored = stages_of(on_grid(scoring.spans, lead_s, len(night.stages)))
-        night = replace(night, notes=night.notes + tuple(f"scoring: {n}" for n in scoring.notes))
+        notes = [f"scoring: {note}" for note in scoring.notes]
+        if abs(lead_s) >= 1:
+            side = "after" if lead_s > 0 else "before"
+            notes.append(f"the scoring starts {abs(lead_s) / 60:.1f} min {side} the first epoch")
+        night = replace(night, notes=(*night.notes, *notes))
         if night.lights_off_s is None and scoring.lights_off_s is not None:
             night = replace(night, lights_off_s=scoring.lights_off_s + lead_s)
         if night.lights_on_s is None and scoring.lights_on_s is not None:

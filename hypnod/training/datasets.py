@@ -41,10 +41,10 @@ def find_scored(
     """The recordings that have a scoring. Without `on_error`, the first bad file is raised."""
     wording.parse_codes(codes)
     files = _files(data)
-    recordings = [path for path in files if _is_recording(path)]
+    recordings = [path for path in files if is_recording(path)]
     folders = dict.fromkeys(path.parent for path in recordings)
     around = dict.fromkeys([*files, *(path for folder in folders for path in _listed(folder))])
-    paired = beside.pair([path for path in around if _is_recording(path)], around)
+    paired = beside.pair([path for path in around if is_recording(path)], around)
     # Of a recording's copies, the one that has a scoring beside it is kept.
     recordings = _recordings(dict(sorted(files.items(), key=lambda f: not paired.get(f[0]))), data)
     chosen = [path for path, named in files.items() if named and path not in paired]
@@ -132,7 +132,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(path, seen)
 
 
-def _is_recording(path: Path) -> bool:
+def is_recording(path: Path) -> bool:
     """An EDF+ file is a scoring if it holds annotations alone, or its name says so."""
     if path.suffix.lower() not in EDF_SUFFIXES or not path.is_file():
         return path.suffix == ".hea"
@@ -143,7 +143,7 @@ def _is_recording(path: Path) -> bool:
 
 
 def _recordings(files: dict[Path, bool], data: Sequence[str]) -> list[Path]:
-    found = [path for path in files if _is_recording(path)]
+    found = [path for path in files if is_recording(path)]
     segments = {segment for path in found for segment in _segments(path)}
     kept = []
     by_size: defaultdict[int, list[Path]] = defaultdict(list)

@@ -27,8 +27,10 @@ _OCCASION = re.compile(
     r"[-_ ]?\d+|(?<![a-z])(?:night|baseline|follow[-_ ]?up|pre|post|psg|eeg|recording|raw|data"
     r"|edfs?|sleep)(?![a-z0-9]|[-_ ]\d)"
 )
-# After these a single digit is a person's number; after any other word it may be a night's.
-_NUMBERED = re.compile(r"(?:p|s|pt|id|sub|subj|subject|pat|patient|participant|case|control)$")
+# After these a short number is a person's; set off from any other word it may be a night's.
+_NUMBERED = re.compile(
+    r"[a-z]{0,2}|sub|subj|subject|pat|patient|participant|person|volunteer|case|control|psg|bed"
+)
 _FIRST_NUMBER = re.compile(r"(\D*?)([-_ .]*)(\d+)")
 
 
@@ -50,7 +52,7 @@ def _by_name(name: str) -> str:
     words: list[str] = re.findall(r"[^\W_]+", name)
     if numbered := _FIRST_NUMBER.match(" ".join(words)):
         lead, gap, number = numbered.groups()
-        if len(number) > 1 or not gap or _NUMBERED.fullmatch(lead):
+        if len(number) > 2 or not gap or _NUMBERED.fullmatch(lead):
             return lead.replace(" ", "-") + number
     return words[0] if words else ""
 

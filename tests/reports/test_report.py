@@ -91,12 +91,14 @@ def test_eleven_to_seven_lasts_as_long_as_it_did(figures, start, hours):
         (["--to", "morning"], "write a time such as"),
         (["--to", "2026-13-01T07:00"], "month"),
         (["bed-9"], "no such bed or night"),
+        (["state/hypnod.yaml"], "not a recording"),
         (["--use", "eeg"], "need a recording"),
         (["-o", "report.pdf"], r"name a \.html or \.png"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(figures, options, cause):
     store_night(STATE, {0: "W", 1319: "W"}, start=datetime(2026, 10, 24, 20, tzinfo=UTC))
+    (STATE / "hypnod.yaml").touch()
     with pytest.raises(HypnodError, match=cause):
         figures(*options)
 

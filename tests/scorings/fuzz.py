@@ -25,7 +25,8 @@ from tests.support.scorings import START, nsrr_xml, profusion_xml, write_edf
 CPU_S_EACH = 10
 MEMORY_MB = 400
 TOKENS = [
-    *b'0 4 - , ; . : " # < > & + 1e99 -30 nan 99999999 23:59:60 999:00:00 +19:59 Z 0001-01-01'.split(),
+    *b'0 4 - , ; . : " # < > & + 1e99 -30 nan 99999999 23:59:60'.split(),
+    *b"999:00:00 +19:59 Z 0001-01-01".split(),
     *b"9999-12-31 31/02/2024 1709334000 45352.5 onset stage end epoch date time duration".split(),
     *(
         b" ",

@@ -35,7 +35,7 @@ def labels_in(*data, **options):
             "chat-baseline-300001 chat-followup-300001",
         ],
         [
-            "alice Alice_night2 alice_2 alice-2024-03-01 20240302_alice alice_cpap",
+            "alice Alice_night2 alice_2 alice_03 alice-2024-03-01 20240302_alice alice_cpap",
             "bob bob_followup",
         ],
         [

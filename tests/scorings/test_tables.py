@@ -26,7 +26,7 @@ R\tLeft\t00:01:14\tSLEEP-REM\t30\tROC-LOC
 ONSETS = "onset,duration,stage\n0,60,W\n60,30,N1\n90,30,N2\n150,30,R\n"
 SPELLINGS = {
     "one label a line": "W\nW\nN1\nN2\n?\nR\n",
-    "labels under a title and a header": "Night one, second scorer\n\nStage\nW\nW\nN1\nN2\n?\nR\n\n",
+    "labels under a title and a header": "Second scorer\n\nStage\nW\nW\nN1\nN2\n?\nR\n\n",
     "double spaced": "W\n\nW\n\nN1\n\nN2\n\nMT\n\nR\n",
     "lower-case words": "wake\nWake\nnrem1\nStage 2\nmovement time\nrem",
     "EDF+ words": "".join(f"Sleep stage {code}\n" for code in "WW12?R"),
@@ -44,7 +44,8 @@ SPELLINGS = {
     "spaces": ONSETS.replace(",", "   "),
     "no header": ONSETS.partition("\n")[2],
     "no header, spaces": "0 60 Sleep stage W\n60 30 Sleep stage 1\n90 30 Sleep stage 2\n150 30 REM",
-    "decimal commas": "sep=;\nStadium;Beginn (s);Dauer (s)\nW;0,0;60,0\nN1;60,0;30,0\nN2;90,0;30,0\nR;150,0;30,0",
+    "decimal commas": "sep=;\nStadium;Beginn (s);Dauer (s)\n"
+    "W;0,0;60,0\nN1;60,0;30,0\nN2;90,0;30,0\nR;150,0;30,0",
     "unsorted": "onset,duration,stage\n150,30,R\n60,30,N1\n0,60,W\n90,30,N2\n",
     "ends": "start,end,label\n0,60,W\n60,90,N1\n90,120,N2\n150,180,R\n",
     "ends without a header": "0\t60\tW\n60\t90\tN1\n90\t120\tN2\n150\t180\tR\n",
@@ -57,14 +58,17 @@ SPELLINGS = {
     "MNE text": "# MNE-Annotations\n# onset, duration, description\n0.0,60.0,Sleep stage W\n"
     "60.0,30.0,Sleep stage 1\n61.0,0.0,3\n90.0,30.0,Sleep stage 2\n150.0,30.0,Sleep stage R\n",
     "a movement inside an epoch": ONSETS + "95,6,Movement\n",
+    "notes beside codes": "onset,stage,note\n0,0,\n30,0,awake\n60,1,\n90,2,\n120,,\n150,5,\n",
     "RemLogic": REMLOGIC,
     "RemLogic with dots": REMLOGIC.replace(":58:", ".58.")
     .replace(":59:", ".59.")
     .replace(":00:", ".00.")
     .replace(":01:", ".01."),
-    "clock times under a preamble": "Signal ID: Profil\nRate: 30 s\n\n23:59:00,000; Wake\n23:59:30,000; Wake\n"
+    "clock times under a preamble": "Signal ID: Profil\nRate: 30 s\n\n"
+    "23:59:00,000; Wake\n23:59:30,000; Wake\n"
     "00:00:00,000; N1\n00:00:30,000; N2\n00:01:00,000; A\n00:01:30,000; REM\n",
-    "twelve-hour clock": "Time,Stage\n11:59:00 PM,W\n11:59:30 PM,W\n12:00:00 AM,N1\n12:00:30 AM,N2\n12:01:30 AM,R\n",
+    "twelve-hour clock": "Time,Stage\n11:59:00 PM,W\n11:59:30 PM,W\n"
+    "12:00:00 AM,N1\n12:00:30 AM,N2\n12:01:30 AM,R\n",
 }
 
 
@@ -169,7 +173,7 @@ def test_codes_mean_what_the_user_or_the_file_says(read, text, codes, labels):
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(read, text, cause):
-    with pytest.raises(HypnodError, match="night.txt: ") as refusal:
+    with pytest.raises(HypnodError, match=r"night\.txt: ") as refusal:
         read(text)
     assert cause in str(refusal.value)
 
@@ -180,7 +184,8 @@ def test_twenty_second_epochs_give_each_epoch_the_stage_that_fills_most_of_it(re
         "onset,duration,stage\n" + "".join(f"{20 * n},20,{s}\n" for n, s in enumerate(labels))
     )
     listed = read("\n".join(labels), epoch_s=20)
-    assert timed.labels == listed.labels == ("W", "N2", "N3", "R")
+    titled = read("\n".join(["Epoch length: 20 s", *labels]))
+    assert timed.labels == listed.labels == titled.labels == ("W", "N2", "N3", "R")
     assert "20 s epochs" in timed.notes[0]
 
 

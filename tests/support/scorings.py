@@ -11,7 +11,7 @@ _CONCEPTS = {0: "Wake", 5: "REM sleep", 6: "Movement", 9: "Unscored"}
 
 
 def write_edf(path, marks=(), signal_s=0, start=START):
-    """Annotations as (onset, duration, text), beside `signal_s` of noise unlike any other file's."""
+    """Annotations as (onset, duration, text), beside `signal_s` of noise of its own."""
     noise = np.random.default_rng(zlib.crc32(str(path).encode())).normal(0, 20, 100 * signal_s)
     signals = (
         [edfio.EdfSignal(noise, 100, label="EEG C4-M1", physical_dimension="uV")]

@@ -123,35 +123,38 @@ def _by_heading(
     header: Sequence[str], rows: Sequence[Sequence[str]], codes: wording.Codes
 ) -> dict[str, Column]:
     columns: dict[str, Column] = {}
-    headings = list(enumerate(map(_heading, header[:100])))
-    known = sorted(
-        (_ROLES[name], at, name, unit) for at, (name, unit) in headings if name in _ROLES
-    )
-    texts: list[tuple[str, Column]] = []
-    for (role, _), at, name, unit_s in known:
+    texts: dict[str, list[Column]] = {"stage": [], "event": [], "other": []}
+    headings = enumerate(map(_heading, header[:100]))
+    ranked = sorted((_ROLES.get(name, ("other", 0)), at, name, s) for at, (name, s) in headings)
+    for (role, _), at, name, unit_s in ranked:
         column = Column(_cells(rows, at), name, unit_s)
-        if role in ("stage", "event"):
-            texts.append((role, column))
-        elif role == "onset" and role in columns:
-            columns.setdefault("clock", column)
+        if role in texts:
+            texts[role].append(column)
         else:
-            columns.setdefault(role, column)
-    # Where events name the stages, as in RemLogic, a stage column only gives each event's setting.
-    worded = [(role, c) for role, c in texts if any(map(wording.is_stage, set(c.cells)))]
-    coded = [(role, c) for role, c in texts if any(_is_entry(x, codes) for x in set(c.cells) if x)]
-    coded.sort(key=lambda text: text[0] != "stage")
-    if not worded + coded:
-        others = [Column(_cells(rows, at)) for at, (name, _) in headings if name not in _ROLES]
-        worded = [("stage", c) for c in others if any(map(wording.is_stage, set(c.cells)))]
-        if len(worded) > 1:
-            raise HypnodError('several columns hold stages; head the one to read "stage"')
-    role, column = next(iter(worded + coded), ("event", Column([""] * len(rows))))
-    rivals = [c for _, c in texts if c.name == column.name and c.cells != column.cells]
-    if role == "stage" and rivals:
-        raise HypnodError(f"several columns are headed {column.name!r}; keep the one to read")
+            columns.setdefault("clock" if role == "onset" and role in columns else role, column)
     if "onset" not in columns and "date" in columns:
         columns["onset"] = columns.pop("date")
-    return {**columns, role: column}
+    return columns | _stage_column(texts, codes)
+
+
+def _stage_column(texts: Mapping[str, list[Column]], codes: wording.Codes) -> dict[str, Column]:
+    def words(column: Column) -> int:
+        return sum(map(wording.is_stage, column.cells))
+
+    def has_labels(column: Column) -> bool:
+        return any(wording.could_be_stage(cell, codes) for cell in set(column.cells))
+
+    events = sorted(filter(has_labels, texts["event"]), key=lambda column: not words(column))
+    stages = sorted(filter(has_labels, texts["stage"]), key=lambda column: not words(column))
+    # Where events name the stages, as in RemLogic, a stage column only gives each event's setting.
+    listed = events and all(events[0].cells) and words(events[0]) > len(events[0].cells) / 10
+    if events and (listed or not stages):
+        return {"event": events[0]}
+    rivals = [column for column in stages if column.name == stages[0].name]
+    rivals = rivals or list(filter(words, texts["other"]))
+    if any(column.cells != rivals[0].cells for column in rivals):
+        raise HypnodError('several columns hold stages; head only the one to read "stage"')
+    return {"stage": rivals[0] if rivals else Column([])}
 
 
 def _separator(lines: Sequence[str], codes: wording.Codes) -> str:

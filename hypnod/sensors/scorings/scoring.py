@@ -60,10 +60,11 @@ class Scoring:
             raise HypnodError(
                 "the scoring gives clock times and the recording has no start time to align them by"
             )
-        if lead_s >= duration_s or lead_s + length_s <= 0:
+        first_s, last_s = lead_s + self.spans[0].start_s, lead_s + self.spans[-1].end_s
+        if first_s >= duration_s or last_s <= 0:
             raise HypnodError(
-                f"the scoring starts {abs(lead_s) / 3600:.1f} h"
-                f" {'after' if lead_s > 0 else 'before'} the recording, and they do not overlap"
+                f"the scoring starts {abs(first_s) / 3600:.1f} h"
+                f" {'after' if first_s > 0 else 'before'} the recording, and they do not overlap"
             )
         too_long = length_s > duration_s + 2 * EPOCH_S
         if self.assumed_epoch and too_long and length_s > 1.2 * duration_s:

@@ -16,6 +16,9 @@ from hypnod.terms import EPOCH_S
 
 _MAX_LINE = 50_000
 _RDANN = re.compile(r"\s*(\[[\d:./ ]+\]|\d+:[\d:.]+) +\d+ +(?:\S +)?\d+ +\d+ +\d+(?:\t(.*))?")
+_TITLE_EPOCH = re.compile(
+    r"epoch[ _]?(?:length|duration|size)[^\d\n]{1,12}([1-9]\d)\b", re.IGNORECASE
+)
 _TITLE_DATE = re.compile(r"^\W*recording date\W+(\w[\w ./-]{5,30})", re.IGNORECASE | re.MULTILINE)
 
 
@@ -36,7 +39,8 @@ def read_text(content: bytes, codes: wording.Codes, epoch_s: float | None) -> Sh
     if "onset" in table.columns:
         sheet = _of_onsets(table, texts, codes, epoch_s or EPOCH_S)
     else:
-        sheet = _of_epochs(table, texts, epoch_s)
+        stated = _TITLE_EPOCH.search("\n".join(lines[: table.lines[0] - 1]))
+        sheet = _of_epochs(table, texts, float(stated[1]) if stated else epoch_s)
     return replace(sheet, automatic={"reliable", "p_W"} <= set(table.header))
 
 
