@@ -199,7 +199,8 @@ def _trace(window: Window) -> Floats:
     if window.sensor.rate_hz:
         return window.samples.astype(np.float64)
     times_s = np.arange(EPOCH_S * _BEATS_HZ) / _BEATS_HZ
-    trace = np.full(len(times_s), 0.0 if len(window.samples) else np.nan)
+    # On a level baseline they would pass for a lead that has come off.
+    trace = np.sin(2 * np.pi * 3 * times_s) * (0.02 if len(window.samples) else np.nan)
     for beat_s in window.samples:
         near = np.abs(times_s - beat_s) < 0.05
         trace[near] += np.exp(-0.5 * ((times_s[near] - beat_s) / 0.012) ** 2)

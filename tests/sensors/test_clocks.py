@@ -171,6 +171,12 @@ def test_a_clock_that_is_set_wrong_harms_no_other_and_is_brought_into_line(clock
     assert np.abs(ecg - eeg)[-150 * RATE :].max() < 1.1
 
 
+def test_a_sensor_that_races_into_the_future_takes_no_other_along():
+    racing = at_once(device(ECG, 3000, 40), 41)
+    bed = Bedside().hear(device(EEG, 120), device(ECG, 40), racing, then_s=0)
+    bed.assert_true(EEG, 120)
+
+
 def test_a_lone_sensor_that_falls_behind_for_good_is_heard_again():
     messages = device(EEG, 400)
     bed = Bedside().hear(messages[:40], [replace(s, at_s=s.at_s + 100) for s in messages[40:]])

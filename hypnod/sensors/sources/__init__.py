@@ -12,13 +12,13 @@ from hypnod.sensors.sources.brainflow import Brainflow
 from hypnod.sensors.sources.lsl import Lsl
 from hypnod.sensors.sources.mqtt import MqttSource
 from hypnod.sensors.sources.playing import Ensemble
-from hypnod.sensors.sources.replay import WRITER_PAUSE_S, Follow, Replay, replay
+from hypnod.sensors.sources.replay import WRITER_PAUSE_S, Follow, Replay, open_replay
 from hypnod.sensors.sources.simulated import Simulated
 from hypnod.sensors.sources.source import Source, Wiring
 from hypnod.sensors.timing.grid import Patience
 
 _PULLED: Final[dict[str, Callable[[Any, Wiring], Source]]] = {
-    "replay": replay,
+    "replay": open_replay,
     "simulated": Simulated,
     "lsl": Lsl,
     "brainflow": Brainflow,

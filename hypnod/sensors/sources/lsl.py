@@ -1,6 +1,7 @@
 """One stream of the Lab Streaming Layer."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from typing import Any, Final
@@ -10,7 +11,9 @@ from hypnod.errors import HypnodError
 from hypnod.sensors.labels import meaning_of, setting_for
 from hypnod.sensors.recordings.reader import MAX_CHANNELS, Channel
 from hypnod.sensors.sources.amplifier import Amplifier, import_extra
-from hypnod.sensors.sources.source import Deliveries, Reconnecting, Wiring, log
+from hypnod.sensors.sources.source import Deliveries, Reconnecting, Wiring
+
+log = logging.getLogger(__name__)
 
 _PULL_EVERY_S: Final = 0.1
 _MOST_IN_A_PULL: Final = 2**18

@@ -13,6 +13,7 @@ from hypnod.sensors.signals import Block, Sensor
 from hypnod.sensors.sources.payloads import MAX_BLOCK_S, Reading, Refused, decode
 from hypnod.sensors.sources.source import Wiring
 from hypnod.sensors.units import unit_factor
+from hypnod.sensors.windowing import SAME_BEAT_S
 
 MAX_NAME: Final = 64
 _RESERVED: Final = re.compile(r"[/+#]")
@@ -54,12 +55,15 @@ class MqttSource:
             if setting_for(name, self._wiring.sensors) == "none":
                 return None
         reading = decode(payload)
+        if known and math.isclose(reading.rate_hz or 0, known.sensor.rate_hz or 0, rel_tol=0.01):
+            # A rate that the device measures wavers. That is drift, and no new signal.
+            reading.rate_hz = known.sensor.rate_hz
         if known is None or known.form != (reading.rate_hz, reading.unit, reading.rails):
             known = self._recognise(name, reading, now_s)
         samples, rate_hz = reading.samples, reading.rate_hz
         if (len(samples) / rate_hz if rate_hz else samples[-1]) > MAX_BLOCK_S:
             raise Refused("oversized", f"{name}: a message holds at most {MAX_BLOCK_S} s")
-        if not rate_hz and len(samples) > 10 * (samples[-1] + 1):
+        if not rate_hz and samples[-1] < SAME_BEAT_S * (len(samples) - 1):
             raise Refused("malformed", f"{name}: rr_ms is too short for milliseconds")
         self._known[name], known.heard_s = known, now_s
         if known.factor != 1:

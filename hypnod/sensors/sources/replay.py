@@ -25,7 +25,7 @@ WRITER_PAUSE_S: Final = 120.0
 _LOOK_EVERY_S: Final = 1.0
 
 
-def replay(settings: ReplaySettings, wiring: Wiring) -> Source:
+def open_replay(settings: ReplaySettings, wiring: Wiring) -> Source:
     return Follow(settings.path, wiring) if settings.follow else Replay(settings, wiring)
 
 

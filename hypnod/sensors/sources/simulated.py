@@ -55,9 +55,9 @@ class _Body:
 
 _BODY: Final[dict[Stage, _Body]] = {
     "W": _Body(9, 4, 2, 9, 5, 0, 0, 72, 16, 0.20),
-    "N1": _Body(11, 5, 5, 3, 1.8, 0, 0, 65, 14, 0.10),
-    "N2": _Body(15, 11, 5, 2, 0.8, 3, 1, 60, 14, 0.05),
-    "N3": _Body(17, 38, 6, 2, 0.6, 1, 0, 58, 14, 0.02),
+    "N1": _Body(11, 6, 5, 5.5, 3, 1, 0, 65, 15, 0.12),
+    "N2": _Body(15, 11, 5, 2, 0.8, 3, 1, 60, 14, 0.09),
+    "N3": _Body(17, 38, 6, 2, 0.6, 1, 0, 58, 14, 0.06),
     "R": _Body(11, 4, 5, 1.5, 0.3, 0, 0, 67, 17, 0.22),
 }
 # The P, Q, R, S and T waves: seconds from the beat, width in seconds, height in mV.
@@ -148,9 +148,13 @@ def _breathing(body: _Body, random: np.random.Generator) -> Floats:
     count = round(body.breaths_per_min * EPOCH_S / 60)
     ends = np.cumsum([0, *random.lognormal(0, body.unevenness, count)])
     breaths = np.interp(_times_s(_RESP_HZ), ends * EPOCH_S / ends[-1], np.arange(count + 1))
-    depths = random.lognormal(0, 1.5 * body.unevenness, count)[breaths.astype(int)]
-    flow: Floats = depths * np.sin(2 * np.pi * breaths) + random.normal(0, 0.02, len(breaths))
-    return flow
+    depths = random.lognormal(0, 0.15 + 1.5 * body.unevenness, count)[breaths.astype(int)]
+    # A short, sharp breath in, then a long one out that fades into a pause.
+    phase = np.interp(breaths % 1, [0, 0.1, 0.33, 0.5, 1], [0, 0.25, 0.5, 0.75, 1])
+    flow = depths * np.sin(2 * np.pi * phase) * np.where(phase < 0.5, 1, 0.55)
+    sway = np.sin(np.pi * np.outer(_times_s(_RESP_HZ) / EPOCH_S, np.arange(1, 25)))
+    breathing: Floats = flow + sway @ random.normal(0, 0.05, 24) + random.normal(0, 0.02, len(flow))
+    return breathing
 
 
 def _ecg(body: _Body, breathing: Floats, random: np.random.Generator) -> Floats:

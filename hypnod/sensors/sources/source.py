@@ -1,7 +1,6 @@
 """What every source provides."""
 
 import asyncio
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -17,7 +16,6 @@ Deliveries = AsyncGenerator[Delivery, None]
 
 _FIRST_RETRY_S: Final = 1.0
 _LAST_RETRY_S: Final = 10.0
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)

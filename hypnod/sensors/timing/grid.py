@@ -7,7 +7,7 @@ from typing import Final
 
 from hypnod.sensors.signals import Block, Epoch
 from hypnod.sensors.timing.clock import JITTER_S, JUMP_S, SensorClock
-from hypnod.sensors.timing.doubts import FAR_S, LASTING_S
+from hypnod.sensors.timing.doubts import FAR_S, LASTING_S, OVERTAKING_S
 from hypnod.sensors.windowing import Windower, whole_epochs
 from hypnod.terms import EPOCH_S
 
@@ -79,6 +79,8 @@ class Grid:
         if clock.pace.steady and now_s - clock.pace.since_s >= LASTING_S:
             clock.pace.since_s = now_s
             self._align(block.sensor.name, now_s)
+        elif self.began_s + clock.reach_s > now_s + OVERTAKING_S:
+            self._rein_in(block.sensor.name, now_s)
 
     def hold(self, position_s: float, until_s: float) -> None:
         """Keep the epoch at a position open."""
@@ -136,35 +138,45 @@ class Grid:
     def anyone_sends(self, now_s: float) -> bool:
         return any(now_s < member.silent_from_s for member in self.members.values())
 
+    def _best_lead_s(self, now_s: float) -> float | None:
+        """Of the sensors that keep to real time, that of the one nearest to our own clock."""
+        leads_s = (
+            member.clock.pace.lead_s
+            for member in self.members.values()
+            if member.clock.pace.steady and now_s < member.silent_from_s
+        )
+        return min(leads_s, key=lambda lead_s: abs(lead_s + self.began_s), default=None)
+
     def _align(self, name: str, now_s: float) -> None:
         """Bring a sensor that has long kept to real time into line with the bed's best clock."""
-        member = self.members[name]
-        clock = member.clock
-        lead_s = min(
-            (
-                other.clock.pace.lead_s
-                for other in self.members.values()
-                if other.clock.pace.steady and now_s < other.silent_from_s
-            ),
-            key=lambda lead_s: abs(lead_s + self.began_s),
-            default=self.present_s(now_s) - now_s,
-        )
-        lag_s = lead_s - clock.pace.lead_s
+        member, lead_s = self.members[name], self._best_lead_s(now_s)
+        if lead_s is None:
+            lead_s = self.present_s(now_s) - now_s
+        lag_s = lead_s - member.clock.pace.lead_s
         if abs(lag_s) > max(self.patience.grace_s, 2 * JITTER_S):
-            clock.step(lag_s)
-            member.usual_lag_s = 0.0
-            self.windower.forget(name, clock.reach_s)
-            self.front_s = max(other.clock.reach_s for other in self.members.values())
-            passed = whole_epochs(self.front_s)
-            self._grace_from_s = {
-                number: self._grace_from_s.get(number, now_s)
-                for number in range(self.windower.number, passed)
-            }
+            self._step(name, lag_s, now_s)
         elif member.usual_lag_s is None:
             # A lag that the grace covers is the way to the daemon; only a growing one is drift.
             member.usual_lag_s = abs(lag_s)
         elif abs(lag_s) > member.usual_lag_s + JITTER_S:
-            clock.slew(lag_s - math.copysign(member.usual_lag_s, lag_s))
+            member.clock.slew(lag_s - math.copysign(member.usual_lag_s, lag_s))
+
+    def _rein_in(self, name: str, now_s: float) -> None:
+        """A sensor that races into the future must not drag along those that keep to real time."""
+        lead_s, own_s = self._best_lead_s(now_s), self.members[name].clock.pace.lead_s
+        if lead_s is not None and own_s - lead_s > OVERTAKING_S:
+            self._step(name, lead_s - own_s, now_s)
+
+    def _step(self, name: str, by_s: float, now_s: float) -> None:
+        member = self.members[name]
+        member.clock.step(by_s)
+        member.usual_lag_s = 0.0
+        self.windower.forget(name, member.clock.reach_s)
+        self.front_s = max(other.clock.reach_s for other in self.members.values())
+        self._grace_from_s = {
+            number: self._grace_from_s.get(number, now_s)
+            for number in range(self.windower.number, whole_epochs(self.front_s))
+        }
 
 
 def _overshoot_s(clock: SensorClock, end_s: float) -> float:

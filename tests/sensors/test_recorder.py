@@ -1,0 +1,105 @@
+from datetime import datetime
+
+import edfio
+import numpy as np
+import pytest
+
+from hypnod.sensors.quality import check
+from hypnod.sensors.recorder import Recorder
+from hypnod.sensors.recordings import open_recording
+from hypnod.sensors.signals import Epoch, Sensor, Window
+from hypnod.sensors.windowing import epochs_of
+from tests.support.recordings import wave
+
+START = datetime(2026, 3, 1, 23, 0, 5).astimezone()
+EEG = Sensor("C4-M1", "eeg", 128)
+ECG = Sensor("II", "ecg", 250)
+FLOW = Sensor("Flow", "resp", 12.5)
+SIZES = {"eeg": 80, "ecg": 2, "resp": 0.003}
+
+
+def window(sensor, seed=0, gain=1, offset=0):
+    return Window(sensor, offset + wave(30, sensor.rate_hz, seed, gain * SIZES[sensor.view]))
+
+
+def epoch(number, *sensors):
+    return Epoch(number, tuple(window(sensor, number) for sensor in sensors))
+
+
+def record(path, *epochs, **options):
+    recorder = Recorder(path, START, **options)
+    for each in epochs:
+        recorder.write(each)
+    return list(epochs_of(open_recording(path)))
+
+
+def assert_holds(found, expected):
+    written = {(e.number, w.sensor.name): w.samples for e in expected for w in e.windows}
+    assert len(found) == expected[-1].number + 1
+    for each in found:
+        for w in each.windows:
+            samples = written.pop((each.number, w.sensor.name), np.nan)
+            np.testing.assert_allclose(w.samples, samples, atol=SIZES[w.sensor.view] / 1000)
+    assert not written
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "night.edf"
+
+
+def test_signals_gaps_and_a_late_sensor_read_back(path):
+    epochs = [Epoch(0, ()), epoch(1, EEG, FLOW), epoch(3, EEG, FLOW), epoch(4, EEG, ECG, FLOW)]
+    epochs[1].windows[0].samples[100:900] = np.nan
+    assert_holds(record(path, *epochs), epochs)
+    assert (open_recording(path).start, open_recording(path).notes) == (
+        START.replace(tzinfo=None),
+        (),
+    )
+    assert path.stat().st_mode & 0o077 == 0
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_other_readers_take_it_for_continuous_edf_plus(path):
+    mne = pytest.importorskip("mne")
+    record(path, epoch(0, EEG), epoch(1, EEG, ECG), simulated=True)
+    edf = edfio.read_edf(path, lazy_load_data=False)
+    assert (edf.reserved, edf.is_continuous, edf.labels) == ("EDF+C", True, ("C4-M1", "II"))
+    assert edf.local_recording_identification == "Startdate 01-MAR-2026 X X hypnod simulated"
+    volts = mne.io.read_raw_edf(path, include=["C4-M1"], verbose="error").get_data()[0]
+    np.testing.assert_allclose(volts[: 30 * 128] * 1e6, window(EEG).samples, atol=0.06)
+
+
+def test_after_a_crash_in_mid_write_it_is_readable_and_goes_on(path):
+    epochs = [epoch(number, EEG, FLOW) for number in range(5)]
+    record(path, *epochs[:3])
+    path.write_bytes(path.read_bytes()[:-999])
+    assert_holds(list(epochs_of(open_recording(path))), epochs[:2])
+    assert_holds(record(path, epochs[1], epochs[4]), [*epochs[:2], epochs[4]])
+
+
+def test_an_amplifiers_offset_and_a_belt_that_changes_size_cost_no_detail(path):
+    epochs = [
+        Epoch(n, (window(EEG, offset=offset), window(FLOW, gain=gain, offset=5)))
+        for n, (offset, gain) in enumerate([(20_000, 1), (20_900, 1e5), (-150_000, 1)])
+    ]
+    for found, written in zip(record(path, *epochs), epochs, strict=True):
+        assert np.ptp(found.windows[0].samples - written.windows[0].samples) < 0.11
+        assert np.corrcoef(found.windows[1].samples, written.windows[1].samples)[0, 1] > 0.9999
+    notes = edfio.read_edf(path, lazy_load_data=False).annotations
+    assert [note.onset for note in notes if "C4-M1: offset" in note.text] == [0, 60]
+
+
+def test_any_name_is_labelled_so_that_its_view_is_recognised(path):
+    names = {"ch1": "eeg", "Ørets elektrode": "eeg", "EOG": "ecg", "a-very-long-belt-name": "resp"}
+    sensors = [Sensor(name, view, 100) for name, view in names.items()]
+    record(path, epoch(0, *sensors))
+    found = record(path, epoch(1, *sensors))
+    assert [w.sensor.view for w in found[1].windows] == list(names.values())
+    assert not any(np.isnan(w.samples).any() for each in found for w in each.windows)
+
+
+def test_a_straps_beats_are_found_again(path):
+    beats_s = np.cumsum(np.random.default_rng(0).uniform(0.8, 1, 32))
+    (found,) = record(path, Epoch(0, (Window(Sensor("strap", "ecg", None), beats_s),)))
+    np.testing.assert_allclose(check(found.windows)[0].series, beats_s, atol=0.005)

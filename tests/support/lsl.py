@@ -1,0 +1,57 @@
+"""Real LSL outlets that are announced and looked for on loopback only.
+
+liblsl has no setting for the address of an outlet's own data port, which it opens on all.
+"""
+
+import functools
+import os
+import socket
+import tempfile
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import free_port
+
+PORTS = 24
+
+
+def _free_range():
+    while True:
+        first = free_port()
+        with suppress(OSError, OverflowError), ExitStack() as stack:
+            for port in range(first, first + PORTS + 1):
+                for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                    stack.enter_context(socket.socket(type=kind)).bind(("127.0.0.1", port))
+            return first
+
+
+@functools.cache
+def confined_lsl():
+    """pylsl. liblsl reads its settings once in a process, and a daemon inherits them."""
+    first = _free_range()
+    config = Path(tempfile.mkdtemp(prefix="hypnod-lsl-")) / "lsl_api.cfg"
+    config.write_text(
+        f"[ports]\nIPv6 = disable\nMulticastPort = {first}\nBasePort = {first + 1}\n"
+        f"PortRange = {PORTS}\n"
+        "[multicast]\nResolveScope = machine\nMachineAddresses = {127.0.0.1}\n"
+        "ListenAddress = 127.0.0.1\nInterfaces = {127.0.0.1}\n"
+        f"[lab]\nKnownPeers = {{127.0.0.1}}\nSessionID = {uuid.uuid4().hex}\n"
+        "[log]\nlevel = -2\n"
+    )
+    os.environ["LSLAPICFG"] = str(config)
+    return pytest.importorskip("pylsl")
+
+
+def outlet(name, kind, rate_hz, labels=(), unit="", *, source_id=None, count=None):
+    pylsl = confined_lsl()
+    count = count or len(labels)
+    source_id = name if source_id is None else source_id
+    info = pylsl.StreamInfo(name, kind, count, rate_hz, "double64", source_id)
+    channels = info.desc().append_child("channels")
+    for label in labels:
+        channel = channels.append_child("channel")
+        channel.append_child_value("label", label).append_child_value("unit", unit)
+    return pylsl.StreamOutlet(info, max_buffered=900)
