@@ -11,19 +11,15 @@ from hypnod.errors import HypnodError
 from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.pipeline.offline import stage_recording
-from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
 from hypnod.reports.inspection import States, sensor_notes, too_short
 from hypnod.reports.outputs import Output, names_apart
+from hypnod.reports.rows import HEADER, row_of
 from hypnod.sensors.labels import Role
 from hypnod.sensors.recordings import Recording, locate, open_recording
 from hypnod.sensors.windowing import whole_epochs
-from hypnod.terms import EPOCH_S, STAGES, VIEWS, View
+from hypnod.terms import View
 from hypnod.training.cohort import VERSION, WorkerLostError, Workers
-
-HEADER = ",".join(
-    ["onset_s,duration_s,stage,confidence,reliable", *(f"p_{stage}" for stage in STAGES), *VIEWS]
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +51,13 @@ class Scorer:
     def score(self, path: Path) -> Scored:
         recording = self._open(path)
         stager = Stager(_model(self.model, self.model_id), SelectionSettings())
-        lines = [HEADER]
+        csv = bytearray(f"{HEADER}\n".encode())
         states: States = defaultdict(Counter)
         for result in stage_recording(recording, stager, use=self.use):
-            lines.append(_row(result))
+            csv += f"{row_of(result)}\n".encode()
             for name, state in result.sensors.items():
                 states[name][state] += 1
-        return Scored("\n".join([*lines, ""]), (*recording.notes, *sensor_notes(recording, states)))
+        return Scored(csv.decode(), (*recording.notes, *sensor_notes(recording, states)))
 
     def score_into(
         self, folder: Path, paths: Sequence[Path], workers: Workers
@@ -114,13 +110,3 @@ def _model(folder: Path | None, model_id: str) -> Model:
     if model.id != model_id:
         raise HypnodError(f"a worker found the model {model.id} where {model_id} was asked for")
     return model
-
-
-def _row(result: Result) -> str:
-    probabilities = result.probabilities or {}
-    numbers = [result.confidence, *(probabilities.get(stage) for stage in STAGES)]
-    confidence, *shares = ("" if number is None else f"{number:.4f}" for number in numbers)
-    times = f"{result.epoch * EPOCH_S},{EPOCH_S}"
-    reliable = "true" if result.reliable else "false"
-    views = (result.views[view] for view in VIEWS)
-    return ",".join([times, result.stage or "", confidence, reliable, *shares, *views])
