@@ -1,7 +1,7 @@
 """How well the quality check and the beat detector do on real recordings.
 
-Run as `python -m benchmarks.quality`. The thresholds were adjusted on every second subject of each
-database ("tuned"); the rest are "others".
+Run as `python -m benchmarks.quality`. The rules were adjusted window by window on every second
+subject ("tuned"). The rest are "others".
 """
 
 import os

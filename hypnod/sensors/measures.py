@@ -67,7 +67,8 @@ def usual_around(peaks: Floats) -> Floats:
     """The usual peak in the second before or in the second after, whichever is higher."""
     padded = np.concatenate([peaks[:, 5:0:-1], peaks, peaks[:, -2:-7:-1]], axis=1)
     usual = np.sort(sliding_window_view(padded, 5, axis=1))[:, :, 2]
-    return np.maximum(usual[:, :-6], usual[:, 6:])
+    around: Floats = np.maximum(usual[:, :-6], usual[:, 6:])
+    return around
 
 
 def stand_alone(peaks: Floats, times: float) -> Mask:
