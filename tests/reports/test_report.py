@@ -10,8 +10,9 @@ from matplotlib.image import imread
 from hypnod.errors import HypnodError
 from hypnod.store.ledger import Ledger
 from hypnod.store.shards import Shard
+from tests.support.daemon import Daemon
 from tests.support.nights import START, store_night
-from tests.support.processes import hypnod, program
+from tests.support.processes import hypnod, program, wait_until
 from tests.support.scorings import write_edf
 
 STATE = Path("state")
@@ -117,6 +118,19 @@ def test_a_night_is_found_by_id_bed_or_date_while_the_store_is_being_written(fig
             figures()
     finally:
         writer.close()
+
+
+def test_a_night_is_reported_while_the_daemon_stages_it(figures, mosquitto):
+    beds = {"bed-1": {"sources": [{"type": "simulated", "speed": 120}]}}
+    with Daemon(Path("ward").absolute(), mosquitto.port, beds) as daemon:
+        wait_until(lambda: daemon.metric("hypnod_epochs_total") >= 3)
+        report = figures("-c", daemon.config)
+        assert daemon.process.poll() is None
+    assert sum(report["stage_min"].values()) >= 1
+    assert [note.partition(":")[0] for note in report["notes"]] == [
+        "SIMULATED",
+        "the night has not ended",
+    ]
 
 
 def test_uptime_counts_gaps_and_the_doubtful_shares_do_not(figures):

@@ -31,6 +31,8 @@ SPELLINGS = {
     "lower-case words": "wake\nWake\nnrem1\nStage 2\nmovement time\nrem",
     "EDF+ words": "".join(f"Sleep stage {code}\n" for code in "WW12?R"),
     "digits between letters": "W\nW\n1\n2\nM\nR\n",
+    "one row with spaces": "W W N1 N2 ? R",
+    "an unknown heading": "Tid;Stage\n0;W\n60;N1\n90;N2\n120;?\n150;R\n",
     "one row": "W, W, N1, N2, ?, R\n",
     "a missing value from pandas": 'stage\nW\nW\nN1\nN2\n""\nR\n',
     "numbered from 1 with a hole": "Epoch,Stage\n1,W\n2,W\n3,N1\n4,N2\n6,R\n",
@@ -108,6 +110,10 @@ def test_midnight_settles_the_order_of_day_and_month(read, times):
     assert (scoring.labels, scoring.start) == (("W", "N1", "N2"), datetime(2024, 3, 1, 23, 59, 30))
 
 
+def test_a_single_row_of_times_is_no_list_of_labels(read):
+    assert read("0,60,N2").labels == ("N2", "N2")
+
+
 def test_an_ambiguous_date_is_not_guessed_and_the_time_of_day_aligns(read):
     scoring = read("onset,stage\n01/02/2024 22:00:30,N1\n01/02/2024 22:01:00,N2\n")
     assert not scoring.dated
@@ -166,6 +172,7 @@ def test_codes_mean_what_the_user_or_the_file_says(read, text, codes, labels):
         ("onset,stage\n0,W\n0.5,W\n1,N1\n", "steps of 0.5 s"),
         ("onset,stage\n" + "".join(f"{n * 7680},W\n" for n in range(6)), "steps of 7680 s"),
         ("onset,duration,stage\n0,1e15,W\n", "more than 31 days"),
+        ("W,W\nN1,N2\n", "several columns hold stages"),
         ("epoch,anna,ben\n1,W,W\n2,N1,N2\n", "several columns hold stages"),
         ("epoch,stage,stage\n1,W,W\n2,N1,N2\n", "several columns"),
         ("onset,duration,stage\n", "holds no sleep stages"),

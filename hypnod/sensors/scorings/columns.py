@@ -35,6 +35,7 @@ _UNITS_S = {
 _FILLER = {"sleep", "in", "of", "no", "nr", "num", "number", "index", "hh", "mm", "ss", "utc"}
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _TITLE_LINES = 200
+_SEVERAL = 'several columns hold stages; head only the one to read "stage"'
 # A spreadsheet's errors, such as #REF! and ####, begin as a comment does.
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#+[,;\t])")
 
@@ -134,7 +135,17 @@ def _by_heading(
             columns.setdefault("clock" if role == "onset" and role in columns else role, column)
     if "onset" not in columns and "date" in columns:
         columns["onset"] = columns.pop("date")
+    for column in texts["other"]:
+        if not columns.keys() & {"onset", "epoch"} and _holds_times(column.cells[:200]):
+            columns["onset"] = column
     return columns | _stage_column(texts, codes)
+
+
+def _holds_times(cells: Sequence[str]) -> bool:
+    """Whether a column under an unknown heading can only be the onsets."""
+    numbers = [value for cell in cells if (value := times.number(cell)) is not None]
+    rising = len(numbers) == len(cells) and all(b - a >= 20 for a, b in pairwise(numbers))
+    return len(set(cells)) > 1 and (rising or all(map(times.clock, cells)))
 
 
 def _stage_column(texts: Mapping[str, list[Column]], codes: wording.Codes) -> dict[str, Column]:
@@ -153,7 +164,7 @@ def _stage_column(texts: Mapping[str, list[Column]], codes: wording.Codes) -> di
     rivals = [column for column in stages if column.name == stages[0].name]
     rivals = rivals or list(filter(words, texts["other"]))
     if any(column.cells != rivals[0].cells for column in rivals):
-        raise HypnodError('several columns hold stages; head only the one to read "stage"')
+        raise HypnodError(_SEVERAL)
     return {"stage": rivals[0] if rivals else Column([])}
 
 
@@ -170,6 +181,10 @@ def _separator(lines: Sequence[str], codes: wording.Codes) -> str:
 def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Table:
     separator = _separator([line for _, line in body], codes)
     rows = {n: _split(line, separator) for n, line in body}
+    if len(rows) == 1:
+        ((line, row),) = rows.items()
+        if all(_is_entry(cell, codes) and (times.number(cell) or 0) < 10 for cell in row):
+            return Table([line] * len(row), {"stage": Column(row)}, "")
     if separator == " ":
         rows = {
             n: re.split(r"(?<=[\d.,:]) (?!$)|(?<=\D) (?=\d[\d.,:]+( |$))", " ".join(row))[::2]
@@ -187,12 +202,6 @@ def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Ta
         return Table([], {"stage": Column([])}, "")
     title = "\n".join(line for n, line in body if n < first)
     rows = {n: row for n, row in rows.items() if n >= first}
-    if (
-        len(rows) == 1
-        and all(_is_entry(cell, codes) for cell in rows[first])
-        and len(rows[first]) > 3
-    ):
-        return Table([first] * len(rows[first]), {"stage": Column(rows[first])}, title)
     width = min(max(map(len, rows.values())), 20)
     filled = [cells for at in range(width) if any(cells := _cells(list(rows.values()), at))]
     return Table(list(rows), _by_content(filled or [[""] * len(rows)]), title)
@@ -201,6 +210,8 @@ def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Ta
 def _by_content(filled: list[list[str]]) -> dict[str, Column]:
     """Numbers and times are, in order: the epoch if they count up, the onset, the duration."""
     stages = max(reversed(filled), key=lambda cells: sum(map(wording.is_stage, cells[:200])))
+    if any(cells != stages and _mostly(list(map(wording.is_stage, cells))) for cells in filled):
+        raise HypnodError(_SEVERAL)
     columns = {"stage": Column(stages)}
     for cells in filled:
         sample = cells[:200]
