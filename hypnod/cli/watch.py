@@ -52,23 +52,24 @@ async def _print_all(client: "Client", as_json: bool) -> None:
 def _line(message: "Message", client: "Client") -> str:
     from hypnod.messages import BedStatus, DaemonStatus, Event, SensorsMessage, StageMessage
 
-    when = datetime.now()
+    now = f"{datetime.now():%H:%M:%S}"
     match message:
         case DaemonStatus():
-            return f"{when:%H:%M:%S}  a daemon is {'live' if message.live else 'gone'}"
+            return f"{now}  a daemon is {'live' if message.live else 'gone'}"
         case BedStatus():
-            when, words = message.since, [f"status: {message.state}"]
+            words = [f"status: {message.state}"]
         case SensorsMessage():
             words = [f"using {', '.join(message.selected) or 'no sensor'}"]
         case StageMessage():
-            when, words = message.start, _of_stage(message)
+            words = _of_stage(message)
         case Event():
-            when, words = message.since, [_of_event(message)]
+            words = [_of_event(message), f"since {message.since.astimezone():%H:%M:%S}"]
     if getattr(message, "simulated", False):
         words.append("(simulated)")
     if isinstance(message, StageMessage | Event) and not client.is_current(message):
-        words.append("(not current)")
-    return "  ".join([f"{when.astimezone():%H:%M:%S}", message.bed, *words])
+        start = message.since if isinstance(message, Event) else message.start
+        words.append(f"(not current: {start.astimezone():%Y-%m-%d %H:%M:%S})")
+    return "  ".join([now, message.bed, *words])
 
 
 def _of_stage(message: "StageMessage") -> list[str]:

@@ -9,6 +9,7 @@ from hypnod.daemon.page.ward import Ward
 from hypnod.messages import BedStatus, night_id
 from hypnod.sensors.signals import Block, Sensor
 from hypnod.store.nights import Night
+from hypnod.terms import SENSOR_STATES
 from tests.support.nights import START, stage_message
 
 NIGHT = Night(night_id("a", START), "a", START)
@@ -44,6 +45,26 @@ def test_a_lead_that_stays_off_needs_a_hand(ward):
     bed = show_states(ward, ["flat", "ok", "railed", *["flat"] * 7])
     (need,) = bed["needs"]
     assert (need.text, bed["staged_at"] - need.since) == ("ECG lead off", pytest.approx(240))
+
+
+@pytest.mark.parametrize(
+    ("name", "view", "state", "text"),
+    [
+        ("II", "ecg", "flat", "ECG lead II off"),
+        ("EEG (C4-A1)", "eeg", "pops", "EEG (C4-A1) lead loose"),
+        ("flow", "resp", "missing", "breathing sensor flow not sending"),
+    ],
+)
+def test_a_need_names_the_sensor_and_its_kind(ward, name, view, state, text):
+    ward.hear("a", Block(Sensor(name, view, 100), 0, np.zeros(100)))
+    for epoch in range(2):
+        ward.show(stage_message(NIGHT, epoch, "W", sensors={name: state}))
+    assert [need.text for need in ward.beds["a"].describe()["needs"]] == [text]
+
+
+def test_every_fault_has_words(ward):
+    faults = [state for state in SENSOR_STATES if state != "ok"]
+    assert len({show_states(ward, [f, f])["needs"][0].text for f in faults}) == len(faults)
 
 
 @pytest.mark.parametrize("states", [["ok", "noise"], ["flat", "flat", "flat", "ok"]])

@@ -118,6 +118,9 @@ def test_watch_prints_lines_until_it_is_interrupted(heard):
         event = heard.on("bed.1/event")[0] | {"id": "x", "sensor": "\x1b[2J\n", "state": "flat"}
         heard.publish("bed.1/event", event)
         assert "\\u001b[2J\\n is flat" in next(line for line in watch.stdout if "[2J" in line)
+        old = heard.stages("bed.1")[0] | {"id": "y", "valid_until": "2020-01-01T00:00:00Z"}
+        heard.publish("bed.1/stage", old)
+        assert "(not current: " in next(line for line in watch.stdout if "epoch 0 " in line)
         watch.send_signal(signal.SIGINT)
         assert "Traceback" not in watch.communicate()[1]
 

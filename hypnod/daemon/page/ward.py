@@ -101,8 +101,9 @@ class Bed:
         # After a restart, a sensor that has stopped sending is known only from the ranking.
         views = {rank.name: rank.view for rank in self.ranking.ranking} if self.ranking else {}
         view = self.traces[name].sensor.view if name in self.traces else views.get(name)
-        which = "" if name.lower() == view else f" {name}"
-        return f"{_SENSORS[view]}{which} {_FAULTS[state]}"
+        if view and view in name.lower():
+            return f"{name} {_SENSORS[view].split()[-1]} {_FAULTS[state]}"
+        return f"{_SENSORS[view]} {name} {_FAULTS[state]}"
 
     def _forget_night(self) -> None:
         self.latest = self.staged_at = None

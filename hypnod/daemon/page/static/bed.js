@@ -6,7 +6,17 @@ import { api } from "./link.js";
 import { Night } from "./night.js";
 import { signalRow } from "./signals.js";
 import { age, bedLink, sensorChips, simulatedTag, stageBlock } from "./summary.js";
-import { EPOCH_S, VIEW_NAMES, clock, day, duration, exactClock, percent, seconds } from "./words.js";
+import {
+  EPOCH_S,
+  VIEW_NAMES,
+  clock,
+  day,
+  duration,
+  exactClock,
+  percent,
+  seconds,
+  viewOf,
+} from "./words.js";
 
 const nothing = (tag, text) => html(tag, { class: "nothing" }, text);
 
@@ -26,7 +36,8 @@ export class BedPage {
       this.#pointer = position;
       this.#showReadout();
     };
-    chart.onpointerdown = chart.onpointermove = (event) => point(event.clientX - chart.getBoundingClientRect().left);
+    chart.onpointerdown = chart.onpointermove = (event) =>
+      point(event.clientX - chart.getBoundingClientRect().left);
     chart.onpointerleave = (event) => event.pointerType === "mouse" && point(null);
   }
 
@@ -42,13 +53,27 @@ export class BedPage {
     if (id !== this.#night?.id) this.#night = id ? new Night(id, this.#onChange) : null;
     if (link.state === "live") this.#night?.follow(bed.latest);
 
-    const heading = [html("h1", {}, name), simulatedTag(bed.status.simulated), html("span", { class: "age" }, age(bed, link))];
-    setChildren(byId("now"), [html("div", { class: "heading" }, ...heading), stageBlock(bed, link), sensorChips(bed, link)]);
+    const heading = [
+      html("h1", {}, name),
+      simulatedTag(bed.status.simulated),
+      html("span", { class: "age" }, age(bed, link)),
+    ];
+    setChildren(byId("now"), [
+      html("div", { class: "heading" }, ...heading),
+      stageBlock(bed, link),
+      sensorChips(bed, link),
+    ]);
     this.#showNight(bed);
     const states = new Map(Object.entries(bed.latest?.sensors ?? {}));
     const signals = link.signals.map((signal) => signalRow(signal, states.get(signal.name), link));
-    setChildren(byId("signals"), signals.length ? signals : [nothing("p", "No signal is arriving.")]);
-    setChildren(byId("ranking"), bed.ranking.length ? bed.ranking.map(rankRow) : [nothing("li", "Not ranked yet.")]);
+    setChildren(
+      byId("signals"),
+      signals.length ? signals : [nothing("p", "No signal is arriving.")],
+    );
+    setChildren(
+      byId("ranking"),
+      bed.ranking.length ? bed.ranking.map(rankRow) : [nothing("li", "Not ranked yet.")],
+    );
     const rows = nights.map((night) => nightRow(night, bed, id));
     setChildren(byId("nights"), rows.length ? rows : [nothing("li", "None yet.")]);
   }
@@ -59,7 +84,9 @@ export class BedPage {
     if (moment === this.#nightsFor) return;
     this.#nightsFor = moment;
     if (link.state !== "live") return;
-    const response = await fetch(api(`beds/${encodeURIComponent(bed.name)}/nights`)).catch(() => null);
+    const response = await fetch(api(`beds/${encodeURIComponent(bed.name)}/nights`)).catch(
+      () => null,
+    );
     const nights = response?.ok ? await response.json() : [];
     if (moment !== this.#nightsFor) return;
     this.#nights = nights;
@@ -70,7 +97,9 @@ export class BedPage {
     const night = this.#night;
     const epochs = night?.epochs ?? [];
     const open = night?.id === bed.status.night;
-    const look = `${night?.id} ${night?.revision} ${night?.problem} ${open} ${byId("chart").clientWidth}`;
+    // Before the first result, it is the signals that someone has come to see.
+    byId("night").classList.toggle("empty", epochs.length === 0);
+    const look = `${night?.id} ${epochs.length} ${night?.problem} ${open} ${byId("chart").clientWidth}`;
     if (look === this.#drawn) return;
     this.#drawn = look;
     const first = epochs.find(Boolean);
@@ -109,7 +138,7 @@ function rankRow({ name, view, score, selected }) {
   return html(
     "li",
     { class: selected ? "selected" : "" },
-    html("span", {}, name, name.toLowerCase() !== view && html("small", {}, ` ${VIEW_NAMES[view]}`)),
+    html("span", {}, name, " ", html("small", {}, viewOf({ name, view }))),
     html("progress", { value: score, max: 1, "aria-label": `Score ${score.toFixed(2)}` }),
     html("small", {}, selected ? "in use" : "not used"),
   );

@@ -52,7 +52,8 @@ function runs(epochs, test) {
 
 function boxes(stretches, x, top, height, kind) {
   // A single epoch must stay visible in a whole night on a phone.
-  const box = ([from, to]) => `M${x(from)} ${top}H${Math.max(x(to), x(from) + 1)}v${height}H${x(from)}z`;
+  const box = ([from, to]) =>
+    `M${x(from)} ${top}H${Math.max(x(to), x(from) + 1)}v${height}H${x(from)}z`;
   return svg("path", { class: kind, d: stretches.map(box).join("") });
 }
 
@@ -78,7 +79,9 @@ function timeAxis(epochs, span, x) {
   const startS = seconds(any.start) - any.epoch * EPOCH_S;
   const room = (x(span) - x(0)) / 64;
   const spanMin = (span * EPOCH_S) / 60;
-  const stepS = 60 * (TICKS_MIN.find((step) => spanMin / step <= room) ?? 1440 * Math.ceil(spanMin / 1440 / room));
+  const stepS =
+    60 *
+    (TICKS_MIN.find((step) => spanMin / step <= room) ?? 1440 * Math.ceil(spanMin / 1440 / room));
   const zoneS = new Date(startS * 1000).getTimezoneOffset() * 60;
   const firstS = Math.ceil((startS - zoneS) / stepS) * stepS + zoneS;
   for (let timeS = firstS; timeS <= startS + span * EPOCH_S; timeS += stepS) {
@@ -94,7 +97,9 @@ function hypnogram(epochs, span, x) {
   const y = (stage) => TOP + STAGES.indexOf(stage) * STEP;
   const group = svg("g", { id: "hypnogram" });
   const steps = runs(epochs, (message) => message.stage).map(([from, to]) => {
-    const path = epochs.slice(from, to).map((message) => `V${y(message.stage)}H${x(message.epoch + 1)}`);
+    const path = epochs
+      .slice(from, to)
+      .map((message) => `V${y(message.stage)}H${x(message.epoch + 1)}`);
     return `M${x(from)} ${y(epochs[from].stage)}${path.join("")}`;
   });
   group.append(...STAGES.flatMap((stage) => [label(stage, y(stage)), rule(x, span, y(stage))]));
@@ -107,13 +112,19 @@ function hypnogram(epochs, span, x) {
 }
 
 function probabilities(epochs, span, x) {
-  const group = svg("g", { id: "probabilities" }, caption("Probability of each stage", LANES_TOP - 9));
+  const group = svg(
+    "g",
+    { id: "probabilities" },
+    caption("Probability of each stage", LANES_TOP - 9),
+  );
   const staged = runs(epochs, (message) => message.probabilities);
   STAGES.forEach((stage, row) => {
     const base = LANES_TOP + (row + 1) * LANE - 2;
     const step = (message) =>
       `V${(base - message.probabilities[stage] * (LANE - 4)).toFixed(1)}H${x(message.epoch + 1)}`;
-    const areas = staged.map(([from, to]) => `M${x(from)} ${base}${epochs.slice(from, to).map(step).join("")}V${base}z`);
+    const areas = staged.map(
+      ([from, to]) => `M${x(from)} ${base}${epochs.slice(from, to).map(step).join("")}V${base}z`,
+    );
     group.append(
       label(stage, base - 7),
       rule(x, span, base),
@@ -124,11 +135,21 @@ function probabilities(epochs, span, x) {
 }
 
 function marks(epochs, span, x) {
-  const row = (top, kind, test) => [rule(x, span, top + 12), boxes(runs(epochs, test), x, top, 12, kind)];
-  const group = svg("g", { id: "marks" }, caption("Imputed from the other signals", IMPUTED_TOP - 7));
+  const row = (top, kind, test) => [
+    rule(x, span, top + 12),
+    boxes(runs(epochs, test), x, top, 12, kind),
+  ];
+  const group = svg(
+    "g",
+    { id: "marks" },
+    caption("Imputed from the other signals", IMPUTED_TOP - 7),
+  );
   Object.entries(VIEW_NAMES).forEach(([view, name], index) => {
     const top = IMPUTED_TOP + index * MARK;
-    group.append(label(name, top + 6), ...row(top, `imputed ${view}`, (m) => m.views[view] === "imputed"));
+    group.append(
+      label(name, top + 6),
+      ...row(top, `imputed ${view}`, (m) => m.views[view] === "imputed"),
+    );
   });
   group.append(
     caption("Unreliable", UNRELIABLE_TOP - 7),

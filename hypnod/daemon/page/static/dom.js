@@ -27,7 +27,8 @@ export function setChildren(node, children) {
   wanted.forEach((child, index) => {
     const own = old[index];
     if (!own) node.append(child);
-    else if (own.cloneNode().isEqualNode(child.cloneNode())) setChildren(own, [...child.childNodes]);
+    else if (own.cloneNode().isEqualNode(child.cloneNode()))
+      setChildren(own, [...child.childNodes]);
     else own.replaceWith(child);
   });
   for (const surplus of old.slice(wanted.length)) surplus.remove();

@@ -28,7 +28,10 @@ function show() {
   document.title = [lost && "Not connected", bed, "hypnod"].filter(Boolean).join(" · ");
   document.body.dataset.link = link.state;
   byId("lost").hidden = !lost;
-  setText(byId("lost"), lost ? `✕ No connection to hypnod${since}. Nothing below is current. Trying again…` : "");
+  setText(
+    byId("lost"),
+    lost ? `✕ No connection to hypnod${since}. Nothing below is current. Trying again…` : "",
+  );
   setText(byId("link"), LINK_STATES[link.state]);
   setText(byId("census"), census(link));
   byId("ward").hidden = Boolean(bed);

@@ -2,14 +2,12 @@
 
 import { api } from "./link.js";
 
-const PAUSE_MS = 1000;
+const RETRY_MS = 2000;
 
 export class Night {
-  // By epoch number, with holes where there is no result.
-  epochs = [];
-  revision = 0;
   problem = null;
   loaded = false;
+  #epochs = [];
   #next = 0;
   #busy = false;
   #onChange;
@@ -19,27 +17,28 @@ export class Night {
     this.#onChange = onChange;
   }
 
-  follow(latest) {
-    const pushed = latest?.night === this.id ? latest : null;
-    if (pushed && !this.epochs[pushed.epoch]) this.#add(pushed);
-    while (this.epochs[this.#next]) this.#next++;
-    // A frame holds only the newest result, so a burst of them leaves a hole to fill.
-    if (!this.#busy && (!this.loaded || this.#next < this.epochs.length)) this.#fetch();
+  // By epoch number, with holes where there is no result. A hole that is about to be filled would
+  // pass for one of those, so the night is given only up to it.
+  get epochs() {
+    return this.problem ? this.#epochs : this.#epochs.slice(0, this.#next);
   }
 
-  #add(message) {
-    this.epochs[message.epoch] = message;
-    this.revision++;
+  follow(latest) {
+    const pushed = latest?.night === this.id ? latest : null;
+    if (pushed) this.#epochs[pushed.epoch] = pushed;
+    while (this.#epochs[this.#next]) this.#next++;
+    // A frame holds only the newest result, so a burst of them leaves a hole to fill.
+    if (!this.#busy && (!this.loaded || this.#next < this.#epochs.length)) this.#fetch();
   }
 
   async #fetch() {
     this.#busy = true;
-    const known = this.epochs.length;
+    const known = this.#epochs.length;
     try {
       const response = await fetch(api(`nights/${encodeURIComponent(this.id)}?from=${this.#next}`));
       const body = await response.json();
       if (response.ok) {
-        for (const message of body) this.#add(message);
+        for (const message of body) this.#epochs[message.epoch] = message;
         this.#next = Math.max(known, (body.at(-1)?.epoch ?? -1) + 1);
       }
       this.loaded = response.ok || response.status === 404;
@@ -47,7 +46,8 @@ export class Night {
     } catch {
       this.problem = "the daemon does not answer";
     }
-    setTimeout(() => (this.#busy = false), PAUSE_MS);
+    if (this.problem) setTimeout(() => (this.#busy = false), RETRY_MS);
+    else this.#busy = false;
     this.#onChange();
   }
 }

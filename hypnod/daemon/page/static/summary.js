@@ -3,7 +3,12 @@
 import { html } from "./dom.js";
 import { STAGE_NAMES, VIEW_NAMES, duration, percent, seconds, sensorState } from "./words.js";
 
-const IDLE = { waiting: "Waiting for signal", silent: "No signal", ended: "Night ended", offline: "Offline" };
+const IDLE = {
+  waiting: "Waiting for signal",
+  silent: "No signal",
+  ended: "Night ended",
+  offline: "Offline",
+};
 
 // Why the bed's last result does not stand for the present, or null if it does.
 function whyNotCurrent(bed, link) {

@@ -1,7 +1,15 @@
 // All beds at a glance.
 
 import { byId, html, setChildren, setText, svg } from "./dom.js";
-import { age, bedLink, currentStage, needsOf, sensorChips, simulatedTag, stageBlock } from "./summary.js";
+import {
+  age,
+  bedLink,
+  currentStage,
+  needsOf,
+  sensorChips,
+  simulatedTag,
+  stageBlock,
+} from "./summary.js";
 import { STAGES, duration } from "./words.js";
 
 const RECENT_EPOCHS = 120;
@@ -69,7 +77,11 @@ export function showNeeds(link) {
   const items = all.map(({ bed, text, since }) => {
     const lasting = duration(link.now - since);
     if (!bed) return html("li", {}, `${text} (for ${lasting})`);
-    return html("li", {}, html("a", { href: bedLink(bed) }, html("b", {}, `${bed}:`), ` ${text} for ${lasting}`));
+    return html(
+      "li",
+      {},
+      html("a", { href: bedLink(bed) }, html("b", {}, `${bed}:`), ` ${text} for ${lasting}`),
+    );
   });
   setChildren(byId("needs").querySelector("ul"), items);
 }

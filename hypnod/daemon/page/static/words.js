@@ -15,6 +15,9 @@ export const STAGE_NAMES = {
 
 export const VIEW_NAMES = { eeg: "EEG", ecg: "ECG", resp: "Resp" };
 
+// Nothing, if the sensor's name already says it.
+export const viewOf = ({ name, view }) => !name.toLowerCase().includes(view) && VIEW_NAMES[view];
+
 const SENSOR_STATES = { missing: "no data", mains: "mains hum", noise: "noisy" };
 
 export const sensorState = (state) => SENSOR_STATES[state] ?? state.replaceAll("_", " ");
