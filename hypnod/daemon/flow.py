@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from hypnod.daemon import staging
 from hypnod.daemon.bed import Bed, Surroundings
-from hypnod.daemon.jobs import Job, Note
+from hypnod.daemon.jobs import Closed, Job, Note
 from hypnod.daemon.link import Link
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.metrics import Metrics
@@ -53,10 +53,12 @@ class Flow:
                 # 2. Blocks fill 30 s windows, and each epoch that closes joins `waiting`.
                 bed.take(delivery)
 
-        async def stage_and_store() -> None:
+        async def stage_and_store(warm: Awaitable[None]) -> None:
             while True:
                 # 3. Whatever waits, from any mix of beds, is one batch.
                 jobs = await waiting.take(self.watchdog.round_s)
+                if any(isinstance(job, Closed) for job in jobs):
+                    await warm
                 # 4. Quality check, selection, features, imputation and the classifier.
                 results = await self._off_loop(staging.stage, self.stager, jobs, self.metrics)
                 # 5. Results become stage, sensors and event messages.
@@ -71,7 +73,8 @@ class Flow:
         deliver = self.outbox.deliver
 
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(stage_and_store())
+            warm = tasks.create_task(asyncio.to_thread(staging.warm_up, self.stager))
+            tasks.create_task(stage_and_store(warm))
             tasks.create_task(self.link.run(lambda m: self._route(m, on_signal), deliver))
 
     async def _off_loop(self, function: Callable[..., T], *arguments: Any) -> T:

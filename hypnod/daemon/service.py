@@ -1,7 +1,6 @@
 """The daemon's life: start, reload, stop."""
 
 import asyncio
-import gc
 import hashlib
 import logging
 import os
@@ -157,8 +156,6 @@ class Service:
         return self._first.http.port + self._shard.index
 
     def _announce(self, flow: Flow) -> None:
-        # Otherwise each full collection would walk all that torch has imported, and stall the loop.
-        gc.freeze()
         http, model = self._first.http, flow.stager.model.id
         text = "ready: beds %d, model %s, page and metrics on %s:%d"
         log.info(text, len(flow.beds), model, http.host, self.http_port)

@@ -1,10 +1,13 @@
 """The work of the staging thread: epochs to results, results to messages, signals to disk."""
 
+import gc
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
+
+from threadpoolctl import threadpool_limits
 
 from hypnod.config.settings import Settings
 from hypnod.daemon.jobs import Closed, Job, Note
@@ -33,17 +36,22 @@ class Outcome:
 def load_stager(settings: Settings) -> "Stager":
     """Imports torch, which takes seconds, so that a bad file has been refused by now."""
     import torch
-    from threadpoolctl import threadpool_limits
 
     from hypnod.models.bundle import load_model
     from hypnod.pipeline.stager import Stager
 
     stager = Stager(load_model(settings.model), settings.selection)
-    stager.warm_up()
     # The other cores are for the event loop, the broker and other shards.
     torch.set_num_threads(1)
     threadpool_limits(1)
     return stager
+
+
+def warm_up(stager: "Stager") -> None:
+    """The last imports take seconds, and no live epoch needs them that soon."""
+    stager.warm_up()
+    # Otherwise each full collection would walk all that was imported, and stall the event loop.
+    gc.freeze()
 
 
 def stage(stager: "Stager", jobs: Sequence[Job], metrics: Metrics) -> list[Result | None]:

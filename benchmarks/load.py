@@ -1,0 +1,255 @@
+"""Beds in real time through Mosquitto: latency, drops, CPU and memory.
+
+    python -m benchmarks.load 500              epoch ends spread evenly
+    python -m benchmarks.load 500 --worst      all at once, and a third of the beds lack a view
+    python -m benchmarks.load 1 10 100 500 --ramp --plot load.png      then on to the limit
+
+Each bed has its own connection, and sends three real signals at 250 Hz as JSON, a second a message,
+at QoS 1. Latency runs from the time of an epoch's last sample to the subscriber; the baseline is a
+message that only crosses the broker, in the same run. /metrics is scraped every 15 s.
+"""
+
+import argparse
+import json
+import socket
+import struct
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import psutil
+
+from benchmarks.excerpts import NAMES, RATE_HZ, SECONDS, three_view_excerpts
+from benchmarks.output import panels, table
+from hypnod.terms import EPOCH_S, VIEWS
+from tests.support.broker import Mosquitto
+from tests.support.daemon import Daemon
+from tests.support.processes import wait_until
+from tests.support.subscriber import Subscriber
+
+UNITS = {"eeg": b"uV", "ecg": b"mV", "resp": b"l"}
+RAMP = 1.25
+STRAGGLERS_S = 20
+
+
+@dataclass(frozen=True)
+class Figures:
+    beds: int
+    epochs: int
+    dropped_epochs: int
+    dropped_samples: int
+    p50_s: float
+    p99_s: float
+    broker_alone_p99_s: float
+    daemon_cores: float
+    staging_cores: float
+    broker_cores: float
+    load_cores: float
+    cpu_ms_per_epoch: float
+    peak_mb: float
+    ready_s: float
+
+    def holds(self, p99_s):
+        return not (self.dropped_epochs or self.dropped_samples) and self.p99_s <= p99_s
+
+
+class Bedside:
+    """A device. It writes MQTT 3.1.1 itself: a client library would cost as much as the daemon."""
+
+    def __init__(self, port, name, signals, views):
+        self.name, self.signals, self.views = name, signals, views
+        self.socket = socket.create_connection(("127.0.0.1", port))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket.sendall(packet(0x10, text("MQTT") + b"\x04\x02\0\0" + text(name)))
+        assert self.socket.recv(4) == b"\x20\x02\0\0"
+        self.topics = {view: text(f"hypnod/{name}/signal/{NAMES[view]}") for view in views}
+
+    def send(self, second, start_s):
+        with suppress(BlockingIOError):
+            self.socket.recv(4096, socket.MSG_DONTWAIT)
+        self.socket.sendall(
+            b"".join(
+                packet(
+                    0x32,
+                    self.topics[view]
+                    + struct.pack(">H", (3 * second + index) % 65535 + 1)
+                    + b'{"t":%.6f,"fs":%d,"unit":"%s","samples":%s}'
+                    % (start_s, RATE_HZ, UNITS[view], self.signals[view][second % SECONDS]),
+                )
+                for index, view in enumerate(self.views)
+            )
+        )
+
+
+def text(string):
+    return struct.pack(">H", len(string)) + string.encode()
+
+
+def packet(kind, body):
+    assert len(body) < 128 * 128
+    high, low = divmod(len(body), 128)
+    return bytes([kind, low | 128, high] if high else [kind, low]) + body
+
+
+def cpu_s(process):
+    return sum(process.cpu_times()[:2])
+
+
+def measure(beds, epochs, worst, signals):
+    names = [f"bed-{index}" for index in range(beds)]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
+        subscriber = stack.enter_context(Subscriber(broker.port, topics=["hypnod/+/stage", "ping"]))
+        daemon = Daemon(folder, broker.port, {n: {"sources": [{"type": "mqtt"}]} for n in names})
+        launched_s = time.monotonic()
+        stack.enter_context(daemon).get("/healthz")
+        ready_s = time.monotonic() - launched_s
+        wait_until(lambda: daemon.metric("hypnod_broker_connected"))
+
+        devices = []
+        for index, name in enumerate(names):
+            lacking = VIEWS[index // 3 % 3] if worst and index % 3 == 0 else None
+            views = [view for view in VIEWS if view != lacking]
+            devices.append(Bedside(broker.port, name, signals[index % len(signals)], views))
+            stack.callback(devices[-1].socket.close)
+        done = threading.Event()
+        scraper = threading.Thread(target=scrape, args=(daemon, done))
+        scraper.start()
+        stack.callback(scraper.join)
+        stack.callback(done.set)
+
+        processes = [psutil.Process(p) for p in (daemon.process.pid, broker.process.pid, None)]
+        offsets_s = [0 if worst else spread_s(index, beds) for index in range(beds)]
+        zero_s, used = play(devices, offsets_s, epochs, subscriber, processes)
+
+        def count():
+            return sum(message.topic != "ping" for message in list(subscriber.messages))
+
+        deadline_s = time.monotonic() + STRAGGLERS_S
+        wait_until(lambda: count() >= beds * (epochs + 1) or time.monotonic() > deadline_s)
+        heard = list(subscriber.messages)
+        dropped_samples = daemon.metric("hypnod_dropped_samples_total")
+        staging_s = daemon.metric("hypnod_staging_seconds_sum")
+        staged = daemon.metric("hypnod_epochs_total")
+        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+        peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    latencies_s, pings_s = {}, []
+    for message in heard:
+        if message.topic == "ping":
+            pings_s.append(message.timestamp - float(message.payload))
+            continue
+        stage = json.loads(message.payload)
+        index, whole = int(stage["bed"].removeprefix("bed-")), stage["epoch"] <= epochs
+        present = [state for state in stage["sensors"].values() if state != "missing"]
+        if whole and len(present) == len(devices[index].views):
+            ended_s = zero_s + offsets_s[index] + (stage["epoch"] + 1) * EPOCH_S
+            latencies_s.setdefault(stage["id"], message.timestamp - ended_s)
+    expected = beds * (epochs + 1)
+    p50_s, p99_s = np.percentile(list(latencies_s.values()) or [np.inf], [50, 99]).tolist()
+    daemon_cores, broker_cores, load_cores = used
+    return Figures(
+        *(beds, expected, expected - len(latencies_s), int(dropped_samples), p50_s, p99_s),
+        float(np.percentile(pings_s, 99)),
+        *(daemon_cores, staging_s / max(staged, 1) * beds / EPOCH_S, broker_cores, load_cores),
+        *(daemon_cores * EPOCH_S / beds * 1000, peak_mb, ready_s),
+    )
+
+
+def spread_s(index, beds):
+    """Even over the epoch, and over the second as well."""
+    return index % EPOCH_S + index / beds
+
+
+def scrape(daemon, done):
+    while not done.wait(15):
+        daemon.get("/metrics")
+
+
+def play(devices, offsets_s, epochs, subscriber, processes):
+    """Send `epochs` + 1 epochs of each bed. CPU is measured over `epochs` of them, in which every
+    bed sends and finishes that many. Returns the start on the monotonic clock, and the cores.
+    """
+    seconds = (epochs + 1) * EPOCH_S
+    schedule = sorted(
+        (offset_s + second + 1, index, second)
+        for index, offset_s in enumerate(offsets_s)
+        for second in range(seconds)
+    )
+    zero_s, unix_s = time.monotonic() + 1, time.time() + 1
+    readings, pinged_s = [], 0
+    for due_s, index, second in schedule:
+        if len(readings) < 2 and due_s >= (EPOCH_S, seconds)[len(readings)]:
+            readings.append((time.monotonic(), np.array([cpu_s(p) for p in processes])))
+        if (early_s := zero_s + due_s - time.monotonic()) > 0:
+            time.sleep(early_s)
+        devices[index].send(second, unix_s + due_s - 1)
+        if due_s >= pinged_s + 0.5:
+            pinged_s = due_s
+            subscriber.client.publish("ping", repr(time.monotonic()), qos=1)
+    (from_s, before), (to_s, after) = readings
+    return zero_s, ((after - before) / (to_s - from_s)).tolist()
+
+
+def plot(runs, path):
+    figure, axes = panels(3)
+    curves = (
+        ("cores", ("daemon_cores", "staging_cores", "broker_cores", "load_cores")),
+        ("seconds to the subscriber", ("p50_s", "p99_s", "broker_alone_p99_s")),
+        ("daemon's memory, MB", ("peak_mb",)),
+    )
+    for panel, (label, names) in zip(axes, curves, strict=True):
+        for name in names:
+            values = [getattr(run, name) for run in runs]
+            legend = name.removesuffix("_cores").removesuffix("_s").replace("_", " ")
+            panel.plot([run.beds for run in runs], values, marker="o", label=legend)
+        panel.set(xlabel="beds", ylabel=label, ylim=(0, None))
+        if len(names) > 1:
+            panel.legend()
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("beds", type=int, nargs="+")
+    parser.add_argument("--worst", action="store_true")
+    parser.add_argument("--ramp", action="store_true", help="add a quarter until a run fails")
+    parser.add_argument("--epochs", type=int, default=2, help="to measure, after the first")
+    parser.add_argument("--plot", type=Path)
+    arguments = parser.parse_args()
+    target_s = 5 if arguments.worst else 1
+    signals = [
+        {
+            view: [msgspec.json.encode(row.round(3).tolist()) for row in rows]
+            for view, rows in e.items()
+        }
+        for e in three_view_excerpts(12)
+    ]
+
+    def run(beds):
+        figures = measure(beds, arguments.epochs, arguments.worst, signals)
+        print(figures, file=sys.stderr)
+        return figures
+
+    runs = [run(beds) for beds in arguments.beds]
+    held = all(one.holds(target_s) and one.peak_mb <= 500 + one.beds for one in runs)
+    while arguments.ramp and runs[-1].holds(target_s):
+        runs.append(run(int(runs[-1].beds * RAMP) + 1))
+    table([field.name for field in fields(Figures)], map(astuple, runs))
+    if arguments.plot:
+        plot(runs, arguments.plot)
+    if not held:
+        sys.exit(f"missed: no drops, p99 <= {target_s} s, and at most 500 MB + 1 MB a bed")
+
+
+if __name__ == "__main__":
+    main()
