@@ -107,7 +107,7 @@ def test_a_wrongly_stated_rate_does_not_carry_a_sensor_away(crystal):
     assert np.nanmax(np.abs(errors_s(bed, EEG))) < 2
 
 
-@pytest.mark.parametrize("by_s", [20, -20, 3600, -3600, 7 * YEAR, -7 * YEAR])
+@pytest.mark.parametrize("by_s", [20, -20, -5.5, 3600, -3600, 7 * YEAR, -7 * YEAR])
 @pytest.mark.parametrize("at_s", [45, 59])
 @pytest.mark.parametrize("in_order", [True, False])
 def test_a_jump_of_one_clock_loses_nothing(by_s, at_s, in_order):

@@ -3,8 +3,10 @@
 liblsl has no setting for the address of an outlet's own data port, which it opens on all.
 """
 
+import atexit
 import functools
 import os
+import shutil
 import socket
 import tempfile
 import uuid
@@ -33,6 +35,7 @@ def confined_lsl():
     """pylsl. liblsl reads its settings once in a process, and a daemon inherits them."""
     first = _free_range()
     config = Path(tempfile.mkdtemp(prefix="hypnod-lsl-")) / "lsl_api.cfg"
+    atexit.register(shutil.rmtree, config.parent)
     config.write_text(
         f"[ports]\nIPv6 = disable\nMulticastPort = {first}\nBasePort = {first + 1}\n"
         f"PortRange = {PORTS}\n"

@@ -44,9 +44,10 @@ class Doubt:
     later_s: float = 0.0
     """The signal that has come after the first block."""
 
-    def continued_by(self, block: Block) -> bool:
+    def miss_s(self, block: Block) -> float:
+        """How far a block is from continuing the run."""
         last = self.arrivals[-1].block
-        return abs(block.start_s - last.start_s - length_s(last)) <= JUMP_S
+        return abs(block.start_s - last.start_s - length_s(last))
 
     def add(self, arrival: Arrival) -> None:
         if self.arrivals:

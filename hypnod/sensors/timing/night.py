@@ -76,7 +76,10 @@ class LiveNight:
 
     def _is_suspect(self, member: Member, start_s: float, arrival: Arrival) -> bool:
         clock = member.clock
-        if abs(start_s - clock.reach_s) <= JUMP_S:
+        miss_s, doubt = abs(start_s - clock.reach_s), self._doubts.get(arrival.block.sensor.name)
+        if doubt and doubt.was_live and doubt.miss_s(arrival.block) <= JITTER_S < miss_s:
+            return True
+        if miss_s <= JUMP_S:
             return False
         live = self._is_live(member)
         if start_s > clock.reach_s:
@@ -89,7 +92,7 @@ class LiveNight:
     def _doubt(self, member: Member, arrival: Arrival) -> list[Arrival]:
         grid, clock, now_s = self.grid, member.clock, arrival.now_s
         name, present_s = arrival.block.sensor.name, grid.present_s(now_s)
-        if name in self._doubts and not self._doubts[name].continued_by(arrival.block):
+        if name in self._doubts and self._doubts[name].miss_s(arrival.block) > JUMP_S:
             self._dismiss(name, now_s)
         if name not in self._doubts:
             unbroken = now_s <= member.silent_from_s
