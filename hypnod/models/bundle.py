@@ -28,11 +28,18 @@ class _Manifest:
 _MANIFEST = TypeAdapter(_Manifest)
 
 
-def save_model(model: Model, folder: Path) -> None:
+def bundle_files(model: Model) -> dict[str, bytes]:
     tensors = {name: value.float().contiguous() for name, value in model.state_dict().items()}
     weights = safetensors.torch.save(tensors)
     manifest = _Manifest(FORMAT, hashlib.sha256(weights).hexdigest(), model.settings)
-    contents = {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
+    return {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
+
+
+def save_model(model: Model, folder: Path) -> None:
+    write_bundle(bundle_files(model), folder)
+
+
+def write_bundle(contents: dict[str, bytes], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Both are written before either is replaced, so a full disk leaves an earlier bundle whole.
     for name, content in contents.items():

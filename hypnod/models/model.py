@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hypnod.models import context
+from hypnod.models.adaptation import Adaptation
 from hypnod.models.calibration import Calibration, Chain
 from hypnod.models.classifier import EvidenceClassifier, NetworkClassifier
 from hypnod.models.encoder import Encoder, EncoderSettings
@@ -38,6 +39,8 @@ class ModelSettings:
     """By `subset_name`."""
     least_likelihood: dict[View, float] = field(default_factory=dict)
     """Below this log density a window is not the kind of signal that its sensor should give."""
+    adaptations: tuple[Adaptation, ...] = ()
+    """Applied in order."""
     subjects: tuple[str, ...] = ()
     """A digest of each subject that took part, so that an evaluation can leave them out."""
     training: dict[str, Any] = field(default_factory=dict)
@@ -59,6 +62,8 @@ class Model(nn.Module):
         for view, encoder in self.encoders.items():
             self.add_module(view, encoder)
         self.dims = [encoder.dim for encoder in self.encoders.values()]
+        for adaptation in settings.adaptations:
+            adaptation.check(dict(zip(self.views, self.dims, strict=True)), classes)
         kind, kind_settings = IMPUTERS[settings.imputer]
         self.imputer: Imputer = kind(self.dims, kind_settings(**settings.imputer_settings))
         self.classifier: nn.Module = (

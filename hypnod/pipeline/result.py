@@ -1,8 +1,9 @@
 """What the pipeline says about one epoch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from hypnod.sensors.signals import Floats
 from hypnod.terms import SensorState, Stage, View, ViewState
 
 
@@ -32,3 +33,5 @@ class Result:
     """Best first. It changes only when the sensors are reselected."""
     by_class: tuple[float, ...] | None = None
     """The probabilities of the model's own classes, which may split N3 in two."""
+    codes: Mapping[View, Floats] = field(default_factory=dict, compare=False)
+    """What the encoders made of the observed views."""

@@ -74,7 +74,11 @@ class Stager:
         choices, rankings = self._select(jobs)
         codes, observed = self.encode(jobs, choices)
         evidence = self.model.evidence(codes, observed).numpy()
-        views = [tuple(compress(self.model.views, row)) for row in observed.tolist()]
+        by_view = [(view, code.numpy()) for view, code in zip(self.model.views, codes, strict=True)]
+        views = [
+            {view: code[index] for view, code in compress(by_view, row)}
+            for index, row in enumerate(observed.tolist())
+        ]
         rows = zip(jobs, choices, rankings, views, evidence, strict=True)
         return [self._conclude(*row) for row in rows]
 
@@ -172,7 +176,7 @@ class Stager:
         job: Job,
         choice: Choice,
         ranking: tuple[RankedSensor, ...],
-        observed: tuple[View, ...],
+        observed: dict[View, Floats],
         evidence: Floats,
     ) -> Result:
         night = job.night
@@ -182,13 +186,16 @@ class Stager:
             return Result(job.epoch, None, None, False, None, None, views, sensors, ranking)
         for view in self.model.views:
             views[view] = "observed" if view in observed else "imputed"
-        calibration = self.model.settings.calibration.get(subset_name(observed), Calibration())
+        calibration = self.model.settings.calibration.get(subset_name([*observed]), Calibration())
         expected = self._chain.prior
         if night.staged_at >= 0:
             expected = self._chain.expect(night.posterior, job.epoch - night.staged_at)
         night.posterior = self._chain.update(evidence, expected, calibration)
         night.staged_at = job.epoch
-        stages = dict(zip(STAGES, (night.posterior @ self._to_stages).tolist(), strict=True))
+        posterior = night.posterior
+        for adaptation in self.model.settings.adaptations:
+            posterior = adaptation.apply(posterior, observed)
+        stages = dict(zip(STAGES, (posterior @ self._to_stages).tolist(), strict=True))
         stage = max(stages, key=stages.__getitem__)
         least = calibration.reliable_from
         return Result(
@@ -201,7 +208,8 @@ class Stager:
             views=views,
             sensors=sensors,
             ranking=ranking,
-            by_class=tuple(night.posterior.tolist()),
+            by_class=tuple(posterior.tolist()),
+            codes=observed,
         )
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import hypnod
 from hypnod.errors import HypnodError
 from hypnod.models.features import FeatureSet, generic
+from hypnod.models.model import Model
 from hypnod.pipeline.offline import batches_of
 from hypnod.sensors.labels import Role
 from hypnod.sensors.quality import check
@@ -25,6 +26,7 @@ from hypnod.training import augmentation
 from hypnod.training.atomic import write_atomically
 from hypnod.training.cohort import Workers
 from hypnod.training.datasets import ScoredRecording
+from hypnod.training.recipe import Recipe
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool]
@@ -92,6 +94,26 @@ class Measuring:
     augment: bool = False
     sensors: Mapping[str, Role] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def for_training(
+        cls,
+        recipe: Recipe,
+        sensors: Mapping[str, Role] | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> "Measuring":
+        augment = recipe.features == "standard"
+        return cls(offered_features(recipe.features), augment, sensors or {}, units or {})
+
+    @classmethod
+    def for_model(
+        cls,
+        model: Model,
+        sensors: Mapping[str, Role] | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> "Measuring":
+        features = {view: each.features for view, each in model.settings.encoders.items()}
+        return cls(features, False, sensors or {}, units or {})
 
     def open(self, path: Path) -> Recording:
         return open_recording(path, sensors=self.sensors, units=self.units)

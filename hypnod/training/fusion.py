@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -140,14 +140,12 @@ def fit_likelihood(imputer: Imputer, rows: Coded, recipe: Recipe) -> Imputer:
     return imputer.fit(rows.codes, rows.available, training, weights=_weights(rows))
 
 
-def tuned(
-    imputer: Imputer, classifier: nn.Module, rows: Coded, gamma: float, recipe: Recipe
-) -> Imputer:
+def tuned(imputer: Imputer, classifier: nn.Module, rows: Coded, recipe: Recipe) -> Imputer:
     """A copy, trained further on its own loss plus γ × the frozen classifier's cross-entropy."""
     training = Training(
         recipe.scaled(DOWNSTREAM_STEPS), learning_rate=3e-3, weight_decay=0.5, seed=recipe.seed
     )
-    task = DownstreamLoss(classifier, rows.classes, gamma)
+    task = DownstreamLoss(classifier, rows.classes, recipe.gamma or 0.0)
     return copy.deepcopy(imputer).fit(
         rows.codes, rows.available, training, weights=_weights(rows), task=task
     )
@@ -163,7 +161,7 @@ def choose_gamma(model: Model, rows: Coded, recipe: Recipe, on_step: Callable[[]
     base = fit_likelihood(trial.imputer, fitting, recipe)
     losses = []
     for gamma in GAMMAS:
-        trial.imputer = tuned(base, model.classifier, fitting, gamma, recipe)
+        trial.imputer = tuned(base, model.classifier, fitting, replace(recipe, gamma=gamma))
         losses.append(_imputed_loss(trial, validation))
         on_step()
     # Past the knee γ only costs likelihood, which the plausibility check needs.

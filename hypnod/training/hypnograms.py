@@ -1,15 +1,32 @@
 """What scorings alone teach: how often each stage occurs, and what follows it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from hypnod.errors import HypnodError
 from hypnod.models.calibration import Chain
+from hypnod.sensors.scorings import read_scoring
+from hypnod.terms import Label
 from hypnod.training.examples import Ints
+
+Hypnogram = Sequence[Label | None]
 
 # Some scorings run for a whole day, and their wake would swamp the night's.
 _WAKE_KEPT_EPOCHS = 60
 _LONGEST_WAKE_EPOCHS = 240
+
+
+def read_hypnograms(
+    folder: Path | None, codes: str | None, epoch_s: float | None
+) -> list[Hypnogram]:
+    if folder is None:
+        return []
+    files = sorted(file for file in folder.iterdir() if file.is_file() and file.name[0] != ".")
+    if not files:
+        raise HypnodError(f"{folder} holds no scorings")
+    return [read_scoring(file, codes=codes, epoch_s=epoch_s).labels for file in files]
 
 
 def trimmed(classes: Ints) -> Ints:

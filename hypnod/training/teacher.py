@@ -6,14 +6,13 @@ of the whole night, and a causal network learns to give its answers. Only traini
 
 import warnings
 from functools import cache
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import convolve1d
 
-from hypnod.errors import HypnodError
 from hypnod.models.features.eeg import TAUGHT
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, STAGES
@@ -23,12 +22,10 @@ _NOT_LOGARITHMS = ("perm", "higuchi", "petrosian")
 
 @cache
 def classifier() -> Any:
-    spec = find_spec("yasa")
-    if spec is None or spec.origin is None:
-        raise HypnodError("--teacher needs YASA: pip install 'hypnod[teacher]'")
     import joblib
 
-    files = sorted((Path(spec.origin).parent / "classifiers").glob("clf_eeg_lgb_*.joblib"))
+    folder = Path(str(distribution("yasa").locate_file("yasa/classifiers")))
+    files = sorted(folder.glob("clf_eeg_lgb_*.joblib"))
     with warnings.catch_warnings(action="ignore"):
         return joblib.load(files[-1])
 

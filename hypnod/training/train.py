@@ -6,25 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from hypnod.errors import HypnodError
 from hypnod.models.bundle import ready
 from hypnod.models.model import IMPUTERS, Model, ModelSettings
 from hypnod.models.multiview.imputer import Imputer, seeded
-from hypnod.terms import VIEWS, Label
+from hypnod.terms import VIEWS
 from hypnod.training import fusion
 from hypnod.training.calibrating import calibrate
 from hypnod.training.encoders import fit_encoder, pieces_of, plan_encoder
 from hypnod.training.examples import Example, class_numbers
 from hypnod.training.folds import inner_folds
-from hypnod.training.hypnograms import fit_chain, trimmed
+from hypnod.training.hypnograms import Hypnogram, fit_chain, trimmed
 from hypnod.training.recipe import GAMMAS, Recipe
 
 MEMBERS = 5
 LEAST_EPOCHS = 20
 _WHOLE_NIGHT_EPOCHS = 480
-
-Hypnogram = Sequence[Label | None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,8 @@ class Draft:
     model: Model
     nights: fusion.Coded
     glances: fusion.Coded
-    gamma: float
+    recipe: Recipe
+    """With the γ that was chosen."""
 
     @property
     def rows(self) -> fusion.Coded:
@@ -57,11 +57,9 @@ def train(
     on_step: Callable[[], object] = lambda: None,
 ) -> Model:
     """`hypnograms` are further scorings, without signals, that show how nights go."""
-    drafted = draft(examples, recipe, hypnograms, on_step)
-    model = drafted.model
-    return finish(
-        drafted, fusion.tuned(model.imputer, model.classifier, drafted.rows, drafted.gamma, recipe)
-    )
+    # The order of a threaded sum depends on the cores, and the model must not.
+    with threadpool_limits(1):
+        return finish(draft(examples, recipe, hypnograms, on_step))
 
 
 def draft(
@@ -102,22 +100,22 @@ def draft(
             pieces = pieces_of(encoder.settings.features, examples, folds, recipe)
             fit_encoder(encoder, pieces, whole or nights, recipe, on_step)
         coded = fusion.code_nights(model, examples, folds)
-        drafted = Draft(model, coded, fusion.code_glances(model, examples, folds), 0)
+        drafted = Draft(model, coded, fusion.code_glances(model, examples, folds), recipe)
         fusion.fit_classifier(model.classifier, coded, recipe)
-    gamma = recipe.gamma
-    if gamma is None:
-        gamma = fusion.choose_gamma(model, drafted.rows, recipe, on_step)
+    if recipe.gamma is None:
+        recipe = replace(recipe, gamma=fusion.choose_gamma(model, drafted.rows, recipe, on_step))
     fusion.fit_likelihood(model.imputer, drafted.rows, recipe)
-    facts = asdict(replace(recipe, gamma=gamma)) | {"epochs": epochs, "hypnograms": len(hypnograms)}
+    facts = asdict(recipe) | {"epochs": epochs, "hypnograms": len(hypnograms)}
     model.settings = replace(model.settings, training=facts)
     on_step()
-    return replace(drafted, gamma=gamma)
+    return replace(drafted, recipe=recipe)
 
 
-def finish(drafted: Draft, imputer: Imputer) -> Model:
-    """The draft's model with this imputer, calibrated."""
+def finish(drafted: Draft, gamma: float | None = None, imputer: Imputer | None = None) -> Model:
+    """Tune the draft's imputer, or another, by the downstream loss; then calibrate."""
     model = copy.deepcopy(drafted.model)
-    model.imputer = copy.deepcopy(imputer)
+    recipe = drafted.recipe if gamma is None else replace(drafted.recipe, gamma=gamma)
+    model.imputer = fusion.tuned(imputer or model.imputer, model.classifier, drafted.rows, recipe)
     calibrate(model, drafted.nights, drafted.glances)
     return ready(model)
 

@@ -1,0 +1,203 @@
+"""`hypnod train` and `hypnod evaluate`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from hypnod.cli import app, complain
+from hypnod.cli._scorings import CodesOption, EpochOption, SubjectOption, scored_recordings
+from hypnod.cli.options import (
+    JobsOption,
+    SchedulerOption,
+    SensorOption,
+    UnitOption,
+    parse_sensors,
+    parse_units,
+)
+from hypnod.errors import HypnodError
+
+if TYPE_CHECKING:
+    from hypnod.training.cohort import Workers
+    from hypnod.training.datasets import ScoredRecording
+    from hypnod.training.examples import Example, Measuring
+
+Data = Annotated[
+    list[str],
+    typer.Argument(metavar="DATA...", help="Scored recordings, folders, or physionet:slpdb."),
+]
+Labels = Annotated[
+    Literal["aasm", "rk"], typer.Option(help="Five stages, or six with R&K's stages 3 and 4 apart.")
+]
+Features = Annotated[
+    Literal["standard", "thesis"],
+    typer.Option(help="thesis: tsfresh's wide set, as 30 principal components a view. Slow."),
+]
+ImputerOption = Annotated[
+    Literal["macf", "rmae"], typer.Option("--imputer", help="What fills in a missing view.")
+]
+Gamma = Annotated[
+    float | None,
+    typer.Option(min=0, max=1e6, help="The weight of the downstream loss.  [default: chosen]"),
+]
+Teacher = Annotated[
+    bool, typer.Option("--teacher", help="Distil YASA into the EEG view (the teacher extra).")
+]
+Hypnograms = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Further scorings, without signals, that show how nights go."),
+]
+Effort = Annotated[float, typer.Option(min=0.01, max=100, help="Scales the length of training.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="The same seed gives the same model.")]
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """A bar on stderr, and the call that advances it."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)
+        bar.update(task, completed=total)
+
+
+def measured(
+    recordings: Sequence["ScoredRecording"], measuring: "Measuring", workers: "Workers"
+) -> list["Example"]:
+    """Those that can be read. The others are reported."""
+    from hypnod.training.examples import load_examples
+
+    subjects = len({recording.subject for recording in recordings})
+    title = f"Features (recordings: {len(recordings)}, subjects: {subjects})"
+    with progress(title, len(recordings)) as step:
+        examples = load_examples(recordings, measuring, workers, on_done=step, on_error=complain)
+    if not examples:
+        raise HypnodError("none of the recordings could be read")
+    return examples
+
+
+@app.command()
+def train(
+    data: Data,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The bundle.")],
+    name: Annotated[str, typer.Option(help="Shown in every stage message.")] = "custom",
+    labels: Labels = "aasm",
+    features: Features = "standard",
+    imputer: ImputerOption = "macf",
+    gamma: Gamma = None,
+    teacher: Teacher = False,
+    hypnograms: Hypnograms = None,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    subject: SubjectOption = None,
+    codes: CodesOption = None,
+    epoch_seconds: EpochOption = None,
+    sensor: SensorOption = None,
+    unit: UnitOption = None,
+    jobs: JobsOption = 1,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Train a model bundle on scored recordings."""
+    from hypnod.models.bundle import load_model, save_model
+    from hypnod.training import train as training
+    from hypnod.training.cohort import Workers
+    from hypnod.training.examples import Measuring
+    from hypnod.training.hypnograms import read_hypnograms
+    from hypnod.training.recipe import Recipe
+
+    recipe = Recipe(name, labels, features, imputer, gamma, teacher, effort, seed)
+    measuring = Measuring.for_training(recipe, parse_sensors(sensor), parse_units(unit))
+    workers = Workers(jobs, scheduler)
+    scorings = read_hypnograms(hypnograms, codes, epoch_seconds)
+    recordings, failed = scored_recordings(data, subject, codes, epoch_seconds)
+    output.mkdir(parents=True, exist_ok=True)
+    examples = measured(recordings, measuring, workers)
+    with progress("Training", training.steps_of(recipe)) as step:
+        save_model(training.train(examples, recipe, scorings, step), output)
+    model = load_model(output)
+    print(f"Wrote {model.id} to {output}, for the views {', '.join(model.views)}.")
+    if failed or len(examples) < len(recordings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="DIR", help="For JSON, plots and fold bundles."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Test this bundle, or `shipped`, and train nothing."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    folds: Annotated[int, typer.Option(min=2, help="At most one a subject.")] = 5,
+    compare: Annotated[bool, typer.Option(help="Also try the other ways to impute.")] = True,
+    labels: Labels = "aasm",
+    features: Features = "standard",
+    imputer: ImputerOption = "macf",
+    gamma: Gamma = None,
+    teacher: Teacher = False,
+    hypnograms: Hypnograms = None,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    subject: SubjectOption = None,
+    codes: CodesOption = None,
+    epoch_seconds: EpochOption = None,
+    sensor: SensorOption = None,
+    unit: UnitOption = None,
+    jobs: JobsOption = 1,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Measure accuracy on unseen subjects, for every set of views."""
+    from rich.console import Console
+
+    from hypnod.models.bundle import load_model
+    from hypnod.reports import evaluation as report
+    from hypnod.training.cohort import Workers
+    from hypnod.training.evaluate import Experiment, cross_validate, evaluate_model
+    from hypnod.training.examples import Measuring
+    from hypnod.training.hypnograms import read_hypnograms
+    from hypnod.training.recipe import Recipe
+
+    recipe = Recipe("fold", labels, features, imputer, gamma, teacher, effort, seed)
+    if model and (recipe != Recipe("fold") or hypnograms):
+        raise HypnodError("--model tests a finished bundle, so it takes no training options")
+    bundle = load_model(None if model == "shipped" else Path(model)) if model else None
+    reading = parse_sensors(sensor), parse_units(unit)
+    measuring = (
+        Measuring.for_model(bundle, *reading)
+        if bundle
+        else Measuring.for_training(recipe, *reading)
+    )
+    workers = Workers(jobs, scheduler)
+    scorings = read_hypnograms(hypnograms, codes, epoch_seconds)
+    recordings, failed = scored_recordings(data, subject, codes, epoch_seconds)
+    if output:
+        output.mkdir(parents=True, exist_ok=True)
+    examples = measured(recordings, measuring, workers)
+    if bundle:
+        evaluation = evaluate_model(bundle, examples)
+    else:
+        with progress("Folds", folds) as step:
+            experiment = Experiment(examples, recipe, scorings, folds, compare)
+            evaluation = cross_validate(experiment, workers, step)
+    if evaluation.seen_subjects:
+        complain(
+            f"the model was trained on {evaluation.seen_subjects} of these subjects,"
+            " so the figures are not its accuracy on new people"
+        )
+    if output:
+        report.write_evaluation(evaluation, output)
+    if as_json:
+        print(report.as_json(evaluation))
+    else:
+        console = Console()
+        Console(width=max(console.width, 200)).print(*report.tables(evaluation))
+    if failed or len(examples) < len(recordings):
+        raise typer.Exit(1)

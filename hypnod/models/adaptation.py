@@ -1,0 +1,40 @@
+"""What `hypnod adapt` adds to a model: a correction from each view, applied last."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hypnod.sensors.signals import Floats
+from hypnod.terms import View
+
+
+def log_of(probabilities: Floats) -> Floats:
+    """With a floor, so that a site's labels can outweigh any certainty of the starting model."""
+    return np.log(probabilities + 1e-4)
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    weights: dict[View, list[list[float]]]
+    """CMV-MED's, from each view's code and a constant to the classes' logits."""
+    needs: View
+    """Without this view the starting model errs in other ways, so it is left as it is."""
+    sharpness: float = 1.0
+
+    def apply(self, probabilities: Floats, codes: Mapping[View, Floats]) -> Floats:
+        """For one epoch, from the codes of its observed views."""
+        if self.needs not in codes:
+            return probabilities
+        each = [np.append(codes[view], 1) @ w for view, w in self.weights.items() if view in codes]
+        logits = self.sharpness * (log_of(probabilities) + np.mean(each, axis=0))
+        odds: Floats = np.exp(logits - logits.max())
+        odds /= odds.sum()
+        return odds
+
+    def check(self, dims: Mapping[View, int], classes: int) -> None:
+        if self.needs not in self.weights or not all(
+            view in dims and np.shape(w) == (dims[view] + 1, classes) and np.isfinite(w).all()
+            for view, w in self.weights.items()
+        ):
+            raise ValueError("an adaptation does not fit the model's views")

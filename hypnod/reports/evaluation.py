@@ -1,0 +1,139 @@
+"""An evaluation as tables, JSON and plots."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from hypnod.models.bundle import write_bundle
+from hypnod.training.evaluate import Evaluation, Row
+from hypnod.training.metrics import Figure
+
+
+def as_json(evaluation: Evaluation) -> str:
+    document = {
+        "method": evaluation.method,
+        "classes": evaluation.classes,
+        "folds": evaluation.folds,
+        "subjects_seen_in_training": evaluation.seen_subjects,
+        "results": [
+            {"data": row.data, "views": row.views, "method": row.method, **asdict(row.scores)}
+            for row in evaluation.rows
+        ],
+    }
+    return json.dumps(document, indent=1, allow_nan=False)
+
+
+def _by_data(evaluation: Evaluation) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in evaluation.rows:
+        if row.scores.epochs:
+            groups.setdefault(row.data, []).append(row)
+    return groups
+
+
+def _number(figure: Figure, interval: bool = False) -> str:
+    if figure.value is None:
+        return "–"
+    if interval and figure.low is not None:
+        return f"{figure.value:.2f} ({figure.low:.2f} to {figure.high:.2f})"
+    return f"{figure.value:.2f}"
+
+
+def _table(title: str, *headings: str) -> Table:
+    return Table(*headings, title=Text(title), title_justify="left", box=box.MARKDOWN)
+
+
+def tables(evaluation: Evaluation) -> Iterator[Table]:
+    columns = {
+        "accuracy": "accuracy",
+        "macro_f1": "macro-F1",
+        **{f"f1_{name}": f"F1 {name}" for name in evaluation.classes},
+        "wake_sleep_kappa": "wake/sleep κ",
+        "calibration_error": "calibration error",
+        "reliable_share": "reliable",
+        "reliable_accuracy": "accuracy if reliable",
+    }
+    for data, rows in _by_data(evaluation).items():
+        own = [row for row in rows if row.method == evaluation.method]
+        title = f"{data}, subjects: {max(row.scores.subjects for row in own)}"
+        table = _table(title, "views", "epochs", "no stage", "κ (95% interval)", *columns.values())
+        for row in own:
+            scores = row.scores
+            counts = str(scores.epochs), str(scores.unstaged_epochs)
+            figures = (_number(scores.figures[name]) for name in columns)
+            table.add_row(row.views, *counts, _number(scores.figures["kappa"], True), *figures)
+        yield table
+        if len(own) < len(rows):
+            table = _table(f"{data}: κ by method", "method", *(row.views for row in own))
+            kappas = {(row.method, row.views): row.scores.figures["kappa"].value for row in rows}
+            for method in dict.fromkeys(row.method for row in rows):
+                values = (kappas.get((method, row.views)) for row in own)
+                table.add_row(method, *("–" if each is None else f"{each:.3f}" for each in values))
+            yield table
+
+
+def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "evaluation.json").write_text(as_json(evaluation), encoding="utf-8")
+    for fold, files in enumerate(evaluation.fold_bundles, 1):
+        write_bundle(files, folder / f"fold-{fold}")
+    for data, rows in _by_data(evaluation).items():
+        own = [row for row in rows if row.method == evaluation.method]
+        canvas = Canvas(figsize=(11, 8), layout="constrained")
+        canvas.suptitle(data, parse_math=False)
+        axes = canvas.subplot_mosaic("kk\ncr")
+        _plot_kappas(axes["k"], rows, [row.views for row in own])
+        _plot_confusion(axes["c"], own[0], evaluation.classes)
+        _plot_reliability(axes["r"], own)
+        canvas.savefig(folder / f"{data}.png", dpi=90)
+
+
+def _plot_kappas(axes: Axes, rows: list[Row], scenarios: list[str]) -> None:
+    methods = [
+        m for m in dict.fromkeys(row.method for row in rows) if "γ" not in m or m.endswith("= 0")
+    ]
+    for place, (method, marker) in enumerate(zip(methods, "osD^v", strict=False)):
+        found = [
+            (r, r.scores.figures["kappa"])
+            for r in rows
+            if r.method == method and r.views in scenarios
+        ]
+        x = [
+            scenarios.index(row.views) + (place - (len(methods) - 1) / 2) * 0.13 for row, _ in found
+        ]
+        value, low, high = np.array([(k.value, k.low, k.high) for _, k in found], dtype=float).T
+        axes.vlines(x, low, high, color=f"C{place}", linewidth=1)
+        axes.plot(x, value, marker, color=f"C{place}", label=method)
+    axes.set_xticks(range(len(scenarios)), scenarios)
+    axes.set(ylabel="κ, with its 95% interval over subjects", xlim=(-0.5, len(scenarios) - 0.5))
+    axes.axhline(0, color="0.6", linewidth=0.8)
+    axes.legend(ncols=len(methods), loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+
+
+def _plot_confusion(axes: Axes, row: Row, classes: tuple[str, ...]) -> None:
+    counts = np.array(row.scores.confusion)
+    shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (down, across), count in np.ndenumerate(counts):
+        colour = "white" if shares[down, across] > 0.5 else "black"
+        axes.text(across, down, str(count), ha="center", va="center", color=colour)
+    axes.set_xticks(range(len(classes)), classes)
+    axes.set_yticks(range(len(classes)), classes)
+    axes.set(xlabel=f"model, from {row.views}", ylabel="scorer")
+
+
+def _plot_reliability(axes: Axes, rows: list[Row]) -> None:
+    axes.plot([0.2, 1], [0.2, 1], color="0.6", linewidth=0.8)
+    for row in rows:
+        epochs, confidence, accuracy = np.array(row.scores.reliability).T
+        axes.plot(confidence[epochs >= 20], accuracy[epochs >= 20], ".-", label=row.views)
+    axes.set(xlabel="confidence (bins of 20 epochs or more)", ylabel="accuracy")
+    axes.legend(fontsize="small", frameon=False)
