@@ -88,7 +88,7 @@ def test_the_oracle_keeps_the_best_views_that_add_something(budget, expected):
         best = (max((worth[v] for v in views if kinds[v] == k), default=0) for k in range(3))
         return sum(best)
 
-    answers = list(select_views(Las(np.eye(3)[kinds] + 0.1), score, budget, min_gain=0.01))
+    answers = list(select_views(Las(np.eye(3)[kinds] + 0.1), score, budget, first=0, min_gain=0.01))
     assert sorted(answer.asked for answer in answers) == list(range(5))
     assert answers[-1].chosen == expected
     assert answers[-1].score == score(expected)

@@ -162,5 +162,7 @@ class _Margins:
             return value, gained - wanted + 1 / (c - alpha)
 
         bounds = Bounds(0, c * (1 - 1e-4))
-        self._alpha = minimize(negated_dual, self._alpha, jac=True, bounds=bounds).x
+        self._alpha = minimize(
+            negated_dual, self._alpha, jac=True, bounds=bounds, options={"ftol": 1e-7, "maxcor": 5}
+        ).x
         return mean + shift(self._alpha)

@@ -23,15 +23,21 @@ class Answer:
 
 
 def select_views(
-    search: Las, score: Callable[[frozenset[int]], float], budget: int, min_gain: float = 0.0
+    search: Las,
+    score: Callable[[frozenset[int]], float],
+    budget: int,
+    first: int,
+    min_gain: float = 0.0,
 ) -> Iterator[Answer]:
-    """Ask about each unlabelled view in the search's order; stop reading to stop asking.
+    """Start from one useful view, and ask about the others in the search's order while read.
 
-    `score` gives the validation performance of a set of views, the empty one included. A further
-    view must add more than `min_gain`.
+    `score` gives the validation performance of a set of views. A further view must add more than
+    `min_gain`.
     """
     score = cache(score)
-    chosen: frozenset[int] = frozenset()
+    chosen = frozenset([first])
+    search.label(first, 1)
+    yield Answer(first, True, chosen, score(chosen))
     while search.unlabelled.any():
         asked = search.query()
         options = [chosen - {old} | {asked} for old in sorted(chosen)]
