@@ -1,0 +1,163 @@
+"""`hypnod adapt` and `hypnod choose`: what a site's own scored recordings can settle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from hypnod.cli import app, complain, options
+from hypnod.cli._scorings import CodesOption, EpochOption, SubjectOption, scored_recordings
+from hypnod.cli.train import Data, measured, progress
+from hypnod.errors import HypnodError
+
+if TYPE_CHECKING:
+    from hypnod.models.model import Model
+    from hypnod.training.datasets import ScoredRecording
+
+
+class _ListsAfterOptions(TyperCommand):
+    """Reads `--scored a b` as `--scored a --scored b`, so that shell patterns work."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-"):
+                option = word.partition("=")[0]
+            elif option in ("--scored", "--unscored") and spread[-1] != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=_ListsAfterOptions)
+def adapt(
+    scored: Annotated[
+        list[str], typer.Option(metavar="DATA...", help="Scored recordings or folders.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new bundle.")],
+    unscored: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATA...", help="Recordings whose scorings, if any, are not read."),
+    ] = None,
+    model: options.ModelOption = None,
+    subject: SubjectOption = None,
+    codes: CodesOption = None,
+    epoch_seconds: EpochOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
+    jobs: options.JobsOption = 1,
+    scheduler: options.SchedulerOption = None,
+) -> None:
+    """Fit a model to a site, from a few scored and many unscored nights."""
+    reading = options.parse_sensors(sensor), options.parse_units(unit)
+    labelled, failed = scored_recordings(scored, subject, codes, epoch_seconds)
+    others, unreadable = _unscored(unscored or [], subject, labelled)
+
+    from hypnod.models.bundle import load_model, save_model
+    from hypnod.training import adapt as adapting
+    from hypnod.training.cohort import Workers
+    from hypnod.training.examples import Measuring
+    from hypnod.training.site import stage_site
+
+    start = load_model(model)
+    output.mkdir(parents=True, exist_ok=True)
+    recordings = labelled + others
+    examples = measured(recordings, Measuring.for_model(start, *reading), Workers(jobs, scheduler))
+    _note_known_subjects(start, labelled, "it has less to gain than from new people")
+    with progress("Adapting", len(examples) + adapting.FOLDS + 1) as step:
+        site = stage_site(start, examples, step)
+        outcome = adapting.adapt(start, site, {example.subject for example in examples}, step)
+    save_model(outcome.model, output)
+    print(f"{outcome.scored_epochs} scored and {outcome.unscored_epochs} unscored epochs.")
+    print(f"Held out by {outcome.split}, each of {outcome.folds} parts in turn:")
+    for when, agreement in ("before", outcome.before), ("after", outcome.after):
+        print(f"  {when:6}  kappa {agreement.kappa:.3f}  accuracy {agreement.accuracy:.3f}")
+    if outcome.gained:
+        print(f"Wrote {load_model(output).id}, fitted to all the parts, to {output}.")
+        classes = start.settings.classes
+        if absent := [name for place, name in enumerate(classes) if place not in site.classes]:
+            complain(f"the scorings have no {' or '.join(absent)}, so it will seldom say so")
+    else:
+        print(f"No gain beyond chance: wrote the starting model, unchanged, to {output}.")
+    if failed or unreadable or len(examples) < len(recordings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def choose(
+    data: Data,
+    count: Annotated[
+        int, typer.Option("-k", "--count", metavar="K", min=1, help="The most sensors to attach.")
+    ],
+    model: options.ModelOption = None,
+    subject: SubjectOption = None,
+    codes: CodesOption = None,
+    epoch_seconds: EpochOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
+    jobs: options.JobsOption = 1,
+    scheduler: options.SchedulerOption = None,
+) -> None:
+    """Find which K sensors to attach, from scored recordings that have more."""
+    reading = options.parse_sensors(sensor), options.parse_units(unit)
+    recordings, failed = scored_recordings(data, subject, codes, epoch_seconds)
+
+    from hypnod.models.bundle import load_model
+    from hypnod.reports.inspection import aligned
+    from hypnod.training import choose as choosing
+    from hypnod.training.cohort import Workers
+    from hypnod.training.examples import Measuring
+
+    bundle = load_model(model)
+    examples = measured(recordings, Measuring.for_model(bundle, *reading), Workers(jobs, scheduler))
+    _note_known_subjects(bundle, recordings, "its kappa on new people will be lower")
+    candidates, rare = choosing.candidates_of(examples, bundle.views)
+    if rare:
+        complain(
+            f"in under {choosing.LEAST_SHARE:.0%} of the recordings, so not compared by name:"
+            f" {', '.join(rare)}"
+        )
+    with progress("Searching", 2 * len(candidates)) as step:
+        best, trials = choosing.choose(bundle, examples, candidates, count, step)
+    rows = [(f"{t.kappa:6.3f}", f"{t.staged_share:6.0%}", " + ".join(t.sensors)) for t in trials]
+    print(*aligned([(" kappa", "staged", "sensors"), *rows]), sep="\n")
+    print(f"\nAttach {' + '.join(best.sensors)} (kappa {best.kappa:.3f}).")
+    if len(best.sensors) < min(count, len(candidates)):
+        print(
+            f"No further sensor added over {choosing.LEAST_GAIN}; one may still serve as a spare."
+        )
+    if failed or len(examples) < len(recordings):
+        raise typer.Exit(1)
+
+
+def _unscored(
+    data: Sequence[str], pattern: str | None, scored: Sequence["ScoredRecording"]
+) -> tuple[list["ScoredRecording"], bool]:
+    """The recordings that are not among the scored, and whether a bad one was left out."""
+    from hypnod.sensors.recordings import read_header
+    from hypnod.sensors.windowing import whole_epochs
+    from hypnod.training.datasets import ScoredRecording, find_recordings
+    from hypnod.training.subjects import subject_of
+
+    taken = {recording.path.resolve() for recording in scored}
+    paths = [path for path in find_recordings(data) if path.resolve() not in taken] if data else []
+    found = []
+    for path in paths:
+        subject = subject_of(path, pattern)
+        try:
+            labels = (None,) * whole_epochs(read_header(path).duration_s)
+        except HypnodError as error:
+            complain(error)
+        else:
+            found.append(ScoredRecording(path, subject, labels))
+    return found, len(found) < len(paths)
+
+
+def _note_known_subjects(model: "Model", scored: Sequence["ScoredRecording"], so: str) -> None:
+    from hypnod.training.train import subject_digest
+
+    if seen := {subject_digest(each.subject) for each in scored} & set(model.settings.subjects):
+        complain(f"the model was trained on {len(seen)} of these subjects, so {so}")

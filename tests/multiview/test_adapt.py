@@ -1,0 +1,197 @@
+import copy
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from typer.testing import CliRunner
+
+import hypnod.cli.adapt  # noqa: F401
+from hypnod.cli import app
+from hypnod.config.selection import SelectionSettings
+from hypnod.errors import HypnodError
+from hypnod.models.adaptation import Adaptation
+from hypnod.models.bundle import load_model, save_model
+from hypnod.models.calibration import Calibration
+from hypnod.pipeline.offline import stage_recording
+from hypnod.pipeline.stager import Stager
+from hypnod.sensors.recordings import open_recording
+from hypnod.training.adapt import adapt, deal, fit
+from hypnod.training.choose import candidates_of
+from hypnod.training.datasets import find_scored
+from hypnod.training.examples import Example, Track
+from hypnod.training.site import Site
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model()
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "site-cache"))
+
+
+def site_of(subjects, recordings, scored, bias=0.0, spread=1.0):
+    """The starting model is calibrated, but for `bias` towards the first class."""
+    rng, n = np.random.default_rng(0), len(subjects)
+    truth = rng.integers(5, size=n)
+    signal = 2 * np.eye(5)[truth] + spread * rng.normal(size=(n, 5))
+    codes = {view: signal + rng.normal(size=(n, 5)) for view in ("eeg", "ecg", "resp")}
+    probabilities = softmax(2 * signal + bias * np.eye(5)[0], axis=1)
+    classes = np.where(scored, truth, -1)
+    return Site(codes, probabilities, classes, np.array(subjects), np.array(recordings))
+
+
+PEOPLE = np.arange(600) // 200
+
+
+@pytest.mark.parametrize(
+    ("subjects", "recordings", "scored", "split", "folds"),
+    [
+        ("00112", "01234", "10100", "subject", [0, 0, 1, 1, -1]),
+        ("00001", "00123", "11100", "recording", [0, 0, 1, -1, -1]),
+        ("000000", "000001", "111100", "time", [0, 1, 2, 3, 3, -1]),
+    ],
+)
+def test_the_largest_unit_is_held_out_with_its_unscored_epochs(
+    subjects, recordings, scored, split, folds
+):
+    how, dealt = deal(site_of(*(list(map(int, each)) for each in (subjects, recordings, scored))))
+    assert (how, dealt.tolist()) == (split, folds)
+
+
+def test_a_site_s_bias_is_corrected(model):
+    outcome = adapt(model, site_of(PEOPLE, PEOPLE, PEOPLE < 2, bias=5), ["a", "b", "c"])
+    assert outcome.gained
+    assert outcome.after.kappa > outcome.before.kappa + 0.1
+    assert len(outcome.model.settings.subjects) == len(model.settings.subjects) + 3
+    assert not model.settings.adaptations
+
+
+def test_what_only_fits_its_own_subject_is_no_gain(model):
+    site = site_of(PEOPLE, PEOPLE, PEOPLE < 2)
+    quirks = np.where(PEOPLE == 0, (site.classes + 1) % 5, site.classes)
+    outcome = adapt(model, replace(site, classes=np.where(PEOPLE == 2, -1, quirks)), [])
+    assert outcome.after.kappa < outcome.before.kappa + 0.01
+    assert outcome.model is model
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_that_mean_nothing_leave_the_model_alone(model, seed):
+    site = site_of(PEOPLE[::4], PEOPLE[::4], True)
+    shuffled = np.random.default_rng(seed).permutation(site.classes)
+    assert adapt(model, replace(site, classes=shuffled), []).model is model
+
+
+def test_reliable_is_withdrawn_where_the_site_shows_it_untrue(model):
+    lax = copy.deepcopy(model)
+    lax.settings = replace(
+        model.settings, calibration={"eeg+ecg+resp": Calibration(reliable_from=0.3)}
+    )
+    outcome = adapt(lax, site_of(PEOPLE, PEOPLE, True, bias=8, spread=1.6), [])
+    assert outcome.gained
+    assert (outcome.model.settings.calibration["eeg+ecg+resp"].reliable_from or 1) > 0.4
+
+
+def test_a_correction_applies_only_with_the_view_it_was_learnt_with():
+    site = site_of(PEOPLE, PEOPLE, True, bias=5)
+    site.codes["resp"][:] = np.nan
+    adaptation = fit(site)
+    even, code = np.full(5, 0.2), np.zeros(5)
+    assert list(adaptation.weights) == ["eeg", "ecg"]
+    assert adaptation.apply(even, {"eeg": code, "resp": code}).argmin() == 0
+    assert adaptation.apply(even, {"ecg": code}) is even
+
+
+def test_too_few_scored_epochs_are_refused(model):
+    with pytest.raises(HypnodError, match="there are 5"):
+        adapt(model, site_of(PEOPLE, PEOPLE, np.arange(600) < 5), [])
+
+
+def test_a_bundle_whose_adaptation_does_not_fit_is_damaged(model, tmp_path):
+    broken = copy.deepcopy(model)
+    broken.settings = replace(model.settings, adaptations=(Adaptation({"eeg": [[0.0]]}, "eeg"),))
+    save_model(broken, tmp_path)
+    with pytest.raises(HypnodError, match="damaged bundle: an adaptation"):
+        load_model(tmp_path)
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def stages(model, path):
+    return [
+        r.stage for r in stage_recording(open_recording(path), Stager(model, SelectionSettings()))
+    ]
+
+
+def rescored(paths, folder, relabel):
+    """Copies of the recordings, scored by someone else."""
+    folder.mkdir()
+    for path in paths:
+        for suffix in ".hea", ".dat":
+            shutil.copy(path.with_suffix(suffix), folder)
+        (folder / f"{path.stem}.txt").write_text("\n".join(relabel(path)))
+    return sorted(folder.glob("*.hea"))
+
+
+def test_adapt_learns_a_scorer_s_habit_and_the_bundle_stages_with_it(data, model, tmp_path):
+    excerpts = data / "slpdb-excerpts"
+    *paths, fresh = sorted(excerpts.glob("slp0[14]*.hea"))[:10]
+
+    def deeper(path):
+        (scored,) = find_scored([str(path)])
+        return [{"N2": "N3", None: "?"}.get(label, label) for label in scored.labels]
+
+    scored = rescored(paths, tmp_path / "site", deeper)
+    unscored = sorted(excerpts.glob("slp14*.hea"))[:2]
+    result = run("adapt", "--scored", *scored, "--unscored", *unscored, "-o", tmp_path / "out")
+    before, after = map(float, re.findall(r"kappa (\S+)", result.stdout))
+    adapted = load_model(tmp_path / "out")
+    assert "Held out by subject" in result.stdout
+    assert re.search(r" [1-9]\d+ unscored", result.stdout)
+    assert after > before
+    assert adapted.id in result.stdout
+    assert stages(adapted, fresh).count("N2") < stages(model, fresh).count("N2") / 2
+
+
+def test_adapt_with_no_gain_writes_the_starting_model(data, model, tmp_path):
+    path = data / "slpdb-excerpts" / "slp01a_0128.hea"
+    (scored,) = rescored([path], tmp_path / "site", lambda path: stages(model, path))
+    save_model(model, tmp_path / "start")
+    arguments = "--unscored", scored.parent, "--model", tmp_path / "start", "-o", tmp_path / "out"
+    result = run("adapt", "--scored", scored, *arguments)
+    assert "Held out by time" in result.stdout
+    assert "No gain" in result.stdout
+    assert load_model(tmp_path / "out").id == load_model(tmp_path / "start").id
+    assert not json.loads((tmp_path / "out" / "model.json").read_text())["model"]["adaptations"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_choose_names_the_best_set_that_it_tried(data, count):
+    paths = sorted((data / "slpdb-excerpts").glob("slp60*.hea"))[:3]
+    output = run("choose", *paths, "-k", count).stdout
+    tried = {names: float(k) for k, names in re.findall(r"^ *(\S+) +\d+%  (.*)$", output, re.M)}
+    chosen = re.search(r"Attach (.*) \(kappa", output)[1]
+    assert len([names for names in tried if "+" not in names]) == 4
+    assert max(names.count("+") for names in tried) == count - 1
+    assert tried[chosen] >= max(tried.values()) - 0.006
+
+
+def test_sensors_are_compared_by_name_only_if_most_recordings_have_them(tmp_path):
+    def example(**views):
+        tracks = (Track(name, view, (), (), np.zeros(0)) for name, view in views.items())
+        return Example(tmp_path, "", (), tuple(tracks))
+
+    examples = [example(C3="eeg", flow="resp", belt="resp"), example(Flow="resp", C4="eeg")]
+    found, rare = candidates_of(examples, ["eeg", "ecg", "resp"])
+    assert [(each.name, each.tracks) for each in found] == [("any eeg", (0, 1)), ("Flow", (1, 0))]
+    assert rare == ["C3", "C4", "belt"]
