@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 BATCH: Final = 64
 """Larger batches are hardly cheaper an epoch, and keep the first of them waiting."""
+GATHER_S: Final = 0.25
+"""Batches that are not full begin at least this far apart."""
 _JOB_BYTES: Final = 2000
 
 log = logging.getLogger(__name__)
@@ -85,7 +88,7 @@ class Waiting:
         self._filled = asyncio.Event()
         self._taken = asyncio.Event()
         self._busy = False
-        self._dropped_s = float("-inf")
+        self._staged_s = self._dropped_s = float("-inf")
 
     @property
     def idle(self) -> bool:
@@ -123,10 +126,11 @@ class Waiting:
         """The next batch, or none if the time passes first."""
         self._busy = False
         if not self._jobs:
-            self._filled.clear()
-            timer = asyncio.get_running_loop().call_later(timeout_s, self._filled.set)
-            await self._filled.wait()
-            timer.cancel()
+            await self._sleep(timeout_s)
+        # An epoch alone costs several times as much as one in a batch.
+        gathered_s = self._staged_s + GATHER_S
+        while 0 < self.epochs < BATCH and time.monotonic() < gathered_s:
+            await self._sleep(gathered_s - time.monotonic())
         batch: list[Job] = []
         epochs = 0
         while self._jobs and epochs < BATCH and len(batch) < 16 * BATCH:
@@ -139,9 +143,18 @@ class Waiting:
                 epochs += 1
                 self._forget(bed, job)
         self._busy = bool(batch)
+        if epochs:
+            self._staged_s = time.monotonic()
         self._taken.set()
         self._taken.clear()
         return batch
+
+    async def _sleep(self, timeout_s: float) -> None:
+        """Until a job is put, at the longest."""
+        self._filled.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._filled.wait()
 
     def _drop(self, bed: str) -> None:
         jobs = self._jobs[bed]

@@ -6,7 +6,7 @@ import selectors
 import socket
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any, Final, Self
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
@@ -25,6 +25,7 @@ KEEPALIVE_S: Final = 30
 CATCH_UP_S: Final = 10
 SESSION_S: Final = 3600
 RETRY_S: Final = (0.25, 2.0)
+_UNSUPPORTED_VERSION: Final = 0x84
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,18 @@ class Connection(aiomqtt.Client):
         super().__init__(**options)
         self._hear = hear
         self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
+
+    async def open(self) -> Self:
+        try:
+            return await self.__aenter__()
+        except BaseException:
+            # aiomqtt leaves the socket open, and an answer that came late would bring it to life.
+            self._client.disconnect()
+            raise
+
+    async def close(self) -> None:
+        with suppress(aiomqtt.MqttError):
+            await self.__aexit__(None, None, None)
 
     def send(self, topic: str, payload: str, *, retain: bool) -> asyncio.Future[ReasonCode]:
         """Publish at QoS 1, in the order of the calls. A lost connection resolves nothing."""
@@ -111,8 +124,7 @@ class Link:
                 try:
                     await self._use(connection, deliver)
                 finally:
-                    with suppress(aiomqtt.MqttError):
-                        await connection.__aexit__(None, None, None)
+                    await connection.close()
             except* (aiomqtt.MqttError, HypnodError) as errors:
                 text = "no connection to the broker at %s: %s; results wait in the outbox"
                 if self.connection:
@@ -150,16 +162,16 @@ class Link:
             "will": aiomqtt.Will(self._status_topic, self._status(live=False), 1, retain=True),
             "socket_options": [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         }
-        if not self._mqtt.embedded:
-            try:
-                return await Connection(hear, **options, **self._version_5()).__aenter__()
-            except MqttConnectError as error:
-                if error.rc != "Unsupported protocol version":
-                    raise
-            except aiomqtt.MqttError:
-                # Some brokers that know only 3.1.1 hang up without a word.
-                pass
-        return await Connection(hear, **options).__aenter__()
+        if self._mqtt.embedded:
+            return await Connection(hear, **options).open()
+        try:
+            return await Connection(hear, **options, **self._version_5()).open()
+        except aiomqtt.MqttError as error:
+            # A broker that knows only 3.1.1 says so, or waits for the rest of what it misread.
+            said_so = isinstance(error, MqttConnectError) and error.rc == _UNSUPPORTED_VERSION
+            if not (said_so or isinstance(error.__context__, TimeoutError)):
+                raise
+        return await Connection(hear, **options, clean_session=False).open()
 
     def _version_5(self) -> dict[str, Any]:
         """Mosquitto holds 1,020 messages for a 3.1.1 client, far less than an hour's backlog."""

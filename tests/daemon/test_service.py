@@ -1,0 +1,102 @@
+"""The daemon under a service manager, over long times, and beside other brokers."""
+
+import asyncio
+import signal
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import timedelta
+
+from hypnod.config.mqtt import MqttSettings
+from hypnod.daemon.embedded import embedded_broker
+from hypnod.daemon.link import Link
+from hypnod.store.nights import open_store
+from tests.support.daemon import Daemon
+from tests.support.device import MQTT_BED, Device
+from tests.support.manager import Manager
+from tests.support.nights import START, store_night
+from tests.support.processes import free_port, wait_until
+from tests.support.subscriber import Subscriber
+
+# The real daemon, whose first batch of epochs does not return before SIGUSR1.
+STUCK = """
+import signal, sys, threading
+from hypnod.cli import main
+from hypnod.pipeline.stager import Stager
+
+released, stage = threading.Event(), Stager.stage
+signal.signal(signal.SIGUSR1, lambda *_: released.set())
+
+def stuck(*arguments):
+    print("stuck", file=sys.stderr, flush=True)
+    released.wait()
+    return stage(*arguments)
+
+Stager.stage = stuck
+main()
+"""
+
+
+def test_a_stuck_pipeline_starves_the_watchdog_and_drops_visibly(mosquitto, tmp_path):
+    beds = {"flood": MQTT_BED, "calm": MQTT_BED}
+    with Manager(watchdog_s=0.2) as manager, Subscriber(mosquitto.port) as subscriber:
+        daemon = Daemon(tmp_path, mosquitto.port, beds, env=manager.env, queue_mb=0.1)
+        daemon.command[:3] = [sys.executable, "-c", STUCK]
+        with daemon:
+            wait_until(lambda: subscriber.last("status"))
+            flood = Device(subscriber, "flood", ago_s=1000)
+            flood.send([0])
+            wait_until(lambda: "stuck" in daemon.log)
+            assert daemon.get("/healthz")[0] == 200
+            fed = manager.heard.count("WATCHDOG=1")
+            # A night opens after the grace of 2 s, which is ten of the watchdog's timeouts.
+            Device(subscriber, "calm").send([0])
+            wait_until(lambda: daemon.metric("hypnod_waiting_epochs") == 1)
+            flood.send(range(1, 31))
+            wait_until(lambda: daemon.metric("hypnod_dropped_epochs_total", bed="flood") == 24)
+            assert manager.heard.count("WATCHDOG=1") == fed > 0
+            assert daemon.metric("hypnod_waiting_epochs") == 7
+            assert daemon.log.count("overloaded") == 1
+
+            daemon.process.send_signal(signal.SIGUSR1)
+            wait_until(lambda: len(subscriber.stages("flood")) >= 7 and subscriber.stages("calm"))
+            wait_until(lambda: manager.heard.count("WATCHDOG=1") > fed)
+    assert [message["epoch"] for message in subscriber.stages("flood")][:7] == [0, *range(25, 31)]
+
+
+def test_retention_deletes_old_nights_only_and_logs_suit_the_journal(mosquitto, tmp_path):
+    daemon = Daemon(tmp_path, mosquitto.port, {"bed-1": MQTT_BED}, retention_days=7)
+    old = store_night(daemon.state_dir, ["W"])
+    with closing(sqlite3.connect(daemon.state_dir / "hypnod.db")) as connection, connection:
+        connection.execute("UPDATE nights SET written_s = written_s - 8 * 86400")
+    # Its stamps are older still, but it has only just been staged.
+    backlog = store_night(daemon.state_dir, ["W"], start=START - timedelta(days=400))
+    daemon.log_file.touch()
+    stream = daemon.log_file.stat()
+    daemon.env["JOURNAL_STREAM"] = f"{stream.st_dev}:{stream.st_ino}"
+
+    with daemon:
+        wait_until(lambda: f"<6>night {old} is deleted after 7 days\n" in daemon.log)
+
+    with open_store(daemon.state_dir) as store:
+        assert [night.id for night in store.nights()] == [backlog]
+
+
+def test_a_broker_that_knows_only_mqtt_3_is_used_too():
+    async def connect(port):
+        async with embedded_broker(MqttSettings(embedded=True, port=port)):
+            link = Link(
+                MqttSettings(port=port),
+                client_id="test",
+                status_topic="hypnod/status",
+                model="test-0",
+                packet_bytes=2**20,
+            )
+            running = asyncio.create_task(link.run(print, lambda _: asyncio.Event().wait()))
+            await link.tried.wait()
+            connected = link.connection is not None
+            running.cancel()
+            await asyncio.wait([running])
+            return connected
+
+    assert asyncio.run(connect(free_port()))

@@ -1,0 +1,154 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hypnod.errors import HypnodError
+from hypnod.store import ledger as ledger_module
+from hypnod.store.database import FILE_NAME, VERSION
+from hypnod.store.ledger import Change, Checkpoint, Ledger, Outgoing
+from hypnod.store.nights import Night, open_store, recording_path
+from hypnod.store.shards import Shard
+from tests.support.nights import START, store_night
+
+NIGHT = Night("bed-1/2026-03-01T23:00:00Z", "bed-1", START)
+
+
+def result(number, night=NIGHT):
+    checkpoint = Checkpoint("sources", number + 1, 0.0, b"context")
+    message = Outgoing(night.bed, str(number), "stage")
+    return Change(night.bed, [message], night, (number, str(number)), checkpoint)
+
+
+def refuse_writes(ledger, refuse=True):
+    ledger.store.connection.execute(f"PRAGMA query_only = {refuse}")
+
+
+def payloads(messages):
+    return [int(message.payload) for message in messages]
+
+
+def test_only_acknowledged_messages_leave_the_outbox(tmp_path):
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        ledger.commit(map(result, range(5)))
+        ledger.acknowledge(ledger.unsent(4)[:2])
+        assert ledger.store.connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        assert ledger.depth == 3
+        assert payloads(ledger.unsent(10)) == [2, 3, 4]
+        night, checkpoint = ledger.history("bed-1", 0).unfinished
+        assert (night.epochs, checkpoint.next_epoch) == (5, 5)
+        ledger.commit([Change("bed-1", night=replace(NIGHT, end=START))])
+        assert ledger.history("bed-1", 0).unfinished is None
+
+
+@given(st.lists(st.sampled_from(["commit", "commit", "fill", "free", "send", "ack"]), max_size=40))
+def test_whenever_the_disk_fills_each_result_goes_once_in_order(tmp_path_factory, steps):
+    count, flying, delivered = 0, [], []
+    with closing(Ledger(tmp_path_factory.mktemp("state"), Shard())) as ledger:
+        for step in [*steps, "free", "commit", *(["send", "ack"] * 22)]:
+            if step == "commit":
+                ledger.commit([result(count)])
+                count += 1
+            elif step == "send":
+                flying = flying or ledger.unsent(2)
+            elif step == "ack":
+                ledger.acknowledge(flying)
+                flying, delivered = [], delivered + payloads(flying)
+            else:
+                refuse_writes(ledger, step == "fill")
+            assert ledger.depth == count - len(delivered)
+        assert delivered == list(range(count))
+        assert ledger.store.payloads(NIGHT.id) == [str(number) for number in range(count)]
+
+
+def test_what_is_held_for_a_full_disk_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger_module, "MAX_HELD", 3)
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        refuse_writes(ledger)
+        ledger.commit(map(result, range(5)))
+        assert (ledger.forgotten, payloads(ledger.unsent(10))) == (2, [2, 3, 4])
+        refuse_writes(ledger, False)
+        ledger.commit(())
+        assert (ledger.failure, ledger.store.payloads(NIGHT.id)) == (None, ["2", "3", "4"])
+
+
+def test_a_store_that_cannot_be_opened_yet_is_opened_later(tmp_path):
+    store_night(tmp_path, ["W"], bed="earlier")
+    # As on a full disk, SQLite cannot make its log.
+    (obstacle := tmp_path / f"{FILE_NAME}-wal").mkdir()
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        ledger.commit([result(0)])
+        assert ledger.failure
+        assert payloads(ledger.unsent(10)) == [0]
+        obstacle.rmdir()
+        ledger.commit(())
+        assert ledger.store.payloads(NIGHT.id) == ["0"]
+
+
+def test_shards_share_a_store_and_deliver_their_own_beds(tmp_path):
+    beds, shards = [f"bed-{n}" for n in range(10)], [Shard(0, 2), Shard(1, 2)]
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        ledger.commit(result(0, Night(f"{bed}/1", bed, START)) for bed in beds)
+
+    for shard in shards:
+        with closing(Ledger(tmp_path, shard)) as ledger:
+            messages = ledger.unsent(100)
+            assert [message.topic for message in messages] == list(filter(shard.has, beds))
+            ledger.acknowledge(messages)
+
+
+@pytest.mark.parametrize("parts", [["1/3", "2/3", "3/3"], ["0/3", "1/3", "2/3"], ["1/1"]])
+def test_shards_have_each_bed_once(parts):
+    shards = [Shard.parse(part) for part in parts]
+
+    assert all(sum(shard.has(f"bed-{n}") for shard in shards) == 1 for n in range(300))
+    assert all(sum(shard.has(f"bed-{n}") for n in range(300)) > 75 for shard in shards)
+
+
+@pytest.mark.parametrize("part", ["3/2", "0/0", "1", "-1/2", "a/b"])
+def test_a_shard_that_cannot_be_is_refused(part):
+    with pytest.raises(HypnodError, match="i from 1 to n"):
+        Shard.parse(part)
+
+
+def test_a_deleted_night_leaves_no_trace_and_takes_no_other(tmp_path):
+    twin = replace(NIGHT, id=f"{NIGHT.id}-2")
+    files = [recording_path(tmp_path, night.id) for night in (NIGHT, twin)]
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        ledger.commit([result(123456789), result(5, twin)])
+        files[0].parent.mkdir(parents=True)
+        for path in files:
+            path.touch()
+        with open_store(tmp_path) as store:
+            store.delete(NIGHT.id)
+            assert [night.id for night in store.nights()] == [twin.id]
+            with pytest.raises(HypnodError, match="no night"):
+                store.delete(NIGHT.id)
+
+        assert payloads(ledger.unsent(10)) == [5]
+        assert [path.exists() for path in files] == [False, True]
+        assert not any(b"123456789" in path.read_bytes() for path in tmp_path.glob("hypnod.db*"))
+
+
+def test_a_newer_schema_is_refused_untouched(tmp_path):
+    store_night(tmp_path, ["W"])
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
+        connection.execute(f"PRAGMA user_version = {VERSION + 1}")
+    before = (tmp_path / FILE_NAME).read_bytes()
+
+    with pytest.raises(HypnodError, match=f"schema version {VERSION + 1}.*upgrade"):
+        Ledger(tmp_path, Shard())
+    assert (tmp_path / FILE_NAME).read_bytes() == before
+
+
+def test_an_absent_or_foreign_store_is_named(tmp_path):
+    with pytest.raises(HypnodError, match="no store at"), open_store(tmp_path):
+        pass
+    (tmp_path / FILE_NAME).write_text("something else" * 100)
+    with pytest.raises(HypnodError, match="damaged or no store"):
+        Ledger(tmp_path, Shard())
