@@ -9,15 +9,15 @@ import numpy as np
 from hypnod.sensors.signals import Floats
 
 # In epochs. The last is the night so far, which forgets slowly so that it suits a stay of days.
-HALF_LIVES = np.array([1.5, 5.0, 16.0, 2000.0])
+HALF_LIVES = np.array([1.2, 5.0, 40.0, 2000.0])
 _DECAY = 0.5 ** (1 / HALF_LIVES[:, None])
 
 # The population's mean and variance count as this many epochs of the night's own.
-POPULATION_EPOCHS = 20
+POPULATION_EPOCHS = 60
 _POPULATION_VARIANCE = 0.6
 _AGES = np.array([4.0, 30.0, 240.0])
 
-BLOCKS = 2 * len(HALF_LIVES) + 1
+BLOCKS = 3 * len(HALF_LIVES) - 1
 
 
 def width(features: int) -> int:
@@ -53,7 +53,7 @@ def describe(x: Floats, sums: Floats) -> Floats:
     centre = own * means[:, -1:]
     spread = np.sqrt(own * variances[:, -1:] + (1 - own) * _POPULATION_VARIANCE + 0.01)
     recent = np.concatenate([x[:, None], means[:, :-1]], axis=1)
-    restless = np.sqrt(variances[:, 1:2] + 0.01) / spread - 0.5
+    restless = np.sqrt(variances[:, :-1] + 0.01) / spread - 0.5
     blocks = np.concatenate([recent, (recent - centre) / spread, restless], axis=1)
     age = 2 * count[:, -1] / (count[:, -1] + _AGES) - 1
     return np.concatenate([blocks.reshape(len(x), -1), age], axis=1)

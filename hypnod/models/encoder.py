@@ -57,7 +57,7 @@ class Encoder(nn.Module):
     def __init__(self, settings: EncoderSettings, classes: int) -> None:
         super().__init__()
         self.settings = settings
-        names = settings.features.names
+        names = settings.features.extended_names
         self.size = settings.components or len(names)
         self.unitless = np.isin(names, resp.UNITLESS)
         self._shape = [names.index(name) for name in settings.features.shape_names]
@@ -75,7 +75,7 @@ class Encoder(nn.Module):
             self.taught = Ensemble(1, (len(self.taught_columns), hidden, hidden, classes))
 
     def standardise(self, features: Floats, first: Floats) -> Floats:
-        """Features on the population's scale; those without a unit, relative to the `first`."""
+        """Extended features on the population's scale; those without a unit, relative to the `first`."""
         x = features - np.where(self.unitless, first, 0)
         x = np.nan_to_num((x - self.centre.numpy()) / self.scale.numpy()).clip(-_CLIP, _CLIP)
         reduced: Floats = x @ self.axes.numpy() if self.settings.components else x

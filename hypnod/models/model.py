@@ -12,6 +12,7 @@ from hypnod.models.adaptation import Adaptation
 from hypnod.models.calibration import Calibration, Chain
 from hypnod.models.classifier import EvidenceClassifier, NetworkClassifier
 from hypnod.models.encoder import Encoder, EncoderSettings
+from hypnod.models.features import trailing
 from hypnod.models.multiview.imputer import Imputer
 from hypnod.models.multiview.macf import Macf, MacfSettings
 from hypnod.models.multiview.rmae import Rmae, RmaeSettings
@@ -86,6 +87,8 @@ class Model(nn.Module):
     def glance(self, view: View, features: Floats, member: int | None = None) -> tuple[Tensor, ...]:
         """Codes and class probabilities of windows taken alone, as if each began a night."""
         encoder = self.encoders[view]
+        kind = encoder.settings.features
+        features = kind.extend(features, kind.courses(features)[:, None].repeat(trailing.EPOCHS, 1))
         x = encoder.standardise(features, features)
         return tuple(encoder(x, context.begin(x), member))
 

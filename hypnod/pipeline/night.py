@@ -6,16 +6,40 @@ import numpy as np
 import safetensors.numpy
 from pydantic import TypeAdapter
 
+from hypnod.models import context
+from hypnod.models.features import trailing
 from hypnod.pipeline.selection import Selection
 from hypnod.sensors.signals import Floats
 
 
+def _nothing() -> Floats:
+    return np.zeros(0)
+
+
 @dataclass(slots=True)
 class SensorPast:
-    first: Floats
+    """Arrays are replaced and never written to, so a batch may hold each epoch's."""
+
+    first: Floats = field(default_factory=_nothing)
     """Its first features, to which those without a unit are relative."""
-    sums: Floats
-    epoch: int
+    courses: Floats = field(default_factory=_nothing)
+    sums: Floats = field(default_factory=_nothing)
+    epoch: int = -1
+
+    def first_or(self, features: Floats) -> Floats:
+        if not len(self.first):
+            self.first = features.copy()
+        return self.first
+
+    def add_course(self, course: Floats) -> Floats:
+        earlier = self.courses[1:] if len(self.courses) else [course] * (trailing.EPOCHS - 1)
+        self.courses = np.concatenate([earlier, course[None]])
+        return self.courses
+
+    def add_terms(self, terms: Floats, epoch: int) -> None:
+        known = len(self.sums)
+        self.sums = context.advance(self.sums, terms, epoch - self.epoch) if known else terms.copy()
+        self.epoch = epoch
 
 
 @dataclass(frozen=True)
@@ -43,7 +67,11 @@ class NightState:
         header = _HEADER.dump_json(_Header(self.model, self.selection, epochs, self.staged_at))
         arrays = {"header": np.frombuffer(header, np.uint8), "posterior": self.posterior}
         for index, past in enumerate(self.pasts.values()):
-            arrays |= {f"first{index}": past.first, f"sums{index}": past.sums}
+            arrays |= {
+                f"first{index}": past.first,
+                f"courses{index}": past.courses,
+                f"sums{index}": past.sums,
+            }
         return safetensors.numpy.save(arrays)
 
     @classmethod
@@ -51,7 +79,9 @@ class NightState:
         arrays = safetensors.numpy.load(blob)
         header = _HEADER.validate_json(arrays["header"].tobytes())
         pasts = {
-            key: SensorPast(arrays[f"first{index}"], arrays[f"sums{index}"], epoch)
+            key: SensorPast(
+                arrays[f"first{index}"], arrays[f"courses{index}"], arrays[f"sums{index}"], epoch
+            )
             for index, (key, epoch) in enumerate(header.epochs.items())
         }
         return cls(header.model, arrays["posterior"], header.staged_at, header.selection, pasts)

@@ -145,26 +145,25 @@ class Stager:
     def _remember(
         self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]
     ) -> tuple[list[int], list[Floats], list[Floats]]:
-        """Add a view's readings to their sensors' pasts; give the jobs and context of those used."""
+        """Add a view's readings to their sensors' pasts. Of those used: job, features and sums."""
         found = [
             (i, r) for i, choice in enumerate(choices) for r in choice.examined if r.view == view
         ]
         if not found:
             return [], [], []
-        features = _features([reading for _, reading in found])
-        pasts = []
-        for (index, reading), row in zip(found, features, strict=True):
-            night, key = jobs[index].night, f"{view}/{reading.name}"
-            if key not in night.pasts:
-                night.pasts[key] = SensorPast(row.copy(), np.zeros(1), jobs[index].epoch)
-            pasts.append(night.pasts[key])
-        x = self.model.encoders[view].standardise(features, np.array([p.first for p in pasts]))
+        encoder = self.model.encoders[view]
+        kind = encoder.settings.features
+        measured = _features([reading for _, reading in found])
+        pasts = [jobs[i].night.pasts.setdefault(f"{view}/{r.name}", SensorPast()) for i, r in found]
+        recent = [past.add_course(c) for past, c in zip(pasts, kind.courses(measured), strict=True)]
+        features = kind.extend(measured, np.array(recent))
+        first = [past.first_or(row) for past, row in zip(pasts, features, strict=True)]
+        x = encoder.standardise(features, np.array(first))
         rows, used, sums = [], [], []
         for (index, reading), past, row, newest in zip(
             found, pasts, x, context.begin(x), strict=True
         ):
-            past.sums = context.advance(past.sums, newest, jobs[index].epoch - past.epoch)
-            past.epoch = jobs[index].epoch
+            past.add_terms(newest, jobs[index].epoch)
             if reading in choices[index].used:
                 rows.append(index)
                 used.append(row)

@@ -22,7 +22,7 @@ from hypnod.training.examples import Example, Ints, class_numbers, offered_featu
 from hypnod.training.fitting import Schedule, minimise, network
 from hypnod.training.recipe import Recipe
 from hypnod.training.relevance import select_calculators
-from hypnod.training.sequences import Run, unroll
+from hypnod.training.sequences import Run, extended, unroll
 
 THESIS_COMPONENTS = 30
 _YOUNG_EPOCHS = 40
@@ -68,7 +68,8 @@ def plan_encoder(
     if recipe.features == "thesis":
         return EncoderSettings(offered, members, hidden, components=THESIS_COMPONENTS)
     folds = [np.zeros(len(example.labels), dtype=np.int64) for example in examples]
-    features, classes = _scored_rows(pieces_of(offered, examples, folds, recipe))
+    pieces = pieces_of(offered, examples, folds, recipe)
+    features, classes = _scored_rows([piece.run for piece in pieces if piece.variant == 0])
     settings = EncoderSettings(select_calculators(offered, features, classes), members, hidden)
     if view == "eeg" and recipe.teacher:
         return replace(settings, taught_hidden=128, taught_share=(0.15, 0.65))
@@ -113,8 +114,7 @@ def fit_encoder(
         on_step()
 
 
-def _scored_rows(pieces: Sequence[Piece]) -> tuple[Floats, Ints]:
-    runs = [piece.run for piece in pieces if piece.variant == 0]
+def _scored_rows(runs: Sequence[Run]) -> tuple[Floats, Ints]:
     features = np.concatenate([run.features[run.ok] for run in runs])
     classes = np.concatenate([run.classes[run.ok] for run in runs])
     return features[classes >= 0], classes[classes >= 0]
@@ -122,11 +122,12 @@ def _scored_rows(pieces: Sequence[Piece]) -> tuple[Floats, Ints]:
 
 def _fit_scaling(encoder: Encoder, pieces: Sequence[Piece]) -> None:
     """To the mean and spread of a night with the usual share of each stage."""
-    relative = []
-    for piece in pieces:
-        first = np.where(encoder.unitless, piece.run.features[piece.run.ok][0], 0)
-        relative.append(replace(piece, run=replace(piece.run, features=piece.run.features - first)))
-    features, classes = _scored_rows(relative)
+    runs = []
+    for run in (piece.run for piece in pieces if piece.variant == 0):
+        rows = extended(encoder.settings.features, run)
+        rows = rows - np.where(encoder.unitless, rows[0], 0)
+        runs.append(Run(rows, run.ok[run.ok], run.classes[run.ok]))
+    features, classes = _scored_rows(runs)
     weights = encoder.log_prior.exp().numpy()[classes] / (np.bincount(classes)[classes] + 50)
     finite = np.isfinite(features)
     shares = finite * weights[:, None] / ((finite * weights[:, None]).sum(0) + 1e-12)

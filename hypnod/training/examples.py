@@ -179,7 +179,7 @@ def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
     states = np.full((len(sensors), epochs), SENSOR_STATES.index("missing"))
     features = []
     for sensor in sensors:
-        variants = 1 + augmentation.VARIANTS * (measuring.augment and sensor.view == "eeg")
+        variants = 1 + measuring.augment * augmentation.VARIANTS[sensor.view]
         shape = variants, epochs, len(measuring.features[sensor.view].names)
         features.append(np.full(shape, np.nan, dtype=np.float32))
     for batch in batches_of(recording, tuple(measuring.features)):
@@ -191,7 +191,11 @@ def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
             good = numbers[[each.series is not None for each in checked]]
             series = [each.series for each in checked if each.series is not None]
             for variant, rows in enumerate(features[index] if series else ()):
-                seen = augmentation.altered(series, scored.subject, variant) if variant else series
+                seen = (
+                    augmentation.altered(sensor.view, series, scored.subject, variant)
+                    if variant
+                    else series
+                )
                 rows[good] = measuring.features[sensor.view].measure(seen)
     file = io.BytesIO()
     names, views = [s.name for s in sensors], [s.view for s in sensors]

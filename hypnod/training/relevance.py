@@ -22,7 +22,8 @@ def select_calculators(offered: FeatureSet, features: Floats, classes: Ints) -> 
 
     step = -(-len(classes) // _MOST_ROWS)
     features, classes = np.nan_to_num(features[::step]), classes[::step]
-    own, extra = np.split(features, [-len(offered.calculators)], axis=1)
+    end = len(offered.names) - offered.course_samples
+    own, extra, _ = np.split(features, [end - len(offered.calculators), end], axis=1)
     own = np.column_stack([own, np.ones(len(own))])
     unexplained = extra - own @ np.linalg.lstsq(own, extra)[0]
     by_name = {calculator.name: calculator for calculator in offered.calculators}

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from hypnod.models import context
 from hypnod.models.encoder import Encoder
+from hypnod.models.features import FeatureSet, trailing
 from hypnod.sensors.signals import Floats
 from hypnod.training.examples import Ints, Mask
 
@@ -21,10 +22,16 @@ class Run:
         return Run(self.features[part], self.ok[part], self.classes[part])
 
 
+def extended(kind: FeatureSet, run: Run) -> Floats:
+    """The usable epochs' features, with those of their trailing minutes."""
+    usable = run.features[run.ok]
+    return kind.extend(usable, trailing.recent_courses(kind.courses(usable)))
+
+
 def unroll(encoder: Encoder, run: Run) -> tuple[Floats, Floats]:
     """For each usable epoch, the standardised features and sums that the stager would hold."""
-    usable = run.features[run.ok]
-    x = encoder.standardise(usable, usable[:1] if len(usable) else usable)
+    features = extended(encoder.settings.features, run)
+    x = encoder.standardise(features, features[:1])
     terms = np.zeros((len(run.ok), 2 * x.shape[1] + 1))
     terms[run.ok] = context.begin(x)[:, 0]
     sums = [lfilter([1], [1, -(0.5 ** (1 / life))], terms, axis=0) for life in context.HALF_LIVES]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hypnod.models.features import ecg, eeg, generic, resp
+from hypnod.models.features import ecg, eeg, generic, resp, trailing
 from hypnod.models.features.generic import Calculator
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
@@ -25,8 +25,29 @@ class FeatureSet:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """What is measured in a window: its features, then the samples of its course, if any."""
         own = _MODULES[self.view].NAMES if self.physiological else ()
-        return (*own, *(calculator.name for calculator in self.calculators))
+        course = (f"course_{sample}" for sample in range(self.course_samples))
+        return (*own, *(calculator.name for calculator in self.calculators), *course)
+
+    @cached_property
+    def course_samples(self) -> int:
+        return trailing.COURSE_SAMPLES * (self.physiological and _MODULES[self.view].HAS_COURSE)
+
+    @cached_property
+    def extended_names(self) -> tuple[str, ...]:
+        if not self.course_samples:
+            return self.names
+        return (*self.names[: -self.course_samples], *trailing.NAMES)
+
+    def courses(self, measured: Floats) -> Floats:
+        return measured[..., len(self.names) - self.course_samples :]
+
+    def extend(self, measured: Floats, recent_courses: Floats) -> Floats:
+        """Put what each row's last few courses say in the place of its own."""
+        if not self.course_samples:
+            return measured
+        return np.hstack([measured[:, : -self.course_samples], trailing.measure(recent_courses)])
 
     @property
     def shape_names(self) -> tuple[str, ...]:
@@ -40,9 +61,10 @@ class FeatureSet:
 
     def _measure(self, series: Sequence[Floats]) -> Floats:
         module = _MODULES[self.view]
-        parts = [module.measure(series)] if self.physiological else []
-        if self.calculators:
-            values = generic.measure([module.waveform(each) for each in series], self.calculators)
-            # Many calculators have heavy tails, which this makes logarithmic.
-            parts.append(np.arcsinh(values))
-        return np.concatenate(parts, axis=1)
+        own = module.measure(series) if self.physiological else np.empty((len(series), 0))
+        if not self.calculators:
+            return own
+        values = generic.measure([module.waveform(each) for each in series], self.calculators)
+        features, course = np.split(own, [own.shape[1] - self.course_samples], axis=1)
+        # Many calculators have heavy tails, which this makes logarithmic.
+        return np.hstack([features, np.arcsinh(values), course])

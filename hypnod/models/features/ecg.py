@@ -22,7 +22,9 @@ NAMES = (
     *(f"power_{low}hz" for low in _EDGES_HZ[:-1]),
     *("lf_hf", "breath_rate", "breath_focus"),
 )
-SHAPE = ("rr", "sdnn", "rmssd")
+# A fast, paced or fibrillating heart is rare and still a heart, so beats are left to the quality check.
+SHAPE = ()
+HAS_COURSE = True
 
 
 def _intervals(beats_s: Floats) -> tuple[Floats, Floats, float]:
@@ -45,6 +47,7 @@ def waveform(series: Floats) -> Floats:
 
 
 def measure(series: Sequence[Floats]) -> Floats:
+    """The features, then the course of the intervals."""
     grids, per_beat = [], []
     for beats_s in series:
         times_s, rr, irregular = _intervals(beats_s)
@@ -82,4 +85,4 @@ def measure(series: Sequence[Floats]) -> Floats:
         breathing @ _BINS_HZ[_BREATHING],
         -(breathing * log(breathing)).sum(axis=1),
     )
-    return np.stack(columns, axis=1)
+    return np.column_stack([*columns, log(grid)])

@@ -5,7 +5,7 @@ classifier can be asked about them during training. Skewness is taken without it
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,6 +22,7 @@ BANDS = ("sdelta", "fdelta", "theta", "alpha", "sigma", "beta")
 _EDGES_HZ = (0.4, 1, 4, 8, 12, 16, 30)
 _FINE_HZ = (0.5, 1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 20, 25, 30)
 _BURST_HZ = (0.5, 2, 4, 8, 11.5, 15.5, 30)
+_LEADING_HZ = (2, 4, 6, 7.5, 9, 11, 12.5, 15, 20, 30)
 
 TAUGHT = (
     *("std", "iqr", "kurt", "nzc", "hmob", "hcomp"),
@@ -32,10 +33,13 @@ NAMES = (
     *TAUGHT,
     *(f"power_{low}hz" for low in _FINE_HZ[:-1]),
     *(f"{kind}_{low}hz" for kind in ("burst", "spread", "trend") for low in _BURST_HZ[:-1]),
+    *(f"together_{low}_{high}hz" for low, high in combinations(_BURST_HZ[:-1], 2)),
+    *(f"leading_{low}hz" for low in _LEADING_HZ[:-1]),
     *("alpha_peak", "sigma_peak", "alpha_share", "spindle", "spikiness", "pulse"),
 )
 # What tells EEG from another signal in its socket, whatever the gain.
 SHAPE = ("kurt", "spikiness", "pulse", "hmob", "hcomp", "spread_15.5hz")
+HAS_COURSE = False
 
 
 def _simpson(low_hz: float, high_hz: float) -> Floats:
@@ -56,6 +60,7 @@ _MEDIAN_BIAS = sum((-1) ** (k + 1) / k for k in range(1, 12))
 _SHORT_HZ = np.arange(61) / 2
 _FINE = band_matrix(_SHORT_HZ, _FINE_HZ)
 _BURST = band_matrix(_SHORT_HZ, _BURST_HZ)
+_LEADING = band_matrix(_SHORT_HZ, _LEADING_HZ)
 _LAGS = np.arange(1, 11)
 
 
@@ -156,6 +161,13 @@ def _bursts(x: Singles) -> dict[str, Floats]:
         "spread": log(0.1 + course.std(axis=1)),
         "trend": course[:, 19:].mean(axis=1) - course[:, :19].mean(axis=1),
     }
+    swings = (course - course.mean(axis=1, keepdims=True)) / (
+        course.std(axis=1, keepdims=True) + 1e-6
+    )
+    together = swings.swapaxes(1, 2) @ swings / swings.shape[1]
+    # Which rhythm stands out of each segment, once the spectrum's usual slope is taken off.
+    leading = (density * (_SHORT_HZ + 0.5) ** 1.2) ** 2 @ _LEADING + 1e-24
+    leading = log(0.02 + (leading / leading.sum(axis=2, keepdims=True)).mean(axis=1))
     relative = fine - fine.mean(axis=1, keepdims=True)
     return {
         **{f"power_{low}hz": relative[:, i] for i, low in enumerate(_FINE_HZ[:-1])},
@@ -164,6 +176,11 @@ def _bursts(x: Singles) -> dict[str, Floats]:
             for kind, values in by_kind.items()
             for i, low in enumerate(_BURST_HZ[:-1])
         },
+        **{
+            f"together_{low}_{high}hz": together[:, i, j]
+            for (i, low), (j, high) in combinations(enumerate(_BURST_HZ[:-1]), 2)
+        },
+        **{f"leading_{low}hz": leading[:, i] for i, low in enumerate(_LEADING_HZ[:-1])},
         "alpha_peak": mean[:, 16:24].max(axis=1) - mean[:, [11, 12, 13, 28, 29, 30]].mean(axis=1),
         "sigma_peak": mean[:, 24:31].max(axis=1) - mean[:, [21, 22, 33, 34]].mean(axis=1),
         "alpha_share": np.tanh(alpha - theta).mean(axis=1),

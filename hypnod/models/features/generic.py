@@ -1,4 +1,4 @@
-"""tsfresh's feature calculators, called directly: `extract_features` costs far more than they do."""
+"""tsfresh's calculators, called directly: `extract_features` costs far more than they do."""
 
 import warnings
 from collections.abc import Callable, Sequence

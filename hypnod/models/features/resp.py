@@ -20,7 +20,8 @@ NAMES = (
     *("depth_spread", "shallowest", "deepest", "pause", "depth_trend", "rate_jitter", "mobility"),
     *(f"power_{low}hz" for low in _EDGES_HZ[:-1]),
 )
-SHAPE = ("mobility", "power_0.8hz", "power_0.45hz", "regularity")
+SHAPE = ("mobility", "power_0.8hz", "entropy")
+HAS_COURSE = True
 # In the sensor's own unit, so only its change through the night means anything.
 UNITLESS = ("depth",)
 
@@ -30,6 +31,7 @@ def waveform(series: Floats) -> Floats:
 
 
 def measure(series: Sequence[Floats]) -> Floats:
+    """The features, then the course of the depth of breathing."""
     x = np.stack(series)
     x -= x.mean(axis=1, keepdims=True)
     depth = x.std(axis=1) + 1e-30
@@ -45,10 +47,11 @@ def measure(series: Sequence[Floats]) -> Floats:
 
     breaths = fft.rfft(x, 512) * _BREATHING
     correlation = fft.irfft(np.abs(breaths) ** 2)
-    analytic = fft.ifft(breaths, 512)[:, 8:232]
-    envelope = np.abs(analytic) / (np.abs(analytic).mean(axis=1, keepdims=True) + 1e-12)
+    analytic = fft.ifft(breaths, 512)[:, :240]
+    inner = analytic[:, 8:-8]
+    envelope = np.abs(inner) / (np.abs(inner).mean(axis=1, keepdims=True) + 1e-12)
     ordered = np.sort(envelope, axis=1)
-    turn = analytic[:, 8:] * analytic[:, :-8].conj()
+    turn = inner[:, 8:] * inner[:, :-8].conj()
     steadiness = np.abs(turn.sum(axis=1)) / (np.abs(turn).sum(axis=1) + 1e-12)
     columns = (
         np.log(depth),
@@ -68,4 +71,6 @@ def measure(series: Sequence[Floats]) -> Floats:
         log(slope_variance),
         *log(spectrum @ _BANDS + 1e-3).T,
     )
-    return np.stack(columns, axis=1)
+    course = np.abs(analytic[:, ::4])
+    course = np.log(depth)[:, None] + log(course + 0.1 * course.mean(axis=1, keepdims=True))
+    return np.column_stack([*columns, course])
