@@ -79,7 +79,9 @@ def adapt(
         print(f"Wrote {load_model(output).id}, fitted to all the parts, to {output}.")
         classes = start.settings.classes
         if absent := [name for place, name in enumerate(classes) if place not in site.classes]:
-            complain(f"the scorings have no {' or '.join(absent)}, so it will seldom say so")
+            complain(f"the scorings have no {' or '.join(absent)}, so the model will seldom say it")
+        if outcome.split != "subject":
+            complain("the scorings are of one subject, so the gain may not carry over to others")
     else:
         print(f"No gain beyond chance: wrote the starting model, unchanged, to {output}.")
     if failed or unreadable or len(examples) < len(recordings):

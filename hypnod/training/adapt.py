@@ -30,7 +30,7 @@ from hypnod.training.train import subject_digest
 FOLDS = 4
 LEAST_EPOCHS = 12
 SETTINGS = CmvMedSettings(c=1.5, consensus=100.0, rounds=20)
-VARIANCES = (0.001, 0.01, 0.1, 1.0)
+VARIANCES = (0.1, 0.01, 1.0)
 # A gain counts if it is this large, and holds in this share of resamples of five-minute stretches.
 LEAST_GAIN, LEAST_SUPPORT = 0.01, 0.9
 _STRETCH_EPOCHS = 10
@@ -118,15 +118,14 @@ def fit(site: Site) -> Adaptation:
 
 
 def choose_variance(site: Site) -> float:
-    """How far to stray from the starting model: further only for a gain on held-out epochs."""
+    """How far to stray from the starting model, by κ on held-out epochs."""
     scored = site[site.classes >= 0]
-    chosen, best = VARIANCES[0], None
-    for variance in VARIANCES:
+
+    def held_out_kappa(variance: float) -> float:
         logits = _held_out(scored, partial(fit_with, settings=replace(SETTINGS, variance=variance)))
-        confusions = _confusions(scored.classes, logits)
-        if best is None or _is_gain(best, confusions):
-            chosen, best = variance, confusions
-    return chosen
+        return _agreement(_confusions(scored.classes, logits)).kappa
+
+    return max(VARIANCES, key=held_out_kappa)
 
 
 def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
