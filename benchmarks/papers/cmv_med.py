@@ -1,7 +1,5 @@
 """The poster's figure 1: accuracy as the labelled set shrinks, against single-view MED."""
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.datasets import load_digits
 
@@ -10,7 +8,7 @@ from hypnod.models.multiview.cmv_med import CmvMed, CmvMedSettings
 
 PER_CLASS = (1, 2, 4, 8, 16)
 REPEATS = 10
-SETTINGS = CmvMedSettings()
+CONSENSUS = {"MED": 0, "CMV-MED, λ = 100": 100, "CMV-MED, λ = 1000": 1000}
 
 
 def digit_halves():
@@ -31,14 +29,15 @@ def accuracies(views, truth, per_class, seed):
     classes, labels = truth.max() + 1, np.full(len(train), -1)
     for label in range(classes):
         labels[np.flatnonzero(truth[train] == label)[:per_class]] = label
-    for settings in replace(SETTINGS, consensus=0), SETTINGS:
+    for strength in CONSENSUS.values():
+        settings = CmvMedSettings(consensus=strength)
         model = CmvMed(classes, settings).fit([view[train] for view in views], None, labels)
         logits = model.view_logits([view[test] for view in views])
-        yield from ((x.argmax(1) == truth[test]).mean() for x in (*logits, logits.mean(0)))
+        yield from ((x.argmax(-1) == truth[test]).mean() for x in (logits, logits.mean(0)))
 
 
 def run():
-    names = [f"{m}, {v}" for m in ("MED", "CMV-MED") for v in ("view 1", "view 2", "both")]
+    names = [f"{m}, {v}" for m in CONSENSUS for v in ("one view", "both")]
     figure, axes = panels(2)
     problems = {
         "digits, upper and lower half": digit_halves(),
@@ -49,7 +48,7 @@ def run():
         means = np.mean(runs, 0).T
         for i, (name, mean) in enumerate(zip(names, means, strict=True)):
             ax.plot(
-                list(map(str, PER_CLASS)), mean, ["--", "o-"][i // 3], color=f"C{i % 3}", label=name
+                list(map(str, PER_CLASS)), mean, ["--", "o-"][i % 2], color=f"C{i // 2}", label=name
             )
         ax.set(title=title, xlabel="labels a class", ylabel="test accuracy")
         rows = ([name, *mean] for name, mean in zip(names, means, strict=True))

@@ -29,7 +29,7 @@ from hypnod.training.train import subject_digest
 
 FOLDS = 4
 LEAST_EPOCHS = 12
-SETTINGS = CmvMedSettings(c=1.5, consensus=100.0, rounds=20)
+SETTINGS = CmvMedSettings(c=1.5, rounds=20)
 VARIANCES = (0.1, 0.01, 1.0)
 # A gain counts if it is this large, and holds in this share of resamples of five-minute stretches.
 LEAST_GAIN, LEAST_SUPPORT = 0.01, 0.9

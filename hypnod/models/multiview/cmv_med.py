@@ -32,7 +32,7 @@ class CmvMedSettings:
     """Of the prior on each weight."""
     c: float = 2.0
     """The margin prior is c·exp(−c(1 − ξ)), so a larger c makes a miss dearer. Above 1."""
-    consensus: float = 1000.0
+    consensus: float = 100.0
     """λ, the weight of a view's mean divergence from the consensus."""
     rounds: int = 100
 
