@@ -11,10 +11,20 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from hypnod.sensors.signals import Floats
-from hypnod.training.examples import Ints
+from hypnod.terms import LABELS
+from hypnod.training.examples import Ints, Mask
 from hypnod.training.sequences import Run
 
 _LEAST_EPOCHS = 6
+_UNUSUAL_SHARE = 0.2
+
+
+def unusual(classes: Ints, rng: np.random.Generator) -> Mask:
+    """The epochs to keep for a night with odd shares of the stages, such as a sleepless one."""
+    chances = rng.random(len(LABELS)) ** 2
+    luck = rng.random(len(classes) // 10 + 1).repeat(10)[: len(classes)]
+    kept: Mask = luck * chances[classes].max() <= chances[classes]
+    return kept
 
 
 class Composer:
@@ -57,10 +67,12 @@ class Composer:
         offset: Floats = weights @ [self._means[key, s] - self._effects[s] for s in stages]
         return offset
 
-    def night(self, rng: np.random.Generator) -> Run:
+    def night(self, rng: np.random.Generator, *, usual: bool = False) -> Run:
         classes = self._hypnograms[rng.integers(len(self._hypnograms))]
         if rng.random() < 0.5:
             classes = classes[rng.integers(min(60, len(classes))) :]
+        if not usual and rng.random() < _UNUSUAL_SHARE:
+            classes = classes[unusual(classes, rng)]
         host = list(self._stages)[rng.integers(len(self._stages))]
         offset = self._offset(host, rng)
         features = np.zeros((len(classes), len(offset)))

@@ -16,8 +16,8 @@ from hypnod.models.encoder import Encoder, EncoderSettings
 from hypnod.models.features import FeatureSet
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
-from hypnod.training import teacher
 from hypnod.training.composing import Composer
+from hypnod.training.distilling import distil
 from hypnod.training.examples import Example, Ints, class_numbers, offered_features
 from hypnod.training.fitting import Schedule, minimise, network
 from hypnod.training.recipe import Recipe
@@ -33,20 +33,21 @@ _MOST_ROWS = 60_000
 class Tuning:
     hidden: int
     steps: int
-    dropout: float
-    weight_decay: float
+    penalty: float
+    """On the squared weights. With a dozen people to learn from, it matters more than size."""
+    absolute_emphasis: float = 1.0
+    """Below 1, features on the population's scale count for less than those on the night's."""
     composed_share: float = 0.0
-    young_share: float = 0.2
+    young_share: float = 0.0
 
 
 TUNING: dict[View, Tuning] = {
-    "eeg": Tuning(hidden=48, steps=400, dropout=0.3, weight_decay=1.0, composed_share=0.5),
-    "ecg": Tuning(hidden=32, steps=300, dropout=0.3, weight_decay=1.0),
-    "resp": Tuning(hidden=16, steps=150, dropout=0.3, weight_decay=1.0),
+    "eeg": Tuning(hidden=48, steps=400, penalty=0.012, composed_share=0.9),
+    "ecg": Tuning(hidden=32, steps=400, penalty=0.01, absolute_emphasis=0.4, young_share=0.2),
+    "resp": Tuning(hidden=16, steps=200, penalty=0.025),
 }
-COMPOSED_NIGHTS = 40
-TAUGHT_NIGHTS = 200
-TAUGHT_STEPS = 3000
+COMPOSED_NIGHTS = 150
+_COMPOSED_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def plan_encoder(
     features, classes = _scored_rows([piece.run for piece in pieces if piece.variant == 0])
     settings = EncoderSettings(select_calculators(offered, features, classes), members, hidden)
     if view == "eeg" and recipe.teacher:
-        return replace(settings, taught_hidden=128, taught_share=(0.15, 0.65))
+        return replace(settings, taught_hidden=128, taught_share=(0.35, 0.7))
     return settings
 
 
@@ -110,7 +111,7 @@ def fit_encoder(
         )
         on_step()
     if encoder.taught is not None:
-        encoder.taught.adopt(0, _distil(encoder, _composer(pieces, hypnograms), recipe, rng))
+        encoder.taught.adopt(0, distil(encoder, composer_of(pieces, hypnograms), recipe, rng))
         on_step()
 
 
@@ -144,14 +145,14 @@ def _fit_scaling(encoder: Encoder, pieces: Sequence[Piece]) -> None:
         encoder.axes.copy_(torch.tensor(whitened[:, :components].copy()))
 
 
-def _composer(pieces: Sequence[Piece], hypnograms: Sequence[Ints]) -> Composer:
+def composer_of(pieces: Sequence[Piece], hypnograms: Sequence[Ints]) -> Composer:
     return Composer(((f"{p.subject}/{p.variant}", p.run) for p in pieces), hypnograms)
 
 
-def _young(runs: Sequence[Run], rng: np.random.Generator, each_epochs: int) -> Iterator[Run]:
+def _young(runs: Sequence[Run], rng: np.random.Generator) -> Iterator[Run]:
     """Starts in mid-night, as after a restart or a change of lead."""
     for run in runs:
-        for start in rng.integers(len(run.ok), size=len(run.ok) // each_epochs):
+        for start in rng.integers(len(run.ok), size=len(run.ok) // 60):
             yield run[start : start + _YOUNG_EPOCHS]
 
 
@@ -178,69 +179,31 @@ def _fit_member(
     tuning = TUNING[encoder.settings.features.view]
     real = [piece.run for piece in pieces if not piece.patchy]
     composed = []
-    if (tuning.composed_share or not real) and (composer := _composer(pieces, hypnograms)).possible:
+    if (tuning.composed_share or not real) and (
+        composer := composer_of(pieces, hypnograms)
+    ).possible:
         composed = [composer.night(rng) for _ in range(recipe.scaled(COMPOSED_NIGHTS))]
     parts = [
-        (
-            _rows(encoder, real if real or composed else [p.run for p in pieces]),
-            1 - tuning.composed_share,
-        ),
-        (_rows(encoder, composed, stride=3), tuning.composed_share or 1),
-        (_rows(encoder, list(_young([*real, *composed], rng, 150))), tuning.young_share),
+        (_rows(encoder, real if real or composed else [piece.run for piece in pieces]), 1.0),
+        (_rows(encoder, composed, _COMPOSED_STRIDE), tuning.composed_share or 1.0),
+        (_rows(encoder, list(_young(real, rng)) if tuning.young_share else []), tuning.young_share),
     ]
     inputs = torch.cat([rows for (rows, _), _ in parts])
     classes = torch.cat([labels for (_, labels), _ in parts])
     odds = torch.cat([torch.full((len(y),), share / max(1, len(y))) for (_, y), share in parts])
-    member = network((inputs.shape[1], tuning.hidden, len(recipe.classes)), tuning.dropout)
+    emphasis = torch.ones(inputs.shape[1])
+    emphasis[: len(context.HALF_LIVES) * encoder.size] = tuning.absolute_emphasis
+    inputs *= emphasis
+    member = network((inputs.shape[1], tuning.hidden, len(recipe.classes)))
+    weights = [layer.weight for layer in member if isinstance(layer, nn.Linear)]
 
     def loss(rows: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(
-            member(inputs[rows]), classes[rows], label_smoothing=0.02
+        size = torch.stack([weight.square().sum() for weight in weights]).sum()
+        return (
+            nn.functional.cross_entropy(member(inputs[rows]), classes[rows]) + tuning.penalty * size
         )
 
     if len(odds):
-        minimise(
-            member,
-            loss,
-            odds,
-            Schedule(recipe.scaled(tuning.steps), weight_decay=tuning.weight_decay),
-        )
+        minimise(member, loss, odds, Schedule(recipe.scaled(tuning.steps), 5e-3, weight_decay=0))
+    weights[0].data *= emphasis
     return member
-
-
-def _distil(
-    encoder: Encoder, composer: Composer, recipe: Recipe, rng: np.random.Generator
-) -> nn.Module:
-    columns = encoder.taught_columns.numpy()
-    inputs, answers = [], []
-    for _ in range(recipe.scaled(TAUGHT_NIGHTS)):
-        night = composer.night(rng)
-        features = _blurred(night.features[night.ok], encoder.scale.numpy(), rng)
-        night = Run(features, night.ok[night.ok], night.classes[night.ok])
-        answer = teacher.ask(features, rng)
-        start = int(rng.integers(len(features)))
-        for part in (slice(None), slice(start, start + 2 * _YOUNG_EPOCHS)):
-            inputs.append(
-                context.describe(*unroll(encoder, night[part]))[:, columns].astype(np.float32)
-            )
-            answers.append(answer[part])
-    x, p = torch.tensor(np.concatenate(inputs)), torch.tensor(np.concatenate(answers)).float()
-    if "N4" in recipe.classes:
-        p = p[:, [0, 1, 2, 3, 3, 4]] * torch.tensor([1, 1, 1, 0.5, 0.5, 1])
-    hidden = encoder.settings.taught_hidden or 0
-    student = network((x.shape[1], hidden, hidden, p.shape[1]), dropout=0)
-
-    def loss(rows: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(student(x[rows]), p[rows])
-
-    minimise(student, loss, torch.ones(len(x)), Schedule(recipe.scaled(TAUGHT_STEPS), 4e-3))
-    return student
-
-
-def _blurred(features: Floats, scale: Floats, rng: np.random.Generator) -> Floats:
-    """A teacher can label any night, so these go beyond the few people at hand."""
-    shuffled = rng.permutation(features)
-    mixed = features + rng.beta(0.3, 3, (len(features), 1)) * (shuffled - features)
-    centre = mixed.mean(0)
-    blurred: Floats = centre + (mixed - centre) * rng.uniform(0.7, 1.3)
-    return blurred + scale * rng.normal(0, 0.1, len(scale))

@@ -16,10 +16,10 @@ class Schedule:
     batch: int = 256
 
 
-def network(sizes: Sequence[int], dropout: float) -> nn.Sequential:
+def network(sizes: Sequence[int]) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
-        layers += [nn.Dropout(dropout), nn.Linear(inputs, outputs), nn.SiLU()]
+        layers += [nn.Linear(inputs, outputs), nn.SiLU()]
     return nn.Sequential(*layers[:-1])
 
 

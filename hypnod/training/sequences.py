@@ -32,7 +32,12 @@ def unroll(encoder: Encoder, run: Run) -> tuple[Floats, Floats]:
     """For each usable epoch, the standardised features and sums that the stager would hold."""
     features = extended(encoder.settings.features, run)
     x = encoder.standardise(features, features[:1])
-    terms = np.zeros((len(run.ok), 2 * x.shape[1] + 1))
-    terms[run.ok] = context.begin(x)[:, 0]
+    return x, running_sums(x, run.ok)
+
+
+def running_sums(x: Floats, ok: Mask) -> Floats:
+    """`context.advance` through a night; `x` has a row for each epoch that is `ok`."""
+    terms = np.zeros((len(ok), 2 * x.shape[1] + 1))
+    terms[ok] = context.begin(x)[:, 0]
     sums = [lfilter([1], [1, -(0.5 ** (1 / life))], terms, axis=0) for life in context.HALF_LIVES]
-    return x, np.stack(sums, axis=1)[run.ok]
+    return np.stack(sums, axis=1)[ok]

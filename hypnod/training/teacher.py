@@ -16,6 +16,7 @@ from scipy.ndimage import convolve1d
 from hypnod.models.features.eeg import TAUGHT
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, STAGES
+from hypnod.training.examples import Ints
 
 _NOT_LOGARITHMS = ("perm", "higuchi", "petrosian")
 
@@ -30,8 +31,8 @@ def classifier() -> Any:
         return joblib.load(files[-1])
 
 
-def ask(features: Floats, rng: np.random.Generator) -> Floats:
-    """Probabilities of the five stages for one unbroken night of our EEG features."""
+def ask(features: Floats, epochs: Ints, rng: np.random.Generator) -> Floats:
+    """Probabilities of the five stages for some epochs of one unbroken night of our features."""
     columns = {}
     for name, ours in zip(TAUGHT, features.T, strict=False):
         values = ours if name in _NOT_LOGARITHMS else np.exp(ours)
@@ -46,7 +47,7 @@ def ask(features: Floats, rng: np.random.Generator) -> Floats:
     columns["time_norm"] = np.linspace(0, 1, len(features))
     model = classifier()
     table = np.column_stack([columns[name] for name in model.feature_name_])
-    probabilities: Floats = model.booster_.predict(table, num_threads=1)
+    probabilities: Floats = model.booster_.predict(table[epochs], num_threads=1)
     return probabilities[:, [list(model.classes_).index(stage) for stage in STAGES]]
 
 
