@@ -81,7 +81,7 @@ class Bed:
     ) -> None:
         self.plan, self.sources, self.figures = examined.plan, examined.sources, figures
         self.name = self.plan.name
-        self.failed = False
+        self.failed = examined.fault is not None
         self._identity = examined.identity
         self._around = around
         self._intake = self.sources.intake(self.plan.grace_s, self.plan.idle_end_s)

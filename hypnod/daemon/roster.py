@@ -39,6 +39,8 @@ class Roster:
         )
         for one, history in zip(examined, histories, strict=True):
             name = one.plan.name
+            if one.fault:
+                log.error("%s: a source cannot work; `hypnod check` says why", name)
             for note in one.notes:
                 log.warning("%s: %s", name, note)
             figures = flow.metrics.beds.setdefault(name, BedFigures())

@@ -67,7 +67,7 @@ class Service:
         settings = self._settings
         check_secrets(settings)
         examined = examine_beds(settings, self._shard, {})
-        # A bed that cannot work says so when it starts, and stops no other.
+        # One bed that cannot work stops no other.
         if examined and all(one.fault for one in examined):
             raise HypnodError(f"beds.{examined[0].plan.name}: {examined[0].fault}")
         async with AsyncExitStack() as stack:

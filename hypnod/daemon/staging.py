@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from hypnod.config.settings import Settings
@@ -68,12 +69,15 @@ def stage(stager: "Stager", jobs: Sequence[Job], metrics: Metrics) -> list[Resul
                 results += _stage(stager, [job])
             except Exception:
                 results.append(None)
-                bed = job.night.bed
-                job.sleeper.figures.dropped_epochs["error"] += 1
-                text = "%s: an epoch could not be staged"
-                warn_rarely(log, (bed, "staging"), text, bed, level=logging.ERROR, exc_info=True)
+                _give_up(job)
     in_order = iter(results)
     return [next(in_order) if isinstance(job, Closed) else None for job in jobs]
+
+
+def _give_up(job: Closed) -> None:
+    job.sleeper.figures.dropped_epochs["error"] += 1
+    bed, text = job.night.bed, "%s: an epoch could not be staged"
+    warn_rarely(log, (bed, "staging"), text, bed, level=logging.ERROR, exc_info=True)
 
 
 def _stage(stager: "Stager", closed: Sequence[Closed]) -> list[Result]:
@@ -105,19 +109,22 @@ def describe(
             if job.ends:
                 job.ends.figures.sensors = []
         elif result:
-            outcomes.append(_describe(job, result, topics, model))
+            try:
+                outcomes.append(_describe(job, result, topics, model))
+            except ValidationError:
+                _give_up(job)
     return outcomes
 
 
 def _describe(job: Closed, result: Result, topics: Topics, model: str) -> Outcome:
     sleeper, night, bed = job.sleeper, job.night, job.night.bed
+    message = _stage_message(job, result, model)
     sleeper.figures.count(result, {w.sensor.name: w.sensor.view for w in job.epoch.windows})
     for name, state in result.sensors.items():
         if state == "wrong_unit" and name not in sleeper.advised:
             sleeper.advised.add(name)
             log.warning("%s: %s has an implausible amplitude; %s", bed, name, unit_advice(name))
 
-    message = _stage_message(job, result, model)
     payload = message.model_dump_json()
     shown: list[StageMessage | SensorsMessage] = [message]
     outgoing = [Outgoing(topics.stage(bed), payload, "stage", job.closed_s)]

@@ -18,6 +18,7 @@ from hypnod.messages import StageMessage
 from hypnod.store.database import connect, create_folder, transaction
 from hypnod.store.nights import Night, Store
 from hypnod.store.shards import Shard, bed_hash
+from hypnod.terms import EPOCH_S
 
 MAX_HELD: Final = 20_000
 
@@ -144,14 +145,22 @@ class Ledger:
             self._acknowledged = message.position or self._acknowledged
 
     def beds_with_open_nights(self) -> list[str]:
-        if self._store is None:
+        try:
+            return [bed for (bed,) in self.store.connection.execute("SELECT bed FROM checkpoints")]
+        except sqlite3.Error as error:
+            self._failed(error)
             return []
-        return [bed for (bed,) in self._store.connection.execute("SELECT bed FROM checkpoints")]
 
     def history(self, bed: str, recent_epochs: int) -> History:
-        if self._store is None:
+        """If the store cannot be read, the bed starts afresh."""
+        try:
+            return self._history(bed, recent_epochs)
+        except sqlite3.Error as error:
+            self._failed(error)
             return History(set())
-        execute = self._store.connection.execute
+
+    def _history(self, bed: str, recent_epochs: int) -> History:
+        execute = self.store.connection.execute
         ids = {name for (name,) in execute("SELECT id FROM nights WHERE bed = ?", (bed,))}
         row = execute(
             "SELECT id, sources, next_epoch, origin_s, context"
@@ -160,8 +169,8 @@ class Ledger:
         ).fetchone()
         if row is None:
             return History(ids)
-        unfinished = (self._store.night(row[0]), Checkpoint(*row[1:]))
-        return History(ids, unfinished, self._store.stages(row[0], recent_epochs))
+        unfinished = (self.store.night(row[0]), Checkpoint(*row[1:]))
+        return History(ids, unfinished, self.store.stages(row[0], recent_epochs))
 
     def close(self) -> None:
         self.commit(())
@@ -213,6 +222,14 @@ def _insert(connection: sqlite3.Connection, change: Change) -> list[tuple[Outgoi
                 *(mark and mark.timestamp() for mark in marks),
             ),
         )
+        if not change.epoch:
+            # One that could not be read back at the start was not resumed, and not ended either.
+            connection.execute(
+                "UPDATE nights SET end_s = start_s"
+                " + ? * (SELECT coalesce(max(number) + 1, 0) FROM epochs WHERE night = key)"
+                " WHERE bed = ? AND id != ? AND end_s IS NULL",
+                (EPOCH_S, night.bed, night.id),
+            )
         if night.end:
             connection.execute(
                 f"DELETE FROM checkpoints WHERE bed = ? AND night = {_NIGHT_KEY}",

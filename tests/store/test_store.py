@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from hypothesis import given
@@ -78,16 +79,18 @@ def test_what_is_held_for_a_full_disk_is_bounded(tmp_path, monkeypatch):
 
 
 def test_a_store_that_cannot_be_opened_yet_is_opened_later(tmp_path):
-    store_night(tmp_path, ["W"], bed="earlier")
+    earlier = store_night(tmp_path, ["W", "W"], start=START - timedelta(days=1), end=None)
     # As on a full disk, SQLite cannot make its log.
     (obstacle := tmp_path / f"{FILE_NAME}-wal").mkdir()
     with closing(Ledger(tmp_path, Shard())) as ledger:
-        ledger.commit([result(0)])
+        assert ledger.history("bed-1", 0).unfinished is None
+        ledger.commit([Change("bed-1", night=NIGHT), result(0)])
         assert ledger.failure
         assert payloads(ledger.unsent(10)) == [0]
         obstacle.rmdir()
         ledger.commit(())
         assert ledger.store.payloads(NIGHT.id) == ["0"]
+        assert ledger.store.night(earlier).end == START - timedelta(days=1, seconds=-60)
 
 
 def test_shards_share_a_store_and_deliver_their_own_beds(tmp_path):
