@@ -48,7 +48,8 @@ class Figures:
     p99_s: float
     broker_alone_p99_s: float
     daemon_cores: float
-    staging_cores: float
+    staging_busy: float
+    """The share of the time in which the staging thread has a batch, waits for the GIL included."""
     broker_cores: float
     load_cores: float
     cpu_ms_per_epoch: float
@@ -201,7 +202,7 @@ def play(devices, offsets_s, epochs, subscriber, processes):
 def plot(runs, path):
     figure, axes = panels(3)
     curves = (
-        ("cores", ("daemon_cores", "staging_cores", "broker_cores", "load_cores")),
+        ("cores", ("daemon_cores", "broker_cores", "load_cores")),
         ("seconds to the subscriber", ("p50_s", "p99_s", "broker_alone_p99_s")),
         ("daemon's memory, MB", ("peak_mb",)),
     )
@@ -210,7 +211,7 @@ def plot(runs, path):
             values = [getattr(run, name) for run in runs]
             legend = name.removesuffix("_cores").removesuffix("_s").replace("_", " ")
             panel.plot([run.beds for run in runs], values, marker="o", label=legend)
-        panel.set(xlabel="beds", ylabel=label, ylim=(0, None))
+        panel.set(xlabel="beds", ylabel=label, ylim=(0, 1.1 * panel.get_ylim()[1]))
         if len(names) > 1:
             panel.legend()
     figure.savefig(path, dpi=110)

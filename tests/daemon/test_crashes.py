@@ -4,7 +4,9 @@ import random
 import resource
 import time
 from datetime import datetime
+from itertools import islice
 
+import numpy as np
 import pytest
 
 from hypnod.config.selection import SelectionSettings
@@ -16,7 +18,7 @@ from hypnod.store.nights import open_store
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.device import MQTT_BED, Device, expected_probabilities
-from tests.support.processes import wait_until
+from tests.support.processes import hypnod, wait_until
 from tests.support.recordings import brainlike, channel, write_edf
 from tests.support.subscriber import Subscriber
 
@@ -27,13 +29,14 @@ def stored(daemon):
 
 
 def test_a_persistent_subscriber_gets_every_epoch_through_kills_and_broker_restarts(tmp_path):
-    epochs, chance = 160, random.Random(4)
-    path = write_edf(tmp_path / "night.edf", channel("C4-M1", brainlike(30 * epochs)))
-    beds = {"bed-1": {"sources": [{"type": "replay", "path": path, "speed": 600}]}}
+    chance = random.Random(4)
+    # It takes longer to play than a test may, so it is a command that ends it.
+    path = write_edf(tmp_path / "night.edf", channel("C4-M1", np.tile(brainlike(3600), 24)))
+    beds = {"bed-1": {"sources": [{"type": "replay", "path": path, "speed": 300}]}}
     broker = Mosquitto(tmp_path / "mosquitto", "allow_anonymous true\npersistence true")
 
     def stage_some_more():
-        wanted = min(len(stored(daemon)) + chance.randint(3, 10), epochs)
+        wanted = len(stored(daemon)) + chance.randint(2, 8)
         wait_until(lambda: len(stored(daemon)) >= wanted)
         # Not a wait for anything: it moves the blow to any point of an epoch's way.
         time.sleep(chance.uniform(0, 0.05))
@@ -56,7 +59,10 @@ def test_a_persistent_subscriber_gets_every_epoch_through_kills_and_broker_resta
                 broker.stop()
             broker.start()
             daemon.start()
+            wait_until(lambda: daemon.metric("hypnod_broker_connected"))
+            assert hypnod("night", "bed-1", "end", "-c", daemon.config).returncode == 0
             assert daemon.wait() == 0
+        epochs = len(stored(daemon))
         wait_until(lambda: len({message["id"] for message in subscriber.stages()}) >= epochs)
 
     first_heard = {}
@@ -66,7 +72,7 @@ def test_a_persistent_subscriber_gets_every_epoch_through_kills_and_broker_resta
     assert list(first_heard.values()) == [message.model_dump(mode="json") for message in night]
     assert [message.epoch for message in night] == list(range(epochs))
     unbroken = stage_recording(open_recording(path), Stager(load_model(), SelectionSettings()))
-    for message, result in zip(night, unbroken, strict=True):
+    for message, result in zip(night, islice(unbroken, epochs), strict=True):
         assert message.probabilities == pytest.approx(result.probabilities, abs=2e-4)
 
 
