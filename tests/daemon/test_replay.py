@@ -32,7 +32,7 @@ def test_stages_go_on_while_the_eeg_is_flat_and_equal_those_of_score(data, mosqu
         channels.append(channel(sensor.name, signals[sensor.name], rate_hz=250, unit=unit))
     path = write_edf(tmp_path / "lead-off.edf", *channels)
 
-    with Subscriber(mosquitto.port) as subscriber:
+    with Subscriber(mosquitto.port, topics=["#"]) as subscriber:
         with Daemon(tmp_path, mosquitto.port, {"bed-1": replayed(path)}) as daemon:
             assert daemon.wait() == 0
         wait_until(lambda: subscriber.last("status").get("live") is False)
@@ -48,6 +48,7 @@ def test_stages_go_on_while_the_eeg_is_flat_and_equal_those_of_score(data, mosqu
     )
     states = [status["state"] for status in subscriber.on("bed-1/status")]
     assert states == ["waiting", "live", "ended", "offline"]
+    assert all(message.topic.startswith("hypnod/") for message in subscriber.messages)
     assert subscriber.last("bed-1/sensors")["selected"]
     assert "sensor_lost" in [event["kind"] for event in subscriber.on("bed-1/event")]
 
