@@ -6,8 +6,8 @@ mqtt:
   # host: 127.0.0.1
   # port: 1883
   # username: hypnod
-  # password_file: $CREDENTIALS_DIRECTORY/mqtt-password
-  # tls: {ca_file: ca.pem, cert_file: hypnod.pem, key_file: hypnod.key}
+  # password_file: $CREDENTIALS_DIRECTORY/hypnod.mqtt-password
+  # tls: {ca_file: ca.pem, cert_file: hypnod.pem, key_file: $CREDENTIALS_DIRECTORY/hypnod.mqtt-key}
 
 http: {host: 127.0.0.1, port: 9750}     # the ward page, /metrics and /healthz
 
