@@ -11,18 +11,21 @@ from hypnod.models.encoder import evidence_in
 class EvidenceClassifier(nn.Module):
     """Adds up the views' evidence, each as far as it can be trusted.
 
-    Few people were recorded with every view, and anything larger learns those people.
+    Few people were recorded with every view, and anything larger, even a free bias, learns those
+    people and does worse on others.
     """
+
+    log_prior: Tensor
 
     def __init__(self, views: int, classes: int) -> None:
         super().__init__()
         self.trust = nn.Parameter(torch.full((views,), 0.5))
-        self.bias = nn.Parameter(torch.zeros(classes))
+        self.register_buffer("log_prior", torch.zeros(classes))
 
     def forward(self, codes: Sequence[Tensor]) -> Tensor:
-        logits: Tensor = self.bias
+        logits = self.log_prior
         for trust, code in zip(self.trust, codes, strict=True):
-            logits = logits + trust * evidence_in(code, len(self.bias))
+            logits = logits + trust * evidence_in(code, len(self.log_prior))
         return logits
 
 

@@ -1,7 +1,7 @@
 """One view's features, with their context, reduced to a short code.
 
-The code is the view's own evidence for each class, followed by the few features that tell its
-kind of signal from another. With `components`, it is instead the features' principal components.
+The code is the view's own evidence for each class: anything more lets later steps recognise the
+few people that they learn from. With `components`, it is the features' principal components.
 """
 
 from dataclasses import dataclass
@@ -44,8 +44,8 @@ def evidence_basis(classes: int, dtype: torch.dtype) -> Tensor:
 
 
 def evidence_in(code: Tensor, classes: int) -> Tensor:
-    """The logits that a code begins with, less the prior."""
-    return code[..., : classes - 1] @ evidence_basis(classes, code.dtype) * _LOGIT_SCALE
+    """The logits that a code stands for, less the prior."""
+    return code @ evidence_basis(classes, code.dtype) * _LOGIT_SCALE
 
 
 class Encoder(nn.Module):
@@ -60,8 +60,7 @@ class Encoder(nn.Module):
         names = settings.features.extended_names
         self.size = settings.components or len(names)
         self.unitless = np.isin(names, resp.UNITLESS)
-        self._shape = [names.index(name) for name in settings.features.shape_names]
-        self.dim = settings.components or classes - 1 + len(self._shape)
+        self.dim = settings.components or classes - 1
         self.register_buffer("centre", torch.zeros(len(names)))
         self.register_buffer("scale", torch.ones(len(names)))
         self.register_buffer("axes", torch.zeros(len(names), settings.components or 0))
@@ -90,12 +89,12 @@ class Encoder(nn.Module):
         share = young + (old - young) * seen / (seen + self.settings.warm_up_epochs)
         return logits.lerp(self.taught(inputs[:, self.taught_columns]), share[:, None])
 
-    def forward(self, x: Floats, sums: Floats, member: int | None = None) -> tuple[Tensor, Tensor]:
-        """The codes of standardised features, and the class probabilities by this view alone."""
+    def forward(self, x: Floats, sums: Floats, member: int | None = None) -> Tensor:
+        """The codes of standardised features, by the whole ensemble or by one member."""
         dtype = self.centre.dtype
+        if self.settings.components:
+            return torch.as_tensor(x, dtype=dtype)
         inputs = torch.as_tensor(context.describe(x, sums), dtype=dtype)
         logits = self.logits(inputs, torch.as_tensor(context.seen(sums), dtype=dtype), member)
-        if self.settings.components:
-            return inputs[:, : self.size], logits.softmax(1)
-        evidence = (logits - self.log_prior) @ evidence_basis(len(self.log_prior), dtype).T
-        return torch.cat([evidence / _LOGIT_SCALE, inputs[:, self._shape]], 1), logits.softmax(1)
+        basis = evidence_basis(len(self.log_prior), dtype)
+        return (logits - self.log_prior) @ basis.T / _LOGIT_SCALE

@@ -16,6 +16,7 @@ from hypnod.models.features import trailing
 from hypnod.models.multiview.imputer import Imputer
 from hypnod.models.multiview.macf import Macf, MacfSettings
 from hypnod.models.multiview.rmae import Rmae, RmaeSettings
+from hypnod.models.plausibility import Plausibility
 from hypnod.sensors.signals import Floats
 from hypnod.terms import VIEWS, Label, View
 
@@ -38,8 +39,6 @@ class ModelSettings:
     imputer_settings: dict[str, Any] = field(default_factory=dict)
     calibration: dict[str, Calibration] = field(default_factory=dict)
     """By `subset_name`."""
-    least_likelihood: dict[View, float] = field(default_factory=dict)
-    """Below this log density a window is not the kind of signal that its sensor should give."""
     adaptations: tuple[Adaptation, ...] = ()
     """Applied in order."""
     subjects: tuple[str, ...] = ()
@@ -62,6 +61,13 @@ class Model(nn.Module):
         self.encoders = {view: Encoder(settings.encoders[view], classes) for view in self.views}
         for view, encoder in self.encoders.items():
             self.add_module(view, encoder)
+        self.plausibility = nn.ModuleDict(
+            {
+                view: Plausibility(each.features)
+                for view, each in settings.encoders.items()
+                if each.features.shape_names
+            }
+        )
         self.dims = [encoder.dim for encoder in self.encoders.values()]
         for adaptation in settings.adaptations:
             adaptation.check(dict(zip(self.views, self.dims, strict=True)), classes)
@@ -84,24 +90,29 @@ class Model(nn.Module):
     def chain(self) -> Chain:
         return Chain(self.prior.numpy(), self.transitions.numpy())
 
-    def glance(self, view: View, features: Floats, member: int | None = None) -> tuple[Tensor, ...]:
-        """Codes and class probabilities of windows taken alone, as if each began a night."""
+    def plausible(self, view: View, measured: Floats) -> list[bool]:
+        if view not in self.plausibility:
+            return [True] * len(measured)
+        verdicts: list[bool] = self.plausibility[view](measured)
+        return verdicts
+
+    def glance(self, view: View, measured: Floats) -> Floats:
+        """Class probabilities from windows taken alone, with no other view and no past."""
         encoder = self.encoders[view]
         kind = encoder.settings.features
-        features = kind.extend(features, kind.courses(features)[:, None].repeat(trailing.EPOCHS, 1))
+        features = kind.extend(measured, kind.courses(measured)[:, None].repeat(trailing.EPOCHS, 1))
         x = encoder.standardise(features, features)
-        return tuple(encoder(x, context.begin(x), member))
-
-    def log_likelihood(self, view: View, codes: Tensor) -> Tensor:
-        """Given no other view, so that one bad sensor cannot cast doubt on a good one."""
-        index = self.views.index(view)
-        views = [
-            codes if i == index else codes.new_zeros(len(codes), dim)
-            for i, dim in enumerate(self.dims)
+        code = encoder(x, context.begin(x))
+        codes = [
+            code if v == view else code.new_zeros(len(x), e.dim) for v, e in self.encoders.items()
         ]
-        return self.imputer.log_likelihood(
-            index, views, torch.zeros(len(codes), len(views), dtype=torch.bool)
-        )
+        probabilities: Floats = self.classifier(codes).softmax(1).numpy()
+        return probabilities
+
+    def blind_glance(self) -> Floats:
+        """What `glance` gives for a window that says nothing."""
+        logits: Tensor = self.classifier([self.prior.new_zeros(dim) for dim in self.dims])
+        return logits.softmax(0).numpy()
 
     def evidence(self, codes: Sequence[Tensor], observed: Tensor) -> Tensor:
         """Class probabilities before calibration, averaged over imputations of what is missing."""

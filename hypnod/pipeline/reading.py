@@ -15,6 +15,6 @@ class Reading:
     state: SensorState
     series: Floats | None = None
     features: Floats | None = None
+    plausible: bool | None = None
     glance: Floats | None = None
-    """Class probabilities from this window alone."""
-    plausible: bool = True
+    """Class probabilities from this window alone, at a probe."""

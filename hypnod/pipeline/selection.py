@@ -44,6 +44,18 @@ class Selection:
 
 
 @dataclass(frozen=True, slots=True)
+class Need:
+    """The readings of an epoch that need features, and at a probe a glance too."""
+
+    readings: list[Reading]
+    probe: bool
+
+    @property
+    def met(self) -> bool:
+        return all((r.glance if self.probe else r.plausible) is not None for r in self.readings)
+
+
+@dataclass(frozen=True, slots=True)
 class Choice:
     states: dict[str, SensorState]
     examined: list[Reading]
@@ -57,35 +69,33 @@ class Selector:
         self._prior = prior
         self._probe_every = max(1, settings.every_epochs // 2)
 
-    def to_examine(
-        self, selection: Selection, epoch: int, readings: Sequence[Reading]
-    ) -> list[Reading]:
-        """The readings that need features, as far as can be told before any has them."""
+    def need(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Need:
+        """As far as can be told before any of the readings has features."""
         alive = [reading for reading in readings if reading.state == "ok"]
         working = [reading for reading in alive if reading.name not in selection.implausible]
         if epoch % self._probe_every == 0 or self._must_choose(selection, epoch, working):
-            return alive
+            return Need(alive, probe=True)
         # One that looked wrong is watched, or it would pass for working between probes.
         wanted = selection.selected.union(selection.implausible)
-        return [reading for reading in alive if reading.name in wanted]
+        return Need([reading for reading in alive if reading.name in wanted], probe=False)
 
     def choose(
         self,
         selection: Selection,
         epoch: int,
         readings: Sequence[Reading],
-        examine: Callable[[list[Reading]], None],
+        examine: Callable[[Need], None],
     ) -> Choice:
         """Take in one epoch, whose readings are in order of preference, and reselect if due."""
-        examine(examined := self.to_examine(selection, epoch, readings))
+        examine(need := self.need(selection, epoch, readings))
         alive = [reading for reading in readings if reading.state == "ok"]
-        working = [each for each in alive if each.plausible or each not in examined]
+        working = [each for each in alive if each.plausible or each not in need.readings]
         if choosing := self._must_choose(selection, epoch, working):
-            examine(examined := alive)
+            examine(need := Need(alive, probe=True))
             working = [reading for reading in alive if reading.plausible]
         selection.implausible = [reading.name for reading in alive if reading not in working]
         self._note_health(selection, readings, working)
-        if working and (choosing or epoch % self._probe_every == 0):
+        if working and need.probe:
             probe = {each.name: each.glance.tolist() for each in working if each.glance is not None}
             selection.probes = [*selection.probes[1 - PROBES_KEPT :], probe]
         if choosing:
@@ -97,7 +107,7 @@ class Selector:
                 r.name: "implausible" if r.name in selection.implausible else r.state
                 for r in readings
             },
-            [reading for reading in examined if reading.plausible],
+            [reading for reading in need.readings if reading.plausible],
             [reading for reading in working if reading.name in selected],
         )
 

@@ -16,7 +16,7 @@ from hypnod.models.model import Model
 from hypnod.pipeline.night import NightState, SensorPast
 from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import RankedSensor, Result
-from hypnod.pipeline.selection import Choice, Selector
+from hypnod.pipeline.selection import Choice, Need, Selector
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Epoch, Floats
 from hypnod.terms import STAGES, VIEWS, View, ViewState, stage_of
@@ -35,7 +35,7 @@ class Stager:
     def __init__(self, model: Model, settings: SelectionSettings) -> None:
         self.model = model
         self._chain = model.chain
-        self.selector = Selector(settings, self._chain.prior)
+        self.selector = Selector(settings, model.blind_glance())
         classes = model.settings.classes
         self._to_stages = np.array([[stage_of(c) == s for s in STAGES] for c in classes], float)
 
@@ -72,7 +72,7 @@ class Stager:
         if not jobs:
             return []
         choices, rankings = self._select(jobs)
-        codes, observed = self.encode(jobs, choices)
+        codes, observed = self._encode(jobs, choices)
         evidence = self.model.evidence(codes, observed).numpy()
         by_view = [(view, code.numpy()) for view, code in zip(self.model.views, codes, strict=True)]
         views = [
@@ -86,10 +86,10 @@ class Stager:
         choices, rankings = [], []
         for index, job in enumerate(jobs):
 
-            def examine(readings: list[Reading], index: int = index) -> None:
+            def examine(need: Need, index: int = index) -> None:
                 # What later jobs will need, unless their choice changes, joins the same batch.
-                if any(reading.glance is None for reading in readings):
-                    self._examine(readings + self._foreseen(jobs[index + 1 :]))
+                if not need.met:
+                    self._examine([need, *map(self._foreseen, jobs[index + 1 :])])
 
             selection = job.night.selection
             choice = self.selector.choose(selection, job.epoch, self._known(job), examine)
@@ -100,34 +100,27 @@ class Stager:
     def _known(self, job: Job) -> list[Reading]:
         return [reading for reading in job.readings if reading.view in self.model.views]
 
-    def _foreseen(self, jobs: Sequence[Job]) -> list[Reading]:
-        return [
-            reading
-            for job in jobs
-            for reading in self.selector.to_examine(
-                job.night.selection, job.epoch, self._known(job)
-            )
-        ]
+    def _foreseen(self, job: Job) -> Need:
+        return self.selector.need(job.night.selection, job.epoch, self._known(job))
 
-    def _examine(self, readings: list[Reading]) -> None:
-        """Give readings their features, their glance and the flow's verdict."""
+    def _examine(self, needs: Sequence[Need]) -> None:
+        """Give readings their features, the flow's verdict and, at a probe, their glance."""
         for view, encoder in self.model.encoders.items():
-            new = [each for each in readings if each.view == view and each.glance is None]
-            if not new:
-                continue
-            unmeasured = [(r, r.series) for r in new if r.series is not None]
-            rows = encoder.settings.features.measure([series for _, series in unmeasured])
-            for (reading, _), row in zip(unmeasured, rows, strict=True):
+            own = [(r, need.probe) for need in needs for r in need.readings if r.view == view]
+            new = [(r, r.series) for r, _ in own if r.features is None and r.series is not None]
+            rows = encoder.settings.features.measure([series for _, series in new])
+            for (reading, _), row in zip(new, rows, strict=True):
                 reading.features = row
-            codes, glances = self.model.glance(view, _features(new))
-            least = self.model.settings.least_likelihood.get(view)
-            likely = [True] * len(new)
-            if least is not None:
-                likely = (self.model.log_likelihood(view, codes) >= least).tolist()
-            for reading, glance, plausible in zip(new, glances.numpy(), likely, strict=True):
-                reading.glance, reading.plausible = glance, plausible
+            if unjudged := [reading for reading, _ in own if reading.plausible is None]:
+                verdicts = self.model.plausible(view, _features(unjudged))
+                for reading, plausible in zip(unjudged, verdicts, strict=True):
+                    reading.plausible = plausible
+            if probed := [reading for reading, probe in own if probe and reading.glance is None]:
+                glances = self.model.glance(view, _features(probed))
+                for reading, glance in zip(probed, glances, strict=True):
+                    reading.glance = glance
 
-    def encode(
+    def _encode(
         self, jobs: Sequence[Job], choices: Sequence[Choice]
     ) -> tuple[list[torch.Tensor], torch.Tensor]:
         """Each view's (jobs, dim) codes, the mean over its sensors, and which were observed."""
@@ -136,7 +129,7 @@ class Stager:
             total = torch.zeros(len(jobs), encoder.dim, dtype=torch.float64)
             rows, x, sums = self._remember(view, jobs, choices)
             if rows:
-                total.index_add_(0, torch.tensor(rows), encoder(np.array(x), np.array(sums))[0])
+                total.index_add_(0, torch.tensor(rows), encoder(np.array(x), np.array(sums)))
             counts = torch.from_numpy(np.bincount(rows, minlength=len(jobs)))
             codes.append(total / counts.clamp(min=1)[:, None])
             observed.append(counts > 0)

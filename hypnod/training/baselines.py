@@ -14,7 +14,7 @@ from hypnod.models.multiview.imputer import seeded, zero_filled
 from hypnod.training import fusion
 from hypnod.training.calibrating import calibrate
 from hypnod.training.recipe import GAMMAS, Recipe
-from hypnod.training.train import Draft, finish
+from hypnod.training.train import Draft, imputer_settings
 
 
 def method_name(imputer: str, gamma: float | None = None) -> str:
@@ -22,7 +22,7 @@ def method_name(imputer: str, gamma: float | None = None) -> str:
 
 
 class _WithoutImputer(Model):
-    """Keeps the flow only to judge plausibility, so that every method stages the same epochs."""
+    """A copy of a model, for a subclass to give another `evidence`."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.settings)
@@ -57,7 +57,7 @@ class PerSubset(_WithoutImputer):
                 rows = replace(rows, codes=zero_filled(rows.codes, available), available=available)
                 with seeded(recipe.seed):
                     classifier = Model(model.settings).classifier
-                    fusion.fit_classifier(classifier, rows, recipe)
+                    fusion.fit_classifier(model, classifier, rows, recipe)
                 self.classifiers[subset_name(subset)] = classifier
 
     def evidence(self, codes: Sequence[Tensor], observed: Tensor) -> Tensor:
@@ -71,19 +71,21 @@ class PerSubset(_WithoutImputer):
         return logits.softmax(-1)
 
 
-def rivals(drafted: Draft, finished: Model) -> Iterator[tuple[str, Model]]:
+def rivals(drafted: Draft, finish, imputer_settingsed: Model) -> Iterator[tuple[str, Model]]:
     """Each is calibrated for itself."""
     recipe = drafted.recipe
     for name, rival in (
         ("mean fill", MeanFill(finished, drafted.nights)),
         ("classifier per subset", PerSubset(finished, drafted.nights, recipe)),
     ):
-        calibrate(rival, drafted.nights, drafted.glances)
+        calibrate(rival, drafted.nights)
         yield name, ready(rival)
     for gamma in GAMMAS:
         same = gamma == recipe.gamma
         yield method_name(recipe.imputer, gamma), finished if same else finish(drafted, gamma)
-    for name, (kind, settings) in IMPUTERS.items():
+    for name, (kind, _) in IMPUTERS.items():
         if name != recipe.imputer:
-            other = fusion.fit_likelihood(kind(finished.dims, settings()), drafted.rows, recipe)
+            other = fusion.fit_likelihood(
+                kind(finished.dims, imputer_settings(name, recipe)), drafted.rows, recipe
+            )
             yield method_name(name), finish(drafted, imputer=other)

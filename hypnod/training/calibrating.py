@@ -1,4 +1,4 @@
-"""Fitting what makes a model honest: calibration, `reliable`, and the limit of plausibility."""
+"""Fitting what makes a model honest: its calibration, and when it says `reliable`."""
 
 from dataclasses import replace
 
@@ -9,20 +9,19 @@ from scipy.optimize import minimize
 from hypnod.models.calibration import SUBSETS, Calibration, Chain, subset_name
 from hypnod.models.model import Model
 from hypnod.sensors.signals import Floats
-from hypnod.terms import View
 from hypnod.training.examples import Ints, Mask
 from hypnod.training.fusion import Coded
 
-RELIABLE_ACCURACY = 0.75
-# Above the promise, since a threshold picked on these subjects does less well on the next.
-_AIMED_ACCURACY = 0.80
+# The promise is 75%, and a threshold picked on these subjects does less well on the next.
+_AIMED_ACCURACY = 0.79
 _LEAST_RELIABLE_EPOCHS = 50
+_LEAST_RELIABLE_SHARE = 0.08
+_LEAST_CONFIDENCE = 0.65
 _LEAST_EPOCHS = 30
-IMPLAUSIBLE_SHARE = 0.002
 
 
 @torch.no_grad()
-def calibrate(model: Model, nights: Coded, glances: Coded) -> None:
+def calibrate(model: Model, nights: Coded) -> None:
     calibration = {}
     for subset in SUBSETS:
         shown = torch.tensor([view in subset for view in model.views])
@@ -33,12 +32,7 @@ def calibrate(model: Model, nights: Coded, glances: Coded) -> None:
             calibration[subset_name(subset)] = fit_calibration(
                 model.chain, evidence, rows.classes.numpy(), rows.recordings.numpy()
             )
-    least: dict[View, float] = {}
-    for place, view in enumerate(model.views):
-        densities = model.log_likelihood(view, glances.codes[place][glances.available[:, place]])
-        if len(densities) * IMPLAUSIBLE_SHARE >= 1:
-            least[view] = densities.quantile(IMPLAUSIBLE_SHARE).item()
-    model.settings = replace(model.settings, calibration=calibration, least_likelihood=least)
+    model.settings = replace(model.settings, calibration=calibration)
 
 
 def fit_calibration(chain: Chain, evidence: Floats, classes: Ints, recordings: Ints) -> Calibration:
@@ -75,7 +69,8 @@ def reliable_from(confidence: Floats, right: Mask) -> float | None:
     accuracy = right[order].cumsum() / counts
     # Neighbouring epochs err together, so ten count as about one independent trial.
     margin = np.sqrt(accuracy * (1 - accuracy) / (counts / 10))
-    safe = (accuracy - margin >= _AIMED_ACCURACY - 0.02) & (counts >= _LEAST_RELIABLE_EPOCHS)
+    enough = max(_LEAST_RELIABLE_EPOCHS, _LEAST_RELIABLE_SHARE * len(order))
+    safe = (accuracy - margin >= _AIMED_ACCURACY) & (counts >= enough)
     if not safe.any():
         return None
-    return max(0.6, round(float(confidence[order][np.flatnonzero(safe)[-1]]), 4))
+    return max(_LEAST_CONFIDENCE, round(float(confidence[order][np.flatnonzero(safe)[-1]]), 4))

@@ -18,7 +18,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 from hypnod.training.composing import Composer
 from hypnod.training.distilling import distil
-from hypnod.training.examples import Example, Ints, class_numbers, offered_features
+from hypnod.training.examples import Example, Ints, Mask, class_numbers, offered_features
 from hypnod.training.fitting import Schedule, minimise, network
 from hypnod.training.recipe import Recipe
 from hypnod.training.relevance import select_calculators
@@ -60,18 +60,23 @@ class Piece:
     run: Run
     folds: Ints
 
+    def within(self, kept: Mask) -> "Piece":
+        """Unscored elsewhere."""
+        return replace(self, run=replace(self.run, classes=np.where(kept, self.run.classes, -1)))
+
 
 def plan_encoder(
     view: View, examples: Sequence[Example], members: int, recipe: Recipe
 ) -> EncoderSettings:
     offered = offered_features(recipe.features)[view]
-    hidden = TUNING[view].hidden
     if recipe.features == "thesis":
-        return EncoderSettings(offered, members, hidden, components=THESIS_COMPONENTS)
+        return EncoderSettings(offered, members, 0, components=THESIS_COMPONENTS)
     folds = [np.zeros(len(example.labels), dtype=np.int64) for example in examples]
     pieces = pieces_of(offered, examples, folds, recipe)
     features, classes = _scored_rows([piece.run for piece in pieces if piece.variant == 0])
-    settings = EncoderSettings(select_calculators(offered, features, classes), members, hidden)
+    settings = EncoderSettings(
+        select_calculators(offered, features, classes), members, TUNING[view].hidden
+    )
     if view == "eeg" and recipe.teacher:
         return replace(settings, taught_hidden=128, taught_share=(0.35, 0.7))
     return settings
@@ -100,12 +105,10 @@ def fit_encoder(
 ) -> None:
     rng = np.random.default_rng(recipe.seed)
     _fit_scaling(encoder, pieces)
+    if encoder.settings.components:
+        return
     for member in range(encoder.settings.members):
-        others = [
-            replace(p, run=replace(p.run, classes=np.where(p.folds == member, -1, p.run.classes)))
-            for p in pieces
-            if (p.folds != member).any()
-        ]
+        others = [p.within(p.folds != member) for p in pieces if (p.folds != member).any()]
         encoder.scored.adopt(
             member, _fit_member(encoder, others or pieces, hypnograms, recipe, rng)
         )

@@ -119,17 +119,27 @@ class Measuring:
         return open_recording(path, sensors=self.sensors, units=self.units)
 
 
+def _raise(error: HypnodError) -> None:
+    raise error
+
+
 def load_examples(
     recordings: Sequence[ScoredRecording],
     measuring: Measuring,
     workers: Workers = Workers(),
     *,
     on_done: Callable[[], object] = lambda: None,
-    on_error: Callable[[HypnodError], object] | None = None,
+    on_error: Callable[[HypnodError], object] = _raise,
 ) -> list[Example]:
     """In the order given. Without `on_error`, the first recording that fails is raised."""
     folder = cache_folder("features")
-    files = [folder / f"{_key(each, measuring)}.npz" for each in recordings]
+    found = []
+    for recording in recordings:
+        try:
+            found.append((recording, folder / f"{_key(recording, measuring)}.npz"))
+        except HypnodError as error:
+            on_error(error)
+    recordings, files = [each for each, _ in found], [file for _, file in found]
     wanted = [index for index, file in enumerate(files) if not file.exists()]
     for _ in range(len(files) - len(wanted)):
         on_done()
@@ -137,13 +147,10 @@ def load_examples(
     for at, outcome in workers.as_finished(task, [recordings[index] for index in wanted]):
         if not isinstance(outcome, HypnodError):
             write_atomically(files[wanted[at]], outcome)
-        elif on_error is None:
-            raise outcome
         else:
             on_error(outcome)
         on_done()
-    pairs = zip(recordings, files, strict=True)
-    return [_read(recording, file, measuring) for recording, file in pairs if file.exists()]
+    return [_read(recording, file, measuring) for recording, file in found if file.exists()]
 
 
 def cache_folder(purpose: str) -> Path:

@@ -12,14 +12,21 @@ from hypnod.models.classifier import EvidenceClassifier
 from hypnod.models.model import Model
 from hypnod.models.multiview.dsl import DownstreamLoss
 from hypnod.models.multiview.imputer import Imputer, Training
+from hypnod.terms import View
+from hypnod.training.encoders import Piece, composer_of
 from hypnod.training.examples import Example, Ints, class_numbers
 from hypnod.training.fitting import Schedule, minimise
 from hypnod.training.recipe import GAMMAS, Recipe
 from hypnod.training.sequences import Run, unroll
 
-LIKELIHOOD_STEPS = 700
-DOWNSTREAM_STEPS = 200
-_GLANCES = 8000
+LIKELIHOOD_STEPS = 250
+DOWNSTREAM_STEPS = 150
+_WEIGHT_DECAY = 2.0
+_COMPOSED_NIGHTS = 20
+_COMPOSED_SHARE = 0.4
+# Trust fitted freely to a dozen people is mostly chance, so it is held near these ratios.
+_USUAL_TRUST: dict[View, float] = {"eeg": 0.7, "ecg": 0.3, "resp": 0.3}
+_TRUST_PENALTY = 3.0
 
 
 @dataclass(frozen=True)
@@ -79,72 +86,73 @@ def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]
             )
             for member in np.unique(fold[ok]).tolist():
                 own = fold[ok] == member
-                part.codes[place][ok & (fold == member)] = encoder(x[own], sums[own], member)[0]
+                part.codes[place][ok & (fold == member)] = encoder(x[own], sums[own], member)
             part.available[:, place] = torch.tensor(ok)
         parts.append(part)
     return Coded.joined(parts)
 
 
 @torch.no_grad()
-def code_glances(model: Model, examples: Sequence[Example], folds: Sequence[Ints]) -> Coded:
-    """Single windows of every sensor and variant, from which the flow learns what is plausible."""
-    parts = []
-    for place, (view, encoder) in enumerate(model.encoders.items()):
-        found = [(i, t, t.ok) for i, e in enumerate(examples) for t in e.tracks if t.view == view]
-        stride = 1 + sum(int(ok.sum()) * len(track.features) for _, track, ok in found) // _GLANCES
-        features, members = [], []
-        for index, track, ok in found:
-            for variant in range(len(track.features)):
-                kept = slice((index + variant) % stride, None, stride)
-                features.append(track.columns(encoder.settings.features.names, variant)[ok][kept])
-                members.append(folds[index][ok][kept])
-        rows, fold = np.concatenate(features), np.concatenate(members)
-        part = _blank(model, fold, -1)
-        for member in np.unique(fold).tolist():
-            part.codes[place][fold == member] = model.glance(view, rows[fold == member], member)[0]
-        part.available[:, place] = True
-        parts.append(part)
+def code_composed(
+    model: Model, pieces: Sequence[Piece], hypnograms: Sequence[Ints], recipe: Recipe
+) -> Coded:
+    """EEG alone through whole nights with their usual stages, composed within each fold."""
+    rng, encoder = np.random.default_rng(recipe.seed), model.encoders["eeg"]
+    parts = [_blank(model, np.zeros(0, dtype=np.int64), -1)]
+    for member in range(encoder.settings.members):
+        composer = composer_of(
+            [piece.within(piece.folds == member) for piece in pieces], hypnograms
+        )
+        for _ in range(recipe.scaled(_COMPOSED_NIGHTS) * composer.possible):
+            night = composer.night(rng)
+            x, sums = unroll(encoder, night)
+            part = _blank(model, np.full(len(x[::4]), member), -1)
+            if len(x):
+                part.codes[0][:] = encoder(x[::4], sums[::4], member)
+            part.available[:, 0] = True
+            part.classes[:] = torch.tensor(night.classes[night.ok][::4])
+            parts.append(part)
     return Coded.joined(parts)
 
 
-def fit_classifier(classifier: nn.Module, nights: Coded, recipe: Recipe) -> None:
+def fit_classifier(model: Model, classifier: nn.Module, nights: Coded, recipe: Recipe) -> None:
     """On the scored epochs that have the most views; a view that they lack is left at zero."""
     scored = nights[(nights.classes >= 0) & nights.available.any(1)]
     views = scored.available.sum(1)
-    fullest = views == views.max()
-    small = isinstance(classifier, EvidenceClassifier)
+    usual = torch.tensor([_USUAL_TRUST[view] for view in model.views]) * scored.available.any(0)
+    usual *= 0.85 / usual.norm()
+    schedule = Schedule(recipe.scaled(300), weight_decay=1)
+    if isinstance(classifier, EvidenceClassifier):
+        classifier.log_prior.copy_(model.prior.log())
+        classifier.trust.data.copy_(usual)
+        schedule = Schedule(150, 2e-2, weight_decay=0)
 
     def loss(rows: Tensor) -> Tensor:
         logits = classifier([code[rows] for code in scored.codes])
-        return nn.functional.cross_entropy(logits, scored.classes[rows])
+        error = nn.functional.cross_entropy(logits, scored.classes[rows])
+        if isinstance(classifier, EvidenceClassifier):
+            return error + _TRUST_PENALTY * (classifier.trust - usual).square().sum()
+        return error
 
-    schedule = (
-        Schedule(200, 3e-2, weight_decay=0)
-        if small
-        else Schedule(recipe.scaled(300), weight_decay=1)
-    )
-    minimise(classifier, loss, torch.where(fullest, 1.0, 1e-3), schedule)
+    minimise(classifier, loss, torch.where(views == views.max(), 1.0, 1e-3), schedule)
     classifier.requires_grad_(False)
 
 
 def _weights(rows: Coded) -> Tensor:
-    """Each pattern of views counts by its number of views, however few rows have it."""
-    pattern = rows.available.long() @ 2 ** torch.arange(len(rows.codes))
-    pattern = 2 * pattern + (rows.recordings >= 0)
-    counts = torch.bincount(pattern)[pattern]
-    return rows.available.sum(1) / (counts + 200)
+    composed = rows.recordings < 0
+    return torch.where(composed, _COMPOSED_SHARE * (~composed).sum() / (composed.sum() + 1), 1.0)
 
 
 def fit_likelihood(imputer: Imputer, rows: Coded, recipe: Recipe) -> Imputer:
-    training = Training(recipe.scaled(LIKELIHOOD_STEPS), weight_decay=0.5, seed=recipe.seed)
+    steps = recipe.scaled(LIKELIHOOD_STEPS)
+    training = Training(steps, learning_rate=1e-2, weight_decay=_WEIGHT_DECAY, seed=recipe.seed)
     return imputer.fit(rows.codes, rows.available, training, weights=_weights(rows))
 
 
 def tuned(imputer: Imputer, classifier: nn.Module, rows: Coded, recipe: Recipe) -> Imputer:
     """A copy, trained further on its own loss plus γ × the frozen classifier's cross-entropy."""
-    training = Training(
-        recipe.scaled(DOWNSTREAM_STEPS), learning_rate=3e-3, weight_decay=0.5, seed=recipe.seed
-    )
+    steps = recipe.scaled(DOWNSTREAM_STEPS)
+    training = Training(steps, learning_rate=3e-3, weight_decay=_WEIGHT_DECAY, seed=recipe.seed)
     task = DownstreamLoss(classifier, rows.classes, recipe.gamma or 0.0)
     return copy.deepcopy(imputer).fit(
         rows.codes, rows.available, training, weights=_weights(rows), task=task
@@ -164,8 +172,7 @@ def choose_gamma(model: Model, rows: Coded, recipe: Recipe, on_step: Callable[[]
         trial.imputer = tuned(base, model.classifier, fitting, replace(recipe, gamma=gamma))
         losses.append(_imputed_loss(trial, validation))
         on_step()
-    # Past the knee γ only costs likelihood, which the plausibility check needs.
-    return next(g for g, loss in zip(GAMMAS, losses, strict=True) if loss <= min(losses) + 0.005)
+    return GAMMAS[int(np.argmin(losses))]
 
 
 @torch.no_grad()

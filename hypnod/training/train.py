@@ -10,8 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from hypnod.errors import HypnodError
 from hypnod.models.bundle import ready
-from hypnod.models.model import IMPUTERS, Model, ModelSettings
+from hypnod.models.model import Model, ModelSettings
 from hypnod.models.multiview.imputer import Imputer, seeded
+from hypnod.models.multiview.macf import MacfSettings
+from hypnod.models.multiview.rmae import RmaeSettings
+from hypnod.models.plausibility import Plausibility
 from hypnod.terms import VIEWS
 from hypnod.training import fusion
 from hypnod.training.calibrating import calibrate
@@ -19,6 +22,7 @@ from hypnod.training.encoders import fit_encoder, pieces_of, plan_encoder
 from hypnod.training.examples import Example, class_numbers
 from hypnod.training.folds import inner_folds
 from hypnod.training.hypnograms import Hypnogram, fit_chain, trimmed
+from hypnod.training.plausibility import fit_plausibility
 from hypnod.training.recipe import GAMMAS, Recipe
 
 MEMBERS = 5
@@ -32,17 +36,20 @@ class Draft:
 
     model: Model
     nights: fusion.Coded
-    glances: fusion.Coded
+    rows: fusion.Coded
+    """The nights, and composed ones: what the imputer learns from."""
     recipe: Recipe
     """With the γ that was chosen."""
-
-    @property
-    def rows(self) -> fusion.Coded:
-        return fusion.Coded.joined([self.nights, self.glances])
 
 
 def subject_digest(subject: str) -> str:
     return hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:12]
+
+
+def imputer_settings(imputer: str, recipe: Recipe) -> MacfSettings | RmaeSettings:
+    if imputer == "rmae":
+        return RmaeSettings(seed=recipe.seed)
+    return MacfSettings(hidden=32 if recipe.features == "thesis" else 8, seed=recipe.seed)
 
 
 def steps_of(recipe: Recipe) -> int:
@@ -89,19 +96,24 @@ def draft(
                 classes=recipe.classes,
                 encoders={view: plan_encoder(view, examples, members, recipe) for view in views},
                 imputer=recipe.imputer,
-                imputer_settings=asdict(IMPUTERS[recipe.imputer][1]()),
+                imputer_settings=asdict(imputer_settings(recipe.imputer, recipe)),
                 subjects=tuple(sorted(map(subject_digest, subjects))),
             )
         )
         model.prior.copy_(torch.tensor(chain.prior))
         model.transitions.copy_(torch.tensor(chain.transitions))
-        for encoder in model.encoders.values():
+        composed = []
+        for view, encoder in model.encoders.items():
             encoder.log_prior.copy_(model.prior.log())
             pieces = pieces_of(encoder.settings.features, examples, folds, recipe)
             fit_encoder(encoder, pieces, whole or nights, recipe, on_step)
+            if isinstance(check := dict(model.plausibility).get(view), Plausibility):
+                fit_plausibility(check, [piece.run for piece in pieces], recipe)
+            if view == "eeg" and not encoder.settings.components:
+                composed.append(fusion.code_composed(model, pieces, whole or nights, recipe))
         coded = fusion.code_nights(model, examples, folds)
-        drafted = Draft(model, coded, fusion.code_glances(model, examples, folds), recipe)
-        fusion.fit_classifier(model.classifier, coded, recipe)
+        drafted = Draft(model, coded, fusion.Coded.joined([coded, *composed]), recipe)
+        fusion.fit_classifier(model, model.classifier, coded, recipe)
     if recipe.gamma is None:
         recipe = replace(recipe, gamma=fusion.choose_gamma(model, drafted.rows, recipe, on_step))
     fusion.fit_likelihood(model.imputer, drafted.rows, recipe)
@@ -116,7 +128,7 @@ def finish(drafted: Draft, gamma: float | None = None, imputer: Imputer | None =
     model = copy.deepcopy(drafted.model)
     recipe = drafted.recipe if gamma is None else replace(drafted.recipe, gamma=gamma)
     model.imputer = fusion.tuned(imputer or model.imputer, model.classifier, drafted.rows, recipe)
-    calibrate(model, drafted.nights, drafted.glances)
+    calibrate(model, drafted.nights)
     return ready(model)
 
 
