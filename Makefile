@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test model accuracy bench
 
 install: $(INSTALLED)
 
@@ -22,3 +22,19 @@ lint: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
+
+HYPNOD_DATA ?= ../shared/data
+SLPDB := $(HYPNOD_DATA)/slpdb-excerpts $(HYPNOD_DATA)/slpdb-beats
+RECIPE := --hypnograms $(HYPNOD_DATA)/sleep-edf-hypnograms --teacher --jobs 2
+UCD := $(HYPNOD_DATA)/ucddb-wake-deep
+NIGHT := $(HYPNOD_DATA)/ucddb-night
+
+model: $(INSTALLED)
+	$(BIN)/hypnod train $(SLPDB) $(UCD) $(NIGHT) $(RECIPE) --name hypnod -o hypnod/models/shipped
+
+accuracy: $(INSTALLED)
+	$(BIN)/hypnod evaluate $(SLPDB) $(UCD) $(RECIPE) --folds 13 -o build/accuracy
+	$(BIN)/hypnod train $(SLPDB) $(UCD) $(RECIPE) -o build/without-night
+	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-night
+	$(BIN)/hypnod train $(SLPDB) $(RECIPE) -o build/without-ucd
+	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-ucd

@@ -74,7 +74,7 @@ class Encoder(nn.Module):
             self.taught = Ensemble(1, (len(self.taught_columns), hidden, hidden, classes))
 
     def standardise(self, features: Floats, first: Floats) -> Floats:
-        """Extended features on the population's scale; those without a unit, relative to the `first`."""
+        """On the population's scale; features without a unit, relative to the `first`."""
         x = features - np.where(self.unitless, first, 0)
         x = np.nan_to_num((x - self.centre.numpy()) / self.scale.numpy()).clip(-_CLIP, _CLIP)
         reduced: Floats = x @ self.axes.numpy() if self.settings.components else x

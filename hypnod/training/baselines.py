@@ -71,7 +71,7 @@ class PerSubset(_WithoutImputer):
         return logits.softmax(-1)
 
 
-def rivals(drafted: Draft, finish, imputer_settingsed: Model) -> Iterator[tuple[str, Model]]:
+def rivals(drafted: Draft, finished: Model) -> Iterator[tuple[str, Model]]:
     """Each is calibrated for itself."""
     recipe = drafted.recipe
     for name, rival in (

@@ -57,6 +57,9 @@ class Workers:
         return ((index, _attempt(task, item)) for index, item in enumerate(items))
 
 
+SERIAL = Workers()
+
+
 def _attempt(task: Callable[[Item], Value], item: Item) -> Value | HypnodError:
     try:
         # The order of a threaded sum depends on the cores, and results must not.
@@ -149,6 +152,9 @@ def _on_cluster(
                 raise HypnodError(f"lost the Dask scheduler at {address}") from None
             future.release()
             yield index, outcome
+
+
+SERIAL = Workers()
 
 
 def _attempt_pickled(job: bytes) -> object:

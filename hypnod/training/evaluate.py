@@ -19,7 +19,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import Label
 from hypnod.training.atomic import write_atomically
 from hypnod.training.baselines import method_name, rivals
-from hypnod.training.cohort import Workers
+from hypnod.training.cohort import SERIAL, Workers
 from hypnod.training.examples import Example, Mask, cache_folder, class_numbers, code_digest
 from hypnod.training.folds import deal_subjects
 from hypnod.training.hypnograms import Hypnogram
@@ -75,7 +75,7 @@ class Experiment:
 
 def cross_validate(
     experiment: Experiment,
-    workers: Workers = Workers(),
+    workers: Workers = SERIAL,
     on_fold: Callable[[], object] = lambda: None,
 ) -> Evaluation:
     """Finished folds are cached, so that an interrupted run goes on where it was."""

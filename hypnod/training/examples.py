@@ -24,7 +24,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import LABELS, SENSOR_STATES, VIEWS, Label, SensorState, View, stage_of
 from hypnod.training import augmentation
 from hypnod.training.atomic import write_atomically
-from hypnod.training.cohort import Workers
+from hypnod.training.cohort import SERIAL, Workers
 from hypnod.training.datasets import ScoredRecording
 from hypnod.training.recipe import Recipe
 
@@ -126,7 +126,7 @@ def _raise(error: HypnodError) -> None:
 def load_examples(
     recordings: Sequence[ScoredRecording],
     measuring: Measuring,
-    workers: Workers = Workers(),
+    workers: Workers = SERIAL,
     *,
     on_done: Callable[[], object] = lambda: None,
     on_error: Callable[[HypnodError], object] = _raise,

@@ -14,7 +14,7 @@ REJECTED_SHARE = 0.002
 _STEPS = 500
 _MOST_ROWS = 200_000
 # A new person or sensor lies a little off all that was seen, and must not be turned away for it.
-_BLUR = 0.25
+_BLUR = 0.2
 
 
 def fit_plausibility(check: Plausibility, runs: Sequence[Run], recipe: Recipe) -> None:

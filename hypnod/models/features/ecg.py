@@ -22,7 +22,7 @@ NAMES = (
     *(f"power_{low}hz" for low in _EDGES_HZ[:-1]),
     *("lf_hf", "breath_rate", "breath_focus"),
 )
-# A fast, paced or fibrillating heart is rare and still a heart, so beats are left to the quality check.
+# A fast, paced or fibrillating heart is rare and still a heart: the quality check alone judges it.
 SHAPE = ()
 HAS_COURSE = True
 

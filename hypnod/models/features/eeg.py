@@ -38,7 +38,7 @@ NAMES = (
     *("alpha_peak", "sigma_peak", "alpha_share", "spindle", "spikiness", "pulse"),
 )
 # What tells EEG from another signal in its socket, whatever the gain.
-SHAPE = ("kurt", "spikiness", "pulse", "hmob", "hcomp", "spread_15.5hz")
+SHAPE = ("kurt", "spikiness", "pulse", "alpha", "sigma", "petrosian", "nzc")
 HAS_COURSE = False
 
 
