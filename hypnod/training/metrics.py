@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hypnod.sensors.signals import Floats
+from hypnod.training.agreement import kappa
 from hypnod.training.examples import Ints, Mask
 
 BINS = 10
@@ -42,14 +43,6 @@ class Scores:
     """The scorer's classes down, the model's across."""
     reliability: list[list[float]]
     """For each bin of confidence: epochs, mean confidence and accuracy."""
-
-
-def kappa(confusion: Floats) -> Floats:
-    """Cohen's κ of (..., classes, classes) counts."""
-    total = confusion.sum((-2, -1))
-    chance = (confusion.sum(-1) * confusion.sum(-2)).sum(-1) / total**2
-    agreement: Floats = (np.trace(confusion, axis1=-2, axis2=-1) / total - chance) / (1 - chance)
-    return agreement
 
 
 def score(staged: Staged, class_names: Sequence[str]) -> Scores:
