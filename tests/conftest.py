@@ -4,11 +4,14 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
+from hypnod.cli import main
 from tests.support.broker import Mosquitto
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -40,3 +43,30 @@ def mosquitto(tmp_path):
     """A running broker on a free loopback port."""
     with Mosquitto(tmp_path / "mosquitto") as broker:
         yield broker
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    errors: list[str]
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """The command line in this process, which saves importing torch for each call."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hypnod", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, errors = capsys.readouterr()
+        return Run(ended.value.code, out, errors.splitlines())
+
+    return call

@@ -15,6 +15,7 @@ from hypnod.models.model import Model, ModelSettings
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
 MAX_BYTES = 256 << 20
+MAX_WIDTH = 4096
 _SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -61,8 +62,11 @@ def load_model(folder: Path | None = None) -> Model:
         manifest = _MANIFEST.validate_json(text)
         if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
             raise ValueError(f"{_WEIGHTS} is not the one that {_SETTINGS} was written with")
+        _check_sizes(manifest.model)
         model = Model(manifest.model)
         model.load_state_dict(safetensors.torch.load(weights))
+        if not all(weight.isfinite().all() for weight in model.parameters()):
+            raise ValueError("some weights are not finite")
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -71,6 +75,15 @@ def load_model(folder: Path | None = None) -> Model:
         raise HypnodError(f"{folder} is a damaged bundle: {str(error)[:200]}") from error
     model.id = f"{manifest.model.name}-{hashlib.sha256(text).hexdigest()[:8]}"
     return ready(model)
+
+
+def _check_sizes(settings: ModelSettings) -> None:
+    """Before any memory is set aside on their word."""
+    sizes = [v for k, v in settings.imputer_settings.items() if k != "seed" and isinstance(v, int)]
+    for each in settings.encoders.values():
+        sizes += [each.members * each.hidden, each.components or 0, each.taught_hidden or 0]
+    if max(sizes, default=0) > MAX_WIDTH:
+        raise ValueError(f"it claims a layer of more than {MAX_WIDTH} units")
 
 
 def ready(model: Model) -> Model:

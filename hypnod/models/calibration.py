@@ -38,9 +38,8 @@ class Chain:
     transitions: Floats
 
     def expect(self, previous: Floats, elapsed_epochs: int = 1) -> Floats:
-        if elapsed_epochs == 1:
-            return previous @ self.transitions
-        return previous @ np.linalg.matrix_power(self.transitions, elapsed_epochs)
+        expected: Floats = previous @ np.linalg.matrix_power(self.transitions, elapsed_epochs)
+        return expected
 
     def update(self, evidence: Floats, expected: Floats, calibration: Calibration) -> Floats:
         """One step of a forward filter, tempered because the evidence has context of its own."""

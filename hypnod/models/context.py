@@ -32,7 +32,8 @@ def begin(x: Floats) -> Floats:
 
 def advance(sums: Floats, newest: Floats, elapsed_epochs: int = 1) -> Floats:
     """Add an epoch, given as its `begin`, to the sums."""
-    return sums * _DECAY**elapsed_epochs + newest
+    advanced: Floats = sums * _DECAY**elapsed_epochs + newest
+    return advanced
 
 
 def seen(sums: Floats) -> Floats:

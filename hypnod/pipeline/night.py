@@ -1,9 +1,11 @@
 """All that one night carries from epoch to epoch."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from hypnod.models import context
@@ -65,7 +67,8 @@ class NightState:
     def dump(self) -> bytes:
         epochs = {key: past.epoch for key, past in self.pasts.items()}
         header = _HEADER.dump_json(_Header(self.model, self.selection, epochs, self.staged_at))
-        arrays = {"header": np.frombuffer(header, np.uint8), "posterior": self.posterior}
+        arrays: dict[str, NDArray[Any]] = {"posterior": self.posterior}
+        arrays["header"] = np.frombuffer(header, np.uint8)
         for index, past in enumerate(self.pasts.values()):
             arrays |= {
                 f"first{index}": past.first,

@@ -195,7 +195,8 @@ class Selector:
         """Rows whose dot products are Bhattacharyya coefficients, weakened between views."""
         roots = np.sqrt(glances / glances.shape[1]).reshape(len(readings), -1)
         kinds = np.array([[0.2, *(r.view == view for view in VIEWS)] for r in readings])
-        return (kinds[:, :, None] * roots[:, None, :]).reshape(len(readings), -1)
+        points: Floats = kinds[:, :, None] * roots[:, None, :]
+        return points.reshape(len(readings), -1)
 
 
 def informativeness(own: Floats, chosen: Floats, others: Floats, prior: Floats) -> float:

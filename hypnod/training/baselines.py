@@ -14,7 +14,7 @@ from hypnod.models.multiview.imputer import seeded, zero_filled
 from hypnod.training import fusion
 from hypnod.training.calibrating import calibrate
 from hypnod.training.recipe import GAMMAS, Recipe
-from hypnod.training.train import Draft, imputer_settings
+from hypnod.training.train import Draft, finish, imputer_settings
 
 
 def method_name(imputer: str, gamma: float | None = None) -> str:
@@ -63,7 +63,7 @@ class PerSubset(_WithoutImputer):
     def evidence(self, codes: Sequence[Tensor], observed: Tensor) -> Tensor:
         filled = zero_filled(codes, observed)
         logits: Tensor = self.classifier(filled)
-        for pattern in observed.unique(dim=0):
+        for pattern in torch.unique(observed, dim=0):
             name = subset_name(list(compress(self.views, pattern)))
             if name in self.classifiers:
                 rows = (observed == pattern).all(1)

@@ -12,7 +12,8 @@ from hypnod.sensors.signals import Floats
 from hypnod.training.examples import Ints, Mask
 from hypnod.training.fusion import Coded
 
-# The promise is 75%, and a threshold picked on these subjects does less well on the next.
+RELIABLE_ACCURACY = 0.75
+# Above that promise, since a threshold picked on these subjects does less well on the next.
 _AIMED_ACCURACY = 0.79
 _LEAST_RELIABLE_EPOCHS = 50
 _LEAST_RELIABLE_SHARE = 0.08

@@ -68,7 +68,7 @@ class Composer:
         return offset
 
     def night(self, rng: np.random.Generator, *, usual: bool = False) -> Run:
-        classes = self._hypnograms[rng.integers(len(self._hypnograms))]
+        classes = self._hypnograms[int(rng.integers(len(self._hypnograms)))]
         if rng.random() < 0.5:
             classes = classes[rng.integers(min(60, len(classes))) :]
         if not usual and rng.random() < _UNUSUAL_SHARE:

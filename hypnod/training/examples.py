@@ -49,7 +49,7 @@ class Track:
 
     def columns(self, names: Sequence[str], variant: int = 0) -> Floats:
         index = {name: column for column, name in enumerate(self.feature_names)}
-        return self.features[variant][:, [index[name] for name in names]].astype(np.float64)
+        return np.array(self.features[variant][:, [index[name] for name in names]], np.float64)
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,8 @@ def minimise(
     )
     rates = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, schedule.steps)
     module.train()
-    for rows in torch.multinomial(odds, schedule.steps * schedule.batch, True).split(
-        schedule.batch
-    ):
+    draws = torch.multinomial(odds, schedule.steps * schedule.batch, replacement=True)
+    for rows in draws.reshape(schedule.steps, schedule.batch):
         optimiser.zero_grad()
         torch.autograd.backward(loss(rows))
         optimiser.step()

@@ -69,9 +69,8 @@ def score(staged: Staged, class_names: Sequence[str]) -> Scores:
             [draws, np.random.default_rng(0).multinomial(len(people), chances, RESAMPLES)]
         )
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = _figures(
-            *(np.tensordot(draws, each, 1) for each in (confusion, bins, trusted)), class_names
-        )
+        drawn = [np.tensordot(draws, each, 1) for each in (confusion, bins, trusted)]
+        values = _figures(class_names, *drawn)
     return Scores(
         subjects=len(people),
         epochs=len(truth),
@@ -83,7 +82,7 @@ def score(staged: Staged, class_names: Sequence[str]) -> Scores:
 
 
 def _figures(
-    confusion: Floats, bins: Floats, trusted: Floats, names: Sequence[str]
+    names: Sequence[str], confusion: Floats, bins: Floats, trusted: Floats
 ) -> dict[str, Floats]:
     total = confusion.sum((1, 2))
     hits = np.diagonal(confusion, axis1=1, axis2=2)

@@ -56,4 +56,5 @@ def _smoothed(values: Floats, weights: Floats) -> Floats:
     totals = convolve1d(np.stack([values, np.ones_like(values)]), weights, mode="constant")
     average: Floats = totals[0] / totals[1]
     low, median, high = np.percentile(average, [5, 50, 95]).tolist()
-    return (average - median) / (high - low or 1)
+    scaled: Floats = (average - median) / (high - low or 1)
+    return scaled

@@ -1,0 +1,62 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hypnod.errors import HypnodError
+from hypnod.models.bundle import SHIPPED, load_model, save_model
+from hypnod.sensors.signals import Epoch, Sensor, Window
+from tests.support.sleepers import staged, stager_of
+
+FORMAT_1 = Path(__file__).with_name("format-1")
+
+
+def fixed_epochs():
+    """Sums of sines, so that they outlive any change to a simulator or a random generator."""
+    hz = np.arange(1, 900) / 30
+    waves = np.sin(2 * np.pi * np.outer(np.arange(3000) / 100, hz) + 1e3 * hz**2)
+    time_s = np.arange(240) / 8
+    for number in range(4):
+        eeg = Window(Sensor("eeg", "eeg", 100), waves @ (6 / (1 + hz) ** (0.8 + number / 5)))
+        beats = np.cumsum(0.9 + 0.04 * np.sin(np.arange(32) * (1 + number)))
+        breath = np.sin(1.5 * time_s) * (1 + 0.2 * np.sin(time_s / (2 + number)))
+        others = Window(Sensor("rr", "ecg", None), beats), Window(Sensor("flow", "resp", 8), breath)
+        yield Epoch(number, (eeg, *others)[number == 2 : 3 - (number == 3)])
+
+
+def test_a_bundle_of_format_1_still_gives_what_it_gave():
+    """If this fails, features or layout have changed under users' bundles: add a format."""
+    results = staged(fixed_epochs(), stager_of(load_model(FORMAT_1)))
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    assert [list(result.views.values()).count("observed") for result in results] == [3, 3, 2, 2]
+    assert np.array([r.by_class for r in results]) == pytest.approx(np.array(expected), abs=1e-4)
+
+
+def test_saving_what_was_loaded_gives_the_same_small_bundle(tmp_path):
+    save_model(load_model(), tmp_path)
+    assert load_model(tmp_path).id == load_model().id
+    assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 10e6
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("model.json", lambda raw: raw.replace(b'"format": 1', b'"format": 2'), "upgrade hypnod"),
+        ("model.json", lambda raw: raw[:-20], "damaged"),
+        ("model.json", lambda raw: b"[]", "damaged"),
+        ("model.json", lambda raw: b"[" * 100_000, "damaged"),
+        ("model.json", lambda raw: raw.replace(b'"N2"', b'"N9"'), "classes"),
+        ("model.json", lambda raw: raw.replace(b'"hidden": 2', b'"hidden": 3'), "damaged"),
+        ("model.json", lambda raw: raw.replace(b'"hidden": 2', b'"hidden": 2000000000'), "damaged"),
+        ("weights.safetensors", lambda raw: raw[:-1] + b"x", "not the one"),
+        ("weights.safetensors", lambda raw: None, "has no weights.safetensors"),
+    ],
+)
+def test_a_bad_bundle_is_refused_by_its_cause(tmp_path, file, change, message):
+    path = shutil.copytree(FORMAT_1, tmp_path / "bundle") / file
+    content = change(path.read_bytes())
+    path.write_bytes(content) if content else path.unlink()
+    with pytest.raises(HypnodError, match=message):
+        load_model(path.parent)

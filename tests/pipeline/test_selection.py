@@ -1,0 +1,96 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from hypnod.models.features import FeatureSet
+from hypnod.pipeline.selection import informativeness
+from hypnod.sensors.recordings import open_recording
+from hypnod.sensors.windowing import epochs_of
+from tests.support.sleepers import changed, simulated, staged, stager_of, with_twin
+
+EEG, ECG, RESP = (window.sensor.name for window in simulated()[0].windows)
+
+
+def chosen(result, view=None):
+    return {s.name for s in result.ranking if s.selected and view in (None, s.view)}
+
+
+def spells(results, view):
+    """The selected sensors of a view, and the epoch at which each spell began."""
+    by_choice = groupby(results, lambda result: sorted(chosen(result, view)))
+    return [(next(spell).epoch, *names) for names, spell in by_choice]
+
+
+@pytest.fixture(scope="module")
+def twins():
+    return with_twin(simulated()[:80], "eeg", simulated(1))
+
+
+@pytest.mark.parametrize("view", ["eeg", "resp"])
+def test_spoiling_the_selected_sensor_of_a_clinical_montage_moves_the_choice_at_once(data, view):
+    epochs = list(epochs_of(open_recording(data / "formats/psg-ipa/SN5_sample.edf")))
+    (first,) = chosen(staged(epochs)[-1], view)
+    results = staged(changed(epochs, first, [2, 3, 4]))
+    (_, before), (when, after) = spells(results, view)
+    assert (before, when) == (first, 2)
+    assert after != first
+    assert {result.views[view] for result in results} == {"observed"}
+
+
+def test_near_equals_do_not_take_turns(twins):
+    assert spells(staged(twins), "eeg") == [(0, EEG)]
+
+
+def test_a_recovered_sensor_is_used_again_when_the_other_fails(twins):
+    epochs = changed(changed(twins, EEG, range(3, 9)), "twin", range(22, 80))
+    assert spells(staged(epochs), "eeg") == [(0, EEG), (3, "twin"), (22, EEG)]
+
+
+def test_a_recovered_sensor_wins_its_place_back_by_telling_more():
+    results = staged(changed(simulated()[:90], EEG, range(12, 16)), stager_of(max_sensors=1))
+    assert all(len(chosen(result)) == 1 for result in results)
+    assert [chosen(results[at]) == {EEG} for at in (11, 12, 89)] == [True, False, True]
+    assert results[11].views == {"eeg": "observed", "ecg": "imputed", "resp": "imputed"}
+
+
+def test_an_unselected_sensor_has_no_say_and_gets_features_only_at_probes(twins, monkeypatch):
+    alone = staged(simulated()[:20])
+    measure, measured = FeatureSet.measure, []
+
+    def counting(features, series):
+        measured.append(len(series) * (features.view == "eeg"))
+        return measure(features, series)
+
+    monkeypatch.setattr(FeatureSet, "measure", counting)
+    stager = stager_of()
+    night = stager.new_night()
+    for epoch, expected in zip(twins, alone, strict=False):
+        (result,) = stager.stage([(night, epoch)])
+        assert result.probabilities == pytest.approx(expected.probabilities)
+    assert sum(measured) == 20 + 4
+
+
+def test_a_larger_budget_uses_both_sensors(twins):
+    both, one = staged(twins[:3], stager_of(per_view=2))[-1], staged(twins[:3])[-1]
+    assert chosen(both, "eeg") == {EEG, "twin"}
+    assert both.probabilities != pytest.approx(one.probabilities, abs=1e-4)
+
+
+def test_a_signal_that_only_the_flow_rejects_is_replaced_and_stays_flagged(twins):
+    def ticking(samples):
+        time_s = np.linspace(0, 30, len(samples), endpoint=False)
+        return 0.05 * samples + 60 * np.sin(2 * np.pi * 0.7 * time_s)
+
+    results = staged(changed(twins[:12], EEG, range(2, 9), ticking))
+    assert spells(results, "eeg") == [(0, EEG), (2, "twin")]
+    assert [r.epoch for r in results if r.sensors[EEG] == "implausible"] == list(range(2, 9))
+
+
+def test_the_oracle_values_news_that_the_bed_agrees_with():
+    prior, nobody = np.full(5, 0.2), np.empty((0, 1, 5))
+    asleep, awake = np.array([[[0.025, 0.025, 0.9, 0.025, 0.025]], [[0.9, *[0.025] * 4]]])
+    agreed = informativeness(asleep, nobody, asleep[None], prior)
+    assert informativeness(prior[None], nobody, asleep[None], prior) == pytest.approx(0, abs=1e-6)
+    assert informativeness(asleep, asleep[None], asleep[None], prior) < agreed / 2
+    assert informativeness(awake, nobody, asleep[None], prior) < agreed / 2

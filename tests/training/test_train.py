@@ -1,0 +1,164 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hypnod.models.bundle import bundle_files, load_model
+from hypnod.models.features import generic
+from hypnod.pipeline.offline import stage_recording
+from hypnod.sensors.recordings import open_recording
+from hypnod.sensors.sources.simulated import HYPNOGRAM
+from hypnod.terms import LABELS
+from hypnod.training import examples as measuring
+from hypnod.training import fusion
+from hypnod.training.datasets import find_scored
+from hypnod.training.examples import Measuring, load_examples
+from hypnod.training.folds import deal_subjects
+from hypnod.training.recipe import GAMMAS, Recipe
+from hypnod.training.relevance import BUDGET_US
+from hypnod.training.restaging import restage
+from hypnod.training.train import draft, finish, subject_digest, train
+from tests.support.cluster import cluster
+from tests.support.sleepers import simulated, staged, stager_of, write_scored
+
+QUICK = Recipe(effort=0.05, gamma=10)
+QUICKLY = ("--effort", 0.05, "--gamma", 10)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Three subjects, one of them without an EEG."""
+    folder = tmp_path_factory.mktemp("scored") / "ward"
+    write_scored(folder / "sub-a.edf", 0)
+    write_scored(folder / "sub-b.edf", 1)
+    write_scored(folder / "sub-c.edf", 2, views=("ecg", "resp"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def examples(folder):
+    return load_examples(find_scored([str(folder)]), Measuring.for_training(QUICK))
+
+
+def test_a_trained_bundle_learns_the_stages_within_the_budget(run, folder, tmp_path):
+    assert run("train", folder, "-o", tmp_path, "--effort", 0.1, "--name", "ward-7").code == 0
+    model = load_model(tmp_path)
+    results = staged(simulated(3)[::3], stager_of(model))
+    assert np.mean([result.stage == HYPNOGRAM[result.epoch] for result in results]) > 0.7
+    assert model.id.startswith("ward-7-")
+    assert model.settings.training["gamma"] in GAMMAS
+    assert max(model.dims) <= 30
+    for encoder in model.settings.encoders.values():
+        assert sum(generic.COST_US[c.function] for c in encoder.features.calculators) <= BUDGET_US
+
+
+def test_the_same_data_in_any_order_gives_the_same_bundle(examples):
+    files = bundle_files(train(examples, QUICK))
+    assert bundle_files(train(examples[::-1], QUICK)) == files
+    assert bundle_files(train(examples, replace(QUICK, seed=1))) != files
+
+
+def test_the_downstream_loss_helps_a_classifier_that_stays_frozen(examples):
+    drafted = draft(examples, replace(QUICK, effort=0.2))
+    rows = drafted.nights[drafted.nights.available.all(1)]
+    losses = []
+    for gamma in (0, 1000):
+        model = finish(drafted, gamma).float()
+        assert torch.equal(model.classifier.trust, drafted.model.classifier.trust)
+        evidence = model.evidence(rows.codes, rows.available & torch.tensor([False, True, True]))
+        losses.append(torch.nn.functional.nll_loss(evidence.log(), rows.classes))
+    assert losses[1] < losses[0]
+
+
+def test_training_and_evaluation_see_what_the_daemon_sees(examples, folder):
+    stager = stager_of()
+    live = list(stage_recording(open_recording(folder / "sub-a.edf"), stager))
+    cached = restage(stager, examples[0])
+    assert np.array([r.by_class for r in cached]) == pytest.approx(
+        np.array([r.by_class for r in live]), abs=1e-4
+    )
+    members = range(stager.model.settings.encoders["ecg"].members)
+    folds = ([np.full(len(live), member)] for member in members)
+    model = load_model().float()
+    codes = [fusion.code_nights(model, examples[:1], fold).codes[1] for fold in folds]
+    assert torch.stack(codes).mean(0).numpy() == pytest.approx(
+        np.array([result.codes["ecg"] for result in live]), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [("--imputer", "rmae"), ("--labels", "rk"), ("--teacher",)], ids=" ".join
+)
+def test_each_kind_of_model_trains_and_imputes(run, folder, tmp_path, options):
+    assert run("train", folder, "-o", tmp_path, *QUICKLY, *options).code == 0
+    model = load_model(tmp_path)
+    assert type(model.imputer).__name__ == ("Rmae" if "rmae" in options else "Macf")
+    assert (model.settings.classes == LABELS) == ("rk" in options)
+    assert (model.encoders["eeg"].taught is not None) == ("--teacher" in options)
+    rows = run("score", folder / "sub-c.edf", "--model", tmp_path).out.splitlines()
+    assert rows[1].endswith("imputed,observed,observed")
+    assert sum(map(float, rows[1].split(",")[5:10])) == pytest.approx(1, abs=0.01)
+
+
+def test_one_night_of_one_view_is_enough_for_the_thesis_recipe(run, tmp_path):
+    night = write_scored(tmp_path / "night.edf", 0, views=("resp",), step=7)
+    assert run("train", night, "-o", tmp_path / "m", *QUICKLY, "--features", "thesis").code == 0
+    model = load_model(tmp_path / "m")
+    assert model.dims == [30]
+    assert len(model.settings.encoders["resp"].features.calculators) > 700
+    (result,) = staged(simulated()[:1], stager_of(model))
+    assert result.views == {"eeg": "missing", "ecg": "missing", "resp": "observed"}
+    assert not result.reliable
+
+
+def test_a_bad_file_is_reported_and_the_rest_are_trained_on(run, folder, tmp_path):
+    (tmp_path / "bad.edf").write_bytes(b"0" * 300)
+    done = run("train", folder, tmp_path / "bad.edf", "-o", tmp_path / "model", *QUICKLY)
+    assert done.code == 1
+    assert sum("bad.edf" in line for line in done.errors) == 1
+    assert len(load_model(tmp_path / "model").settings.subjects) == 3
+
+
+def test_too_little_data_is_named(run, tmp_path):
+    done = run("train", write_scored(tmp_path / "nap.edf", 0, step=40), "-o", tmp_path / "model")
+    assert done.code == 1
+    assert "at least 20 scored epochs" in done.errors[-1]
+
+
+def test_features_are_measured_once(examples, folder, monkeypatch):
+    monkeypatch.setattr(measuring, "_measure", lambda *_, **__: pytest.fail("measured again"))
+    again = load_examples(find_scored([str(folder)]), Measuring.for_training(QUICK))
+    np.testing.assert_equal(again[0].tracks[0].features, examples[0].tracks[0].features)
+
+
+def test_evaluation_holds_subjects_out_and_compares_every_method(run, folder, examples, tmp_path):
+    done = run("evaluate", folder, "-o", tmp_path, "--folds", 2, *QUICKLY)
+    assert done.code == 0
+    results = json.loads((tmp_path / "evaluation.json").read_text())["results"]
+    methods = {"MACF + DSL", "MACF, γ = 0", "mean fill", "classifier per subset", "RMAE + DSL"}
+    assert methods <= {row["method"] for row in results}
+    assert len({row["views"] for row in results}) == 7 + 2
+    assert all(method in done.out for method in methods)
+    assert (tmp_path / "ward.png").read_bytes().startswith(b"\x89PNG")
+    for subject, fold in deal_subjects(examples, 2).items():
+        seen = [load_model(tmp_path / f"fold-{n + 1}").settings.subjects for n in (fold, 1 - fold)]
+        assert [subject_digest(subject) in each for each in seen] == [False, True]
+
+    tested = run("evaluate", folder, "--model", tmp_path / "fold-1", "--json")
+    assert json.loads(tested.out)["subjects_seen_in_training"] == 1
+    assert "not its accuracy on new people" in tested.errors[-1]
+
+
+def test_a_cluster_gives_the_serial_figures_and_a_rerun_resumes(run, folder, tmp_path, monkeypatch):
+    command = "evaluate", folder, "--folds", 2, "--no-compare", "--json", *QUICKLY
+    serial = run(*command).out
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with cluster(tmp_path, 1) as (address, _):
+        assert run(*command, "--scheduler", address).out == serial
+    kept, lost = sorted((tmp_path / "cache/hypnod/folds").iterdir())
+    written = kept.stat().st_mtime_ns
+    lost.unlink()
+    assert run(*command).out == serial
+    assert kept.stat().st_mtime_ns == written
