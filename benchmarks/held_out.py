@@ -22,8 +22,10 @@ def parser_of(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def unseen(bundles: list[Path]) -> Iterator[tuple[Model, list[ScoredRecording]]]:
-    left = find_scored([str(EXCERPTS)])
+def unseen(
+    bundles: list[Path], data: Path = EXCERPTS
+) -> Iterator[tuple[Model, list[ScoredRecording]]]:
+    left = find_scored([str(data)])
     for model in map(load_model, bundles):
         new = [each for each in left if subject_digest(each.subject) not in model.settings.subjects]
         if not new:
