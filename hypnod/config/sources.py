@@ -92,3 +92,8 @@ class Limits(Section):
     burst_mb: float = Field(default=500, gt=0)
     sampling_hz: float = Field(default=5000, gt=0, le=200_000)
     sensors: int = Field(default=32, ge=1, le=1024)
+
+    @property
+    def packet_bytes(self) -> int:
+        """What a connection takes: more than a payload, so that an oversized one is counted."""
+        return round(max(32, 2 * self.payload_mb) * 2**20)

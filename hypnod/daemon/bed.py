@@ -55,7 +55,10 @@ class Surroundings:
             simulated=simulated,
             daemon_topic=self.daemon_topic,
         )
-        message = Outgoing(self.topics.status(bed), status.model_dump_json(), "state")
+        # A daemon that is killed has one last will, and cannot take back what it said of its beds.
+        lapses = state in ("live", "silent")
+        topic, payload = self.topics.status(bed), status.model_dump_json()
+        message = Outgoing(topic, payload, "lease" if lapses else "state")
         return Note(Change(bed, [message]), status)
 
     def discovery(self, bed: str, *, withdraw: bool = False) -> Note:
@@ -93,6 +96,7 @@ class Bed:
         self._tasks: list[asyncio.Task[None]] = []
         self._troubles: dict[str, str | None] = {}
         self._counted: dict[str, int] = {}
+        self._has_played = False
         self._from_s = self._resume(history)
         self._report_status()
         around.waiting.put(self.name, around.discovery(self.name))
@@ -103,6 +107,9 @@ class Bed:
         return self.sources.played and all(task.done() for task in self._tasks)
 
     def start(self) -> None:
+        if self._has_played:
+            log.info("%s: not played again, as its last night is undelivered", self.name)
+            return
         self._tasks = [asyncio.create_task(self._pull(source)) for source in self.sources.pulled]
 
     async def stop(self, *, for_good: bool) -> None:
@@ -188,7 +195,8 @@ class Bed:
     def _close(self, epoch: Epoch) -> None:
         assert self._open
         self._open.next_epoch = epoch.number + 1
-        job = Closed(self._open.sleeper, self._open.night, epoch, time.time(), size_of(epoch))
+        sleeper, night = self._open.sleeper, self._open.night
+        job = Closed(sleeper, night, epoch, time.time(), size_of(epoch), self.sources.followed_s)
         self._around.waiting.put(self.name, job, can_wait=self.sources.played)
 
     def _begin(self, started: NightStarted) -> None:
@@ -206,7 +214,10 @@ class Bed:
             night = replace(night, lights_off=start)
         self._lights_off_s = None
         self._night_ids.add(night.id)
-        checkpoint = Checkpoint(self._identity, 0, started.origin_s, b"")
+        if self.sources.followed and not self.failed:
+            # The file may have appeared, or become the next sleeper's, since the bed started.
+            self._identity = self.sources.identity()
+        checkpoint = Checkpoint(self._identity, 0, started.origin_s, b"", self.sources.followed_s)
         self._open = self._opened(night, checkpoint)
         log.info("night %s begins", night.id)
         self._put(Note(Change(self.name, night=night, checkpoint=checkpoint)))
@@ -215,6 +226,9 @@ class Bed:
     def _resume(self, history: History) -> float:
         """Returns where the sources are to play from."""
         if history.unfinished is None:
+            if history.finished and history.finished.sources == self._identity:
+                self.sources.skip_followed(history.finished.followed_s)
+                self._had_night = self._has_played = self.sources.played and history.undelivered
             return 0.0
         night, checkpoint = history.unfinished
         self._open = self._opened(night, checkpoint)
@@ -229,7 +243,10 @@ class Bed:
             self._open.sleeper.events.update(message)
             ward.show(message)
         started = NightStarted(night.start.timestamp(), checkpoint.origin_s)
-        return self._intake.resume(started, checkpoint.next_epoch, time.monotonic(), time.time())
+        from_s = self._intake.resume(started, checkpoint.next_epoch, time.monotonic(), time.time())
+        # The epochs of a silence have run past the file's end.
+        self.sources.skip_followed(min(from_s, checkpoint.followed_s))
+        return from_s
 
     def _opened(self, night: Night, checkpoint: Checkpoint) -> _Open:
         self.figures.night_active = self._had_night = True

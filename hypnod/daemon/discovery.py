@@ -10,9 +10,7 @@ from hypnod.terms import STAGES
 _UNEXPIRED: Final = "as_timestamp(value_json.valid_until) > as_timestamp(now())"
 
 
-def announce(
-    bed: str, topics: Topics, daemon_topic: str, discovery_prefix: str = "homeassistant"
-) -> dict[str, str]:
+def announce(bed: str, topics: Topics, daemon_topic: str) -> dict[str, str]:
     """Payloads by topic, to be retained. An empty payload on the same topics removes the bed."""
     node = _identifier(f"{topics.prefix}/{bed}")
     daemon_is_live = _available(daemon_topic, "value_json.live")
@@ -63,7 +61,7 @@ def announce(
         "origin": {"name": "hypnod"},
     }
     return {
-        f"{discovery_prefix}/{component}/{node}/{name}/config": json.dumps(
+        f"homeassistant/{component}/{node}/{name}/config": json.dumps(
             {**entity, **shared, "unique_id": f"{node}_{name}"}
         )
         for (component, name), entity in entities.items()

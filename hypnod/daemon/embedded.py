@@ -2,19 +2,24 @@
 
 import asyncio
 import hmac
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Final
 
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
 from amqtt.plugins.base import BaseAuthPlugin
 
 from hypnod.config.mqtt import MqttSettings
+from hypnod.daemon.logs import warn_rarely
 from hypnod.errors import HypnodError
 
 _LINGER_S: Final = 3
+
+log = logging.getLogger(__name__)
 
 
 class Account(BaseAuthPlugin):  # type: ignore[misc]
@@ -35,7 +40,31 @@ class Account(BaseAuthPlugin):  # type: ignore[misc]
         return bool(matches and session.username == account.username)
 
 
+class _BoundedReader(StreamReaderAdapter):  # type: ignore[misc]
+    """amqtt reads a payload in one piece, of whatever size its sender announces."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, limit: int):
+        super().__init__(reader)
+        self._writer, self._limit = writer, limit
+
+    async def read(self, n: int = -1) -> Any:
+        if n > self._limit:
+            text = "the embedded broker disconnects a client for a packet of %d bytes"
+            warn_rarely(log, "packet", text, n)
+            self._writer.close()
+            self._reader.set_exception(ConnectionResetError())
+        return await super().read(n)
+
+
 class _Broker(Broker):  # type: ignore[misc]
+    packet_bytes: int
+
+    async def stream_connected(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
+    ) -> None:
+        bounded = _BoundedReader(reader, writer, self.packet_bytes)
+        await self.external_connected(bounded, StreamWriterAdapter(writer), listener_name)
+
     async def _publish_retained_messages_for_subscription(
         self, subscription: tuple[str, int], session: Any
     ) -> None:
@@ -53,7 +82,7 @@ class _Broker(Broker):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def embedded_broker(mqtt: MqttSettings) -> AsyncIterator[None]:
+async def embedded_broker(mqtt: MqttSettings, packet_bytes: int) -> AsyncIterator[None]:
     account = {"username": mqtt.username, "password": mqtt.password()}
     broker = _Broker(
         {
@@ -61,6 +90,7 @@ async def embedded_broker(mqtt: MqttSettings) -> AsyncIterator[None]:
             "plugins": {f"{__name__}.{Account.__name__}": account},
         }
     )
+    broker.packet_bytes = packet_bytes
     try:
         await broker.start()
     except BrokerError as error:

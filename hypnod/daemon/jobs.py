@@ -57,6 +57,7 @@ class Closed:
     epoch: Epoch
     closed_s: float
     size_bytes: int
+    followed_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

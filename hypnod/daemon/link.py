@@ -10,18 +10,20 @@ from typing import Any, Final, Self
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTTMessage, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.connection import client_options
+from hypnod.daemon.inbox import Inbox
 from hypnod.daemon.logs import warn_rarely
 from hypnod.errors import HypnodError
 from hypnod.messages import DaemonStatus
 
 KEEPALIVE_S: Final = 30
+ANSWER_S: Final = 5
 CATCH_UP_S: Final = 10
 SESSION_S: Final = 3600
 RETRY_S: Final = (0.25, 2.0)
@@ -33,13 +35,15 @@ log = logging.getLogger(__name__)
 class Connection(aiomqtt.Client):
     """aiomqtt without its queue and its task per message, and with the broker's verdicts.
 
-    A message is handled as it is read, so a daemon that falls behind leaves the backlog with the
-    broker instead of growing.
+    A message is acknowledged once it has been handled, and what waits for that is bounded.
     """
 
     def __init__(self, hear: Callable[[MQTTMessage], None], **options: Any) -> None:
         super().__init__(**options)
         self._hear = hear
+        self.deaf = False
+        """What is not acknowledged stays with the broker, for the next connection."""
+        self._inbox = Inbox(self._client, self._fail)
         self._verdicts: dict[int, asyncio.Future[ReasonCode]] = {}
 
     async def open(self) -> Self:
@@ -54,27 +58,60 @@ class Connection(aiomqtt.Client):
         with suppress(aiomqtt.MqttError):
             await self.__aexit__(None, None, None)
 
-    def send(self, topic: str, payload: str, *, retain: bool) -> asyncio.Future[ReasonCode]:
+    def send(
+        self, topic: str, payload: str, *, retain: bool, expiry_s: int | None = None
+    ) -> asyncio.Future[ReasonCode]:
         """Publish at QoS 1, in the order of the calls. A lost connection resolves nothing."""
-        sent = self._client.publish(topic, payload, qos=1, retain=retain)
+        sent = self._client.publish(topic, payload, 1, retain, self._expiring(expiry_s))
         verdict = self._verdicts[sent.mid] = self._loop.create_future()
         return verdict
+
+    def renew(self, topic: str, payload: str, expiry_s: int) -> None:
+        """Retain a message anew. At QoS 0, so that it fills no absent subscriber's queue."""
+        if properties := self._expiring(expiry_s):
+            self._client.publish(topic, payload, 0, retain=True, properties=properties)
+
+    def _expiring(self, expiry_s: int | None) -> Properties | None:
+        """Before MQTT 5 nothing expires."""
+        if expiry_s is None or self._client.protocol != MQTTv5:
+            return None
+        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+        properties.MessageExpiryInterval = expiry_s
+        return properties
 
     def has_unread(self) -> bool:
         socket_ = self._client.socket()
         if socket_ is None:
             return False
+        if self._inbox.size_bytes:
+            return True
         with selectors.DefaultSelector() as selector:
             selector.register(socket_, selectors.EVENT_READ)
             return bool(selector.select(0))
 
     async def lost(self) -> None:
-        """Raises MqttError when the connection ends."""
-        await asyncio.wait([self._disconnected])
+        """Raises MqttError when the connection ends, or an answer that is due never comes.
+
+        A flooded Mosquitto discards its answers too, and MQTT repeats only on a new connection.
+        """
+        unanswered: set[int] = set()
+        while not self._disconnected.done():
+            before, unanswered = unanswered, {*self._verdicts, *self._pending_calls}
+            if unanswered and unanswered == before and not self.has_unread():
+                raise aiomqtt.MqttError(f"it has not answered for {ANSWER_S:g} s")
+            await asyncio.wait([self._disconnected], timeout=ANSWER_S)
         raise aiomqtt.MqttError(str(self._disconnected.exception() or "disconnected"))
 
+    def _fail(self, error: Exception) -> None:
+        if not self._disconnected.done():
+            self._disconnected.set_exception(error)
+
     def _on_message(self, client: Any, userdata: Any, message: MQTTMessage) -> None:
+        if self.deaf:
+            return
         self._hear(message)
+        if message.qos == 1:
+            self._inbox.acknowledge(message.mid)
 
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
@@ -209,7 +246,7 @@ class Link:
     async def _subscribe(self, connection: Connection, old: Collection[str]) -> Collection[str]:
         self._refiltered.clear()
         filters = self._filters
-        # The answers queue behind what the broker has kept for us, so only keepalive limits them.
+        # The answers queue behind what the broker has kept for us, so `lost` judges their delay.
         if gone := [topic for topic in old if topic not in filters]:
             await connection.unsubscribe(gone, timeout=float("inf"))
         if new := [(topic, qos) for topic, qos in filters.items() if topic not in old]:

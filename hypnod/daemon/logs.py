@@ -19,7 +19,7 @@ class _JournalFormatter(logging.Formatter):
         return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
 
 
-def _to_the_journal() -> bool:
+def to_the_journal() -> bool:
     """The variable is inherited, so it counts only if it names our own stderr."""
     stream = os.fstat(sys.stderr.fileno())
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
@@ -29,7 +29,7 @@ def start_logging(level: int = logging.INFO, handler: logging.Handler | None = N
     if handler is None:
         handler = logging.StreamHandler()
         timed = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
-        handler.setFormatter(_JournalFormatter() if _to_the_journal() else timed)
+        handler.setFormatter(_JournalFormatter() if to_the_journal() else timed)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
     # A log that cannot be written, on a full disk, is no reason to fill it with tracebacks.

@@ -6,15 +6,22 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Final, TypeVar
+
+from paho.mqtt.reasoncodes import ReasonCode
 
 from hypnod.daemon.link import Connection
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.metrics import Metrics
+from hypnod.messages import VALID_FOR_S
 from hypnod.store.ledger import Change, Ledger, Outgoing
 
 BATCH: Final = 200
 RETRY_S: Final = 10
+RENEW_S: Final = 30
+LEASE_S: Final = round(VALID_FOR_S) + RENEW_S
+"""A bed's status names its daemon, so it must last as long as the bed's last stage is valid."""
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -27,7 +34,7 @@ class Outbox:
         self._thread = thread
         self.ledger = ledger
         self._metrics = metrics
-        self._retained: dict[str, str] = {}
+        self._retained: dict[str, Outgoing] = {}
         self._news = asyncio.Event()
         self.empty = asyncio.Event()
 
@@ -49,10 +56,19 @@ class Outbox:
     async def deliver(self, connection: Connection) -> None:
         """Publish for as long as the connection lasts, oldest first and many at a time."""
         # A broker without persistence has forgotten these if it was restarted.
-        for topic, payload in list(self._retained.items()):
-            await connection.send(topic, payload, retain=True)
+        await asyncio.gather(*(_send(connection, state) for state in self._retained.values()))
+        retry_s, renew_s = time.monotonic(), time.monotonic() + RENEW_S
         while True:
             self._news.clear()
+            now_s = time.monotonic()
+            if now_s >= renew_s:
+                renew_s = now_s + RENEW_S
+                for state in self._retained.values():
+                    if state.kind == "lease":
+                        connection.renew(state.topic, state.payload, LEASE_S)
+            if now_s >= retry_s:
+                retry_s = now_s + RETRY_S
+                await self.call(self.ledger.retry)
             try:
                 messages = await self.call(self.ledger.unsent, BATCH)
             except sqlite3.Error as error:
@@ -60,14 +76,16 @@ class Outbox:
                 await asyncio.sleep(RETRY_S)
                 continue
             if messages:
-                if not await self._publish(connection, messages):
-                    await asyncio.sleep(RETRY_S)
+                await self._publish(connection, messages)
             elif not self._news.is_set():
-                self.empty.set()
-                await self._news.wait()
+                if not self.ledger.deferred:
+                    self.empty.set()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(retry_s, renew_s) - time.monotonic()):
+                        await self._news.wait()
 
-    async def _publish(self, connection: Connection, messages: Sequence[Outgoing]) -> bool:
-        verdicts = [connection.send(m.topic, m.payload, retain=m.kind != "event") for m in messages]
+    async def _publish(self, connection: Connection, messages: Sequence[Outgoing]) -> None:
+        verdicts = [_send(connection, message) for message in messages]
         done = []
         try:
             for message, pending in zip(messages, verdicts, strict=True):
@@ -75,22 +93,31 @@ class Outbox:
                     text = "the broker refuses messages on %s: %s; check its ACL"
                     warn_rarely(log, "refused", text, message.topic, verdict, level=logging.ERROR)
                     self._metrics.refused.inc()
-                    # Only a stage is worth holding up the rest for.
+                    # Only stages are worth keeping. They wait in order, and hold up nothing else.
                     if message.kind == "stage":
-                        return False
+                        self._thread.submit(self.ledger.defer, message.topic)
+                        continue
                 else:
                     self._delivered(message)
                 done.append(message)
         finally:
             self._thread.submit(self.ledger.acknowledge, done)
-        return True
 
     def _delivered(self, message: Outgoing) -> None:
         now_s = time.time()
         self._metrics.last_publish.set(now_s)
         if message.closed_s is not None:
             self._metrics.latency.observe(max(now_s - message.closed_s, 0))
-        if message.kind == "state" and message.payload:
-            self._retained[message.topic] = message.payload
+        if message.kind in ("state", "lease") and message.payload:
+            self._retained[message.topic] = message
         else:
             self._retained.pop(message.topic, None)
+
+
+def _send(connection: Connection, message: Outgoing) -> asyncio.Future[ReasonCode]:
+    return connection.send(
+        message.topic,
+        message.payload,
+        retain=message.kind != "event",
+        expiry_s=LEASE_S if message.kind == "lease" else None,
+    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
-from typing import Self
+from typing import Final, Self
 
 from hypnod.config.document import read_document
 from hypnod.config.mqtt import UNSET_CREDENTIALS
@@ -14,6 +14,9 @@ from hypnod.daemon.connection import client_options
 from hypnod.errors import HypnodError
 from hypnod.sensors.sources import Sources, open_sources
 from hypnod.store.shards import Shard
+
+CANNOT_WORK: Final = "a source cannot work; `hypnod check` says why"
+"""What the log gets in place of a fault."""
 
 
 @dataclass(frozen=True, slots=True)

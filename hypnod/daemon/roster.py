@@ -12,7 +12,7 @@ from hypnod.daemon.flow import Flow
 from hypnod.daemon.jobs import Note
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.metrics import BedFigures
-from hypnod.daemon.plans import Examined
+from hypnod.daemon.plans import CANNOT_WORK, Examined
 from hypnod.errors import HypnodError
 from hypnod.store.ledger import Change
 from hypnod.store.shards import BedLocks, Shard
@@ -40,7 +40,7 @@ class Roster:
         for one, history in zip(examined, histories, strict=True):
             name = one.plan.name
             if one.fault:
-                log.error("%s: a source cannot work; `hypnod check` says why", name)
+                log.error("%s: %s", name, CANNOT_WORK)
             for note in one.notes:
                 log.warning("%s: %s", name, note)
             figures = flow.metrics.beds.setdefault(name, BedFigures())

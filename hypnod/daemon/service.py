@@ -17,10 +17,11 @@ from hypnod.daemon.bed import Surroundings
 from hypnod.daemon.flow import Flow
 from hypnod.daemon.jobs import Waiting
 from hypnod.daemon.link import Link
+from hypnod.daemon.logs import to_the_journal
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.outbox import Outbox
 from hypnod.daemon.page.ward import Ward
-from hypnod.daemon.plans import Plan, check_secrets, examine_beds
+from hypnod.daemon.plans import CANNOT_WORK, Plan, check_secrets, examine_beds
 from hypnod.daemon.roster import Roster
 from hypnod.daemon.staging import load_stager
 from hypnod.daemon.systemd import Watchdog, notify, notify_reloading
@@ -69,17 +70,21 @@ class Service:
         examined = examine_beds(settings, self._shard, {})
         # One bed that cannot work stops no other.
         if examined and all(one.fault for one in examined):
-            raise HypnodError(f"beds.{examined[0].plan.name}: {examined[0].fault}")
+            # At a terminal the file's name is the help. In the journal it is a patient's name.
+            why = CANNOT_WORK if to_the_journal() else examined[0].fault
+            raise HypnodError(f"beds.{examined[0].plan.name}: {why}")
         async with AsyncExitStack() as stack:
             store_thread = stack.enter_context(ThreadPoolExecutor(1, "store"))
             ledger = store_thread.submit(Ledger, settings.state_dir, self._shard).result()
             stack.callback(lambda: store_thread.submit(ledger.close).result())
             locks = stack.enter_context(closing(BedLocks(settings.state_dir)))
+            locks.claim(self._shard)
             locks.insist(one.plan.name for one in examined)
             if settings.mqtt.embedded and self._shard.index == 0:
                 from hypnod.daemon.embedded import embedded_broker
 
-                await stack.enter_async_context(embedded_broker(settings.mqtt))
+                broker = embedded_broker(settings.mqtt, settings.limits.packet_bytes)
+                await stack.enter_async_context(broker)
             if audience:
                 await stack.enter_async_context(audience)
             flow = await self._assemble(stack, store_thread, ledger)
@@ -121,8 +126,7 @@ class Service:
             client_id=self._client_id(),
             status_topic=around.daemon_topic,
             model=stager.model.id,
-            # Above the limit, so that an oversized message still arrives to be counted.
-            packet_bytes=round(max(32, 2 * settings.limits.payload_mb) * 2**20),
+            packet_bytes=settings.limits.packet_bytes,
         )
         metrics = Metrics(stager.model.id)
         outbox = Outbox(store_thread, ledger, metrics)
@@ -206,9 +210,12 @@ class Service:
         try:
             settings = await asyncio.to_thread(self._read_again)
             running = {name: bed.plan for name, bed in roster.beds.items()}
-            examined = await asyncio.to_thread(examine_beds, settings, self._shard, running)
+            working = {name: bed.plan for name, bed in roster.beds.items() if not bed.failed}
+            examined = await asyncio.to_thread(examine_beds, settings, self._shard, working)
+            # A bed that had failed gets another try, and is no fault of the new file.
+            examined = [e for e in examined if not (e.fault and running.get(e.plan.name) == e.plan)]
             if faulty := [one.plan.name for one in examined if one.fault]:
-                raise HypnodError(f"a source of {faulty[0]} cannot work; `hypnod check` says why")
+                raise HypnodError(f"beds.{faulty[0]}: {CANNOT_WORK}")
             roster.locks.insist(one.plan.name for one in examined)
         except (HypnodError, OSError) as error:
             log.error("the reload failed, and the old configuration stays: %s", error)
@@ -230,6 +237,8 @@ class Service:
     async def _leave(self, flow: Flow, roster: Roster) -> None:
         """Store all that has closed. What the broker does not take soon goes at the next start."""
         notify("STOPPING=1")
+        if flow.link.connection:
+            flow.link.connection.deaf = True
         await roster.remove(list(roster.beds), for_good=False)
         for step in (flow.outbox.empty.wait, flow.link.sign_off):
             if flow.link.connection:

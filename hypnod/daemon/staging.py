@@ -82,7 +82,7 @@ def _give_up(job: Closed) -> None:
 
 def _stage(stager: "Stager", closed: Sequence[Closed]) -> list[Result]:
     """On a failure, every night is left at its checkpoint."""
-    last = {job.sleeper: job.epoch.number for job in closed}
+    last = {job.sleeper: job for job in closed}
     contexts = {}
     for sleeper in last:
         saved = sleeper.checkpoint.context
@@ -94,7 +94,10 @@ def _stage(stager: "Stager", closed: Sequence[Closed]) -> list[Result]:
     for sleeper, context in contexts.items():
         sleeper.context = context
         sleeper.checkpoint = replace(
-            sleeper.checkpoint, next_epoch=last[sleeper] + 1, context=context.dump()
+            sleeper.checkpoint,
+            next_epoch=last[sleeper].epoch.number + 1,
+            context=context.dump(),
+            followed_s=last[sleeper].followed_s,
         )
     return results
 

@@ -201,10 +201,20 @@ class LiveIntake:
         return [*epochs, NightEnded()]
 
 
+def _old_backlog(arrivals: list[Arrival]) -> list[Block]:
+    """Minutes of signal at once are no live device with a wrong clock, so their age is true."""
+    past = [a.block for a in arrivals if _NO_UNIX_TIME_S < a.block.start_s < a.wall_s]
+    sent_s: dict[str, float] = defaultdict(float)
+    for block in past:
+        sent_s[block.sensor.name] += length_s(block)
+    return [block for block in past if sent_s[block.sensor.name] > 2 * EPOCH_S]
+
+
 def _start_of(arrivals: list[Arrival]) -> NightStarted:
     """The first sample of the sensors that agree with the most believable one."""
     first = arrivals[0]
     dated = [a.block for a in arrivals if -FAR_S < a.wall_s - a.block.start_s < _OLDEST_BACKLOG_S]
+    dated = dated or _old_backlog(arrivals)
     alike = [a.block for a in arrivals if abs(a.block.start_s - first.block.start_s) < FAR_S]
     earliest_s: dict[str, float] = {}
     newest_s: dict[str, float] = {}

@@ -120,7 +120,7 @@ class Recorder:
 
     def _widen(self, channels: list[_Channel]) -> None:
         """EDF fixes its channels in the header, so a sensor that joins means a new copy."""
-        copy = self._path.with_name(f".{self._path.name}.part")
+        copy = self._path.with_name(f"{self._path.name}.part")
         copy.touch(0o600)
         try:
             with copy.open("wb") as target:

@@ -25,7 +25,7 @@ class SampleCounts:
     duplicate: int = 0
     """Their place was taken."""
     dropped: int = 0
-    """They were over a limit."""
+    """They were over a limit, or their sensor changed its rate within their epoch."""
 
 
 @dataclass(slots=True)
@@ -37,6 +37,17 @@ class _Track:
     samples: dict[int, NDArray[np.float32]] = field(default_factory=dict)
     beats_s: dict[int, list[float]] = field(default_factory=dict)
     next_index: int = 0
+    at_other_rates: dict[int, Window] = field(default_factory=dict)
+
+    def change_rate(self, number: int, counts: SampleCounts) -> None:
+        """A window has one rate, so only those before epoch `number` are kept."""
+        for other in [*self.samples, *self.beats_s]:
+            window = self._take_own(other)
+            if other < number and other not in self.at_other_rates:
+                self.at_other_rates[other] = window
+            else:
+                counts.dropped += int(np.isfinite(window.samples).sum())
+        self.next_index = 0
 
     def add_samples(self, block: Block, rate_hz: float, oldest: int, counts: SampleCounts) -> None:
         per_epoch = EPOCH_S * rate_hz
@@ -83,6 +94,9 @@ class _Track:
                 beats_s.insert(at, beat_s)
 
     def take(self, number: int) -> Window:
+        return self.at_other_rates.pop(number, self._take_own(number))
+
+    def _take_own(self, number: int) -> Window:
         if self.sensor.rate_hz is None:
             return Window(self.sensor, np.array(self.beats_s.pop(number, []), np.float64))
         samples = self.samples.pop(number, None)
@@ -114,9 +128,11 @@ class Windower:
     def add(self, block: Block) -> None:
         sensor = block.sensor
         track = self._tracks.get(sensor.name)
-        if track is None or track.sensor.rate_hz != sensor.rate_hz:
-            first_number = int((block.start_s + 1e-3) // EPOCH_S)
-            track = self._tracks[sensor.name] = _Track(sensor, first_number)
+        number = int((block.start_s + 1e-3) // EPOCH_S)
+        if track is None:
+            track = self._tracks[sensor.name] = _Track(sensor, number)
+        elif track.sensor.rate_hz != sensor.rate_hz:
+            track.change_rate(number, self.counts)
         track.sensor = sensor
         if sensor.rate_hz is None:
             track.add_beats(block, self.number, self.counts)

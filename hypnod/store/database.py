@@ -38,7 +38,8 @@ _STEPS: Final = (
         sources TEXT NOT NULL,
         next_epoch INTEGER NOT NULL,
         origin_s REAL NOT NULL,
-        context BLOB NOT NULL
+        context BLOB NOT NULL,
+        followed_s REAL NOT NULL
     );
     CREATE TABLE outbox (
         position INTEGER PRIMARY KEY AUTOINCREMENT,

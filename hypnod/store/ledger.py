@@ -4,12 +4,13 @@ While the disk refuses, changes are held in memory, published from there, and wr
 takes them again. Use a ledger from one thread.
 """
 
+import json
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Final, Literal
@@ -30,8 +31,9 @@ _MINE: Final = "bed_hash % ? = ?"
 class Outgoing:
     topic: str
     payload: str
-    kind: Literal["stage", "event", "state"]
-    """Events are not retained. A state is said again to a broker that may have forgotten it."""
+    kind: Literal["stage", "event", "state", "lease"]
+    """Events are not retained. A state is said again to a broker that may have forgotten it. A
+    lease is a state that the broker is to forget unless it is renewed."""
     closed_s: float | None = None
     """For a stage: when its epoch closed."""
     position: int | None = None
@@ -41,7 +43,7 @@ class Outgoing:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """What it takes to go on with an open night."""
+    """What it takes to go on with a bed's last night, or not to stage it a second time."""
 
     sources: str
     """Only the same sources resume it."""
@@ -49,6 +51,8 @@ class Checkpoint:
     origin_s: float
     """Where the night begins on its sources' clock."""
     context: bytes
+    followed_s: float = 0.0
+    """How much of a growing file has been read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,10 @@ class History:
     unfinished: tuple[Night, Checkpoint] | None = None
     recent: Sequence[StageMessage] = ()
     """The last epochs of the unfinished night."""
+    finished: Checkpoint | None = None
+    """Where the last night ended, if it did."""
+    undelivered: bool = False
+    """Whether messages of the finished night are still in the outbox."""
 
 
 class Ledger:
@@ -79,7 +87,11 @@ class Ledger:
         self._store: Store | None = None
         self._held: deque[Change] = deque()
         self._checkpoints: dict[str, tuple[str, Checkpoint]] = {}
-        self._acknowledged = self._removed = 0
+        self._passed = 0
+        """Up to this position, each message has been acknowledged or is deferred."""
+        self._acknowledged: list[int] = []
+        self.deferred: set[str] = set()
+        """Topics whose messages are left in the outbox until `retry`."""
         self.failure: str | None = None
         """Why the last write failed, until one succeeds."""
         self.errors = 0
@@ -109,7 +121,7 @@ class Ledger:
             if change.night and change.checkpoint:
                 self._checkpoints[change.bed] = (change.night.id, change.checkpoint)
             self._held.append(replace(change, checkpoint=None))
-        if not (self._held or self.failure or self._removed < self._acknowledged):
+        if not (self._held or self.failure or self._acknowledged):
             return
         try:
             self._write()
@@ -122,31 +134,50 @@ class Ledger:
                 message.acknowledged = True
 
     def unsent(self, limit: int) -> list[Outgoing]:
-        """The oldest messages that the broker has not acknowledged."""
+        """The oldest messages that the broker has not acknowledged, but for deferred ones."""
         rows = []
         if self._store:
             rows = self._store.connection.execute(
                 "SELECT topic, payload, kind, closed_s, position FROM outbox"
-                f" WHERE position > ? AND {_MINE} ORDER BY position LIMIT ?",
-                (self._acknowledged, *self._shard, limit),
+                f" WHERE position > ? AND {_MINE}"
+                " AND topic NOT IN (SELECT value FROM json_each(?)) ORDER BY position LIMIT ?",
+                (self._passed, *self._shard, json.dumps(list(self.deferred)), limit),
             ).fetchall()
-        held = (m for change in self._held for m in change.messages if not m.acknowledged)
+        held = (
+            message
+            for change in self._held
+            for message in change.messages
+            if not message.acknowledged and message.topic not in self.deferred
+        )
         messages = [Outgoing(*row) for row in rows] or list(islice(held, limit))
-        if len(messages) < limit and not self._held:
+        if len(messages) < limit and not (self._held or self.deferred):
             # Deleting a night, also from another process, takes its messages out of the outbox.
             self.depth = len(messages)
         return messages
 
     def acknowledge(self, messages: Iterable[Outgoing]) -> None:
-        """Note the first of the unsent messages as delivered. The next commit removes them."""
+        """Note unsent messages as delivered, in their order. The next commit removes them."""
         for message in messages:
             self.depth -= not message.acknowledged
             message.acknowledged = True
-            self._acknowledged = message.position or self._acknowledged
+            if message.position:
+                self._passed = message.position
+                self._acknowledged.append(message.position)
+
+    def defer(self, topic: str) -> None:
+        self.deferred.add(topic)
+
+    def retry(self) -> None:
+        """Go back for the deferred messages, once the delivered ones are out of the way."""
+        self.commit(())
+        if not self._acknowledged:
+            self._passed = 0
+            self.deferred.clear()
 
     def beds_with_open_nights(self) -> list[str]:
+        select = "SELECT nights.bed FROM checkpoints JOIN nights ON night = key WHERE end_s IS NULL"
         try:
-            return [bed for (bed,) in self.store.connection.execute("SELECT bed FROM checkpoints")]
+            return [bed for (bed,) in self.store.connection.execute(select)]
         except sqlite3.Error as error:
             self._failed(error)
             return []
@@ -163,14 +194,17 @@ class Ledger:
         execute = self.store.connection.execute
         ids = {name for (name,) in execute("SELECT id FROM nights WHERE bed = ?", (bed,))}
         row = execute(
-            "SELECT id, sources, next_epoch, origin_s, context"
+            "SELECT id, sources, next_epoch, origin_s, context, followed_s"
             " FROM checkpoints JOIN nights ON night = key WHERE checkpoints.bed = ?",
             (bed,),
         ).fetchone()
         if row is None:
             return History(ids)
-        unfinished = (self.store.night(row[0]), Checkpoint(*row[1:]))
-        return History(ids, unfinished, self.store.stages(row[0], recent_epochs))
+        night, checkpoint = self.store.night(row[0]), Checkpoint(*row[1:])
+        if night.end is None:
+            return History(ids, (night, checkpoint), self.store.stages(night.id, recent_epochs))
+        unsent = execute(f"SELECT 1 FROM outbox WHERE night = {_NIGHT_KEY} LIMIT 1", (night.id,))
+        return History(ids, finished=checkpoint, undelivered=bool(unsent.fetchall()))
 
     def close(self) -> None:
         self.commit(())
@@ -189,21 +223,20 @@ class Ledger:
         connection = self.store.connection
         placed: list[tuple[Outgoing, int | None]] = []
         with transaction(connection):
-            remove = f"DELETE FROM outbox WHERE position <= ? AND {_MINE}"
-            connection.execute(remove, (self._acknowledged, *self._shard))
+            connection.executemany("DELETE FROM outbox WHERE position = ?", zip(self._acknowledged))
             for change in self._held:
                 placed += _insert(connection, change)
             for bed, (night_id, point) in self._checkpoints.items():
                 connection.execute(
-                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ? FROM nights"
-                    " WHERE id = ? AND end_s IS NULL",
-                    (bed, point.sources, point.next_epoch, point.origin_s, point.context, night_id),
+                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ?, ? FROM nights"
+                    " WHERE id = ?",
+                    (bed, *astuple(point), night_id),
                 )
         for message, position in placed:
             message.position = position
         self._held.clear()
         self._checkpoints.clear()
-        self._removed = self._acknowledged
+        self._acknowledged.clear()
         self.failure = None
 
 
@@ -230,11 +263,6 @@ def _insert(connection: sqlite3.Connection, change: Change) -> list[tuple[Outgoi
                 " WHERE bed = ? AND id != ? AND end_s IS NULL",
                 (EPOCH_S, night.bed, night.id),
             )
-        if night.end:
-            connection.execute(
-                f"DELETE FROM checkpoints WHERE bed = ? AND night = {_NIGHT_KEY}",
-                (night.bed, night.id),
-            )
         if change.epoch:
             connection.execute(
                 f"INSERT OR IGNORE INTO epochs VALUES ({_NIGHT_KEY}, ?, ?)",
@@ -244,7 +272,7 @@ def _insert(connection: sqlite3.Connection, change: Change) -> list[tuple[Outgoi
     for message in change.messages:
         if not message.acknowledged:
             # A bed's state outlives the deletion of the night that it speaks of.
-            owner = night.id if night and message.kind != "state" else None
+            owner = night.id if night and message.kind in ("stage", "event") else None
             cursor = connection.execute(
                 f"INSERT INTO outbox VALUES (NULL, ?, {_NIGHT_KEY}, ?, ?, ?, ?)",
                 (

@@ -58,6 +58,15 @@ class BedLocks:
             if not self.take(bed):
                 raise HypnodError(f"another hypnod already runs {bed} from {self._state_dir}")
 
+    def claim(self, shard: Shard) -> None:
+        """Two daemons with one share of the outbox would publish each other's results."""
+        # No bed has a slash in its name.
+        if not self.take(f"{shard.index}/{shard.count}"):
+            raise HypnodError(
+                f"another hypnod already runs from {self._state_dir}: "
+                "give each its own state_dir, or its own --shard"
+            )
+
     def release(self, bed: str) -> None:
         fcntl.lockf(self._file, fcntl.LOCK_UN, 1, bed_hash(bed))
 

@@ -5,6 +5,7 @@ import io
 import socket
 import stat
 from contextlib import ExitStack, suppress
+from itertools import groupby
 
 import pytest
 
@@ -47,8 +48,7 @@ def test_stages_go_on_while_the_eeg_is_flat_and_equal_those_of_score(data, mosqu
         [float(row["confidence"]) for row in scored], abs=1e-3
     )
     states = [status["state"] for status in subscriber.on("bed-1/status")]
-    assert states == ["waiting", "live", "ended", "offline"]
-    assert all(message.topic.startswith("hypnod/") for message in subscriber.messages)
+    assert [state for state, _ in groupby(states)] == ["waiting", "live", "ended", "offline"]
     assert subscriber.last("bed-1/sensors")["selected"]
     assert "sensor_lost" in [event["kind"] for event in subscriber.on("bed-1/event")]
 
@@ -79,6 +79,64 @@ def test_a_bad_file_stops_no_other_bed_and_state_stays_private(mosquitto, tmp_pa
     assert hypnod("night", "list", "-c", daemon.config).stdout == ""
 
 
+def test_a_file_is_named_at_a_terminal_and_not_in_the_journal(tmp_path):
+    daemon = Daemon(tmp_path, free_port(), {"bed-1": replayed("Jane Doe.edf")})
+    assert "Jane Doe.edf: no such file" in hypnod("run", daemon.config).stderr
+
+    daemon.log_file.touch()
+    stream = daemon.log_file.stat()
+    daemon.env["JOURNAL_STREAM"] = f"{stream.st_dev}:{stream.st_ino}"
+    daemon.launch()
+    assert daemon.wait() == 1
+    assert daemon.log == "hypnod: beds.bed-1: a source cannot work; `hypnod check` says why\n"
+
+
+def test_a_bed_that_starts_again_stages_nothing_twice(mosquitto, tmp_path):
+    whole = write_edf(tmp_path / "whole.edf", channel("C4-M1", brainlike(210)))
+    content, growing, late = whole.read_bytes(), tmp_path / "growing.edf", tmp_path / "late.edf"
+    beds = {"played": replayed(whole), "repaired": replayed(late)}
+    beds["followed"] = {"sources": [{"type": "replay", "path": growing, "follow": True}]}
+    daemon = Daemon(tmp_path, mosquitto.port, beds)
+
+    def grow_to(epochs):
+        with growing.open("ab") as file:
+            file.write(content[file.tell() : len(content) - (7 - epochs) * 30 * 200])
+
+    def nights(bed):
+        with open_store(daemon.state_dir) as store:
+            return [night.epochs for night in store.nights(bed)][::-1]
+
+    def restart_beds(grace_s):
+        reloads = daemon.metric("hypnod_config_reloads_total", result="ok")
+        daemon.configure(grace_s=grace_s)
+        daemon.reload()
+        wait_until(lambda: daemon.metric("hypnod_config_reloads_total", result="ok") > reloads)
+
+    mosquitto.stop()
+    with daemon:
+        daemon.get("/healthz")
+        grow_to(3)
+        late.write_bytes(content)
+        daemon.reload()
+        wait_until(lambda: (nights("played"), nights("followed")) == ([7], [3]))
+        wait_until(lambda: nights("repaired") == [7])
+        restart_beds(0.1)
+        grow_to(5)
+        wait_until(lambda: sum(nights("followed")) >= 5)
+        assert (nights("played"), nights("followed")) == ([7], [5])
+
+        mosquitto.start()
+        with Subscriber(mosquitto.port, topics=["#"]) as subscriber:
+            wait_until(lambda: daemon.metric("hypnod_outbox_messages") == 0)
+            assert hypnod("night", "followed", "end", "-c", daemon.config).returncode == 0
+            restart_beds(0.2)
+            grow_to(7)
+            wait_until(lambda: sum(nights("followed")) >= 7 and nights("played") == [7, 7])
+        assert nights("followed") == [5, 2]
+    # Home Assistant's discovery is off by default.
+    assert {message.topic.partition("/")[0] for message in subscriber.messages} == {"hypnod"}
+
+
 def test_two_shards_stage_every_bed_exactly_once(mosquitto, tmp_path):
     path = write_edf(tmp_path / "night.edf", channel("C4-M1", brainlike(90)))
     beds = {f"bed-{n}": replayed(path) for n in range(4)}
@@ -97,6 +155,8 @@ def test_two_shards_stage_every_bed_exactly_once(mosquitto, tmp_path):
         wait_until(lambda: sum(message["epoch"] < 3 for message in subscriber.stages()) >= 36)
         counts = [daemon.metric("hypnod_beds") for daemon in (first, second)]
         rejected = [daemon.metric("hypnod_rejected_messages_total") for daemon in (first, second)]
+        overlapping = hypnod("run", first.config)
+        first.configure(beds={"elsewhere": MQTT_BED})
         twin = hypnod("run", first.config, "--shard", "1/2")
         assert (first.stop(), second.stop()) == (0, 0)
 
@@ -106,8 +166,9 @@ def test_two_shards_stage_every_bed_exactly_once(mosquitto, tmp_path):
     for bed in beds:
         epochs = [message["epoch"] for message in subscriber.stages(bed)]
         assert epochs == list(range(max(3, len(epochs))))
-    assert twin.returncode == 1
-    assert "another hypnod already runs" in twin.stderr
+    assert (overlapping.returncode, twin.returncode) == (1, 1)
+    assert "another hypnod already runs bed-" in overlapping.stderr
+    assert "its own state_dir" in twin.stderr
 
 
 def free_ports(count):

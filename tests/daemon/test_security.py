@@ -35,7 +35,7 @@ def test_tls_with_a_client_certificate_and_passwords_from_credentials(tmp_path):
     for options in (("-c", "-b", tmp_path / "users", "hypnod"), ("-b", tmp_path / "users", "ward")):
         subprocess.run([program("mosquitto_passwd"), *options, PASSWORD], check=True)
     (tmp_path / "acl").write_text(
-        "user ward\ntopic hypnod/#\nuser hypnod\ntopic hypnod/#\ntopic deny hypnod/+/stage\n"
+        "user ward\ntopic hypnod/#\nuser hypnod\ntopic hypnod/#\ntopic deny hypnod/bed-1/stage\n"
     )
     broker = Mosquitto(
         tmp_path / "mosquitto",
@@ -52,7 +52,7 @@ def test_tls_with_a_client_certificate_and_passwords_from_credentials(tmp_path):
     daemon = Daemon(
         tmp_path,
         broker.port,
-        {"bed-1": MQTT_BED},
+        {"bed-1": MQTT_BED, "bed-2": MQTT_BED},
         env={"CREDENTIALS_DIRECTORY": str(tmp_path)},
         mqtt=account | {"tls": tls},
         http=account,
@@ -68,13 +68,15 @@ def test_tls_with_a_client_certificate_and_passwords_from_credentials(tmp_path):
         # A refusal is no acknowledgement.
         Device(subscriber, "bed-1").send([0])
         wait_until(lambda: daemon.metric("hypnod_refused_messages_total"))
+        Device(subscriber, "bed-2").send([0])
+        wait_until(lambda: subscriber.stages("bed-2"))
         assert daemon.metric("hypnod_outbox_messages") > 0
         assert "refuses messages on hypnod/bed-1/stage" in daemon.log
         (tmp_path / "acl").write_text("pattern hypnod/#\n")
         broker.stop()
         broker.start()
         with Subscriber(broker.port, prepare=log_in) as newcomer:
-            assert wait_until(newcomer.stages)[0]["epoch"] == 0
+            assert wait_until(lambda: newcomer.stages("bed-1"))[0]["epoch"] == 0
         assert "horse" not in daemon.log
 
         daemon.configure(mqtt={"port": broker.port, "tls": tls | {"ca_file": "other-ca.pem"}})

@@ -1,21 +1,17 @@
-"""The daemon under a service manager, over long times, and beside other brokers."""
+"""The daemon under a service manager, and over long times."""
 
-import asyncio
 import signal
 import sqlite3
 import sys
 from contextlib import closing
 from datetime import timedelta
 
-from hypnod.config.mqtt import MqttSettings
-from hypnod.daemon.embedded import embedded_broker
-from hypnod.daemon.link import Link
 from hypnod.store.nights import open_store
 from tests.support.daemon import Daemon
 from tests.support.device import MQTT_BED, Device
 from tests.support.manager import Manager
 from tests.support.nights import START, store_night
-from tests.support.processes import free_port, wait_until
+from tests.support.processes import wait_until
 from tests.support.subscriber import Subscriber
 
 # The real daemon, whose first batch of epochs does not return before SIGUSR1.
@@ -80,23 +76,3 @@ def test_retention_deletes_old_nights_only_and_logs_suit_the_journal(mosquitto, 
 
     with open_store(daemon.state_dir) as store:
         assert [night.id for night in store.nights()] == [backlog]
-
-
-def test_a_broker_that_knows_only_mqtt_3_is_used_too():
-    async def connect(port):
-        async with embedded_broker(MqttSettings(embedded=True, port=port)):
-            link = Link(
-                MqttSettings(port=port),
-                client_id="test",
-                status_topic="hypnod/status",
-                model="test-0",
-                packet_bytes=2**20,
-            )
-            running = asyncio.create_task(link.run(print, lambda _: asyncio.Event().wait()))
-            await link.tried.wait()
-            connected = link.connection is not None
-            running.cancel()
-            await asyncio.wait([running])
-            return connected
-
-    assert asyncio.run(connect(free_port()))

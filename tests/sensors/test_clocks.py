@@ -154,6 +154,25 @@ def test_a_sensor_years_off_neither_dates_nor_holds_up_its_bed(clock, delay_s, s
     assert np.abs(errors_s(bed, ECG)).max() < 0.1
 
 
+@pytest.mark.parametrize("ecg_clock", [-YEAR, 12 * YEAR, -UNIX])
+def test_an_old_backlog_is_dated_by_its_stamps_and_a_live_device_by_our_clock(ecg_clock):
+    messages = in_time_order(device(ECG, 120, clock=ecg_clock), device(EEG, 120, clock=-YEAR))
+    bed = Bedside().hear(at_once(messages, 0))
+    assert bed.starts_s == [-YEAR]
+    bed.assert_true(EEG, 120)
+    assert Bedside().hear(messages).starts_s == pytest.approx([0], abs=0.1)
+
+
+def test_a_change_of_rate_costs_only_its_own_epochs_earlier_samples():
+    faster = replace(EEG, rate_hz=2 * RATE)
+    later = [Sent(t + 1, Block(faster, UNIX + t, np.full(2 * RATE, t))) for t in range(70, 120)]
+    bed = Bedside().hear(at_once([*device(EEG, 70), *later], 200))
+    windows = [epoch.windows[0] for epoch in bed.epochs]
+    assert [window.sensor for window in windows] == [EEG, EEG, faster, faster]
+    assert [np.isfinite(w.samples).sum() / w.sensor.rate_hz for w in windows] == [30, 30, 20, 30]
+    assert bed.intake.counts.dropped == 10 * RATE
+
+
 def test_a_bed_whose_clocks_were_never_set_is_dated_by_ours():
     bed = Bedside().hear(device(EEG, 60, clock=-UNIX), device(ECG, 60, 20, clock=-UNIX))
     assert bed.starts_s == pytest.approx([0], abs=0.1)

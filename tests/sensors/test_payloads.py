@@ -56,7 +56,7 @@ def test_json_and_binary_give_the_same_block_in_the_views_unit(payload):
 
 
 def test_intervals_are_beats_of_the_ecg_view_under_any_name():
-    block = block_of("polar-h10", strap(800, 1000))
+    block = block_of("polar-h10", strap(800, 1000), sensors={"II": "ecg"})
     assert (block.sensor, list(block.samples)) == (Sensor("polar-h10", "ecg", None), [0, 0.8, 1.8])
 
 

@@ -67,6 +67,22 @@ def test_whenever_the_disk_fills_each_result_goes_once_in_order(tmp_path_factory
         assert ledger.store.payloads(NIGHT.id) == [str(number) for number in range(count)]
 
 
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_a_deferred_topic_holds_up_no_other_and_keeps_its_order(tmp_path, disk_is_full):
+    other = Night("bed-2/1", "bed-2", START)
+    with closing(Ledger(tmp_path, Shard())) as ledger:
+        refuse_writes(ledger, disk_is_full)
+        ledger.commit(result(number, (NIGHT, other)[number % 2]) for number in range(6))
+        ledger.defer("bed-1")
+        sent = ledger.unsent(10)
+        assert payloads(sent) == [1, 3, 5]
+        ledger.acknowledge(sent)
+        assert (ledger.unsent(10), ledger.depth) == ([], 3)
+        refuse_writes(ledger, False)
+        ledger.retry()
+        assert payloads(ledger.unsent(10)) == [0, 2, 4]
+
+
 def test_what_is_held_for_a_full_disk_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger_module, "MAX_HELD", 3)
     with closing(Ledger(tmp_path, Shard())) as ledger:

@@ -41,10 +41,24 @@ class Sources:
         parts = [self.mqtt is not None, *(source.identity() for source in self.pulled)]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
+    @property
+    def followed(self) -> list[Follow]:
+        return [source for source in self.pulled if isinstance(source, Follow)]
+
+    @property
+    def followed_s(self) -> float:
+        """How much has been read of every growing file."""
+        return min((source.read_s for source in self.followed), default=0.0)
+
+    def skip_followed(self, read_s: float) -> None:
+        """An earlier run has staged the growing files this far."""
+        for source in self.followed:
+            source.read_s = read_s
+
     def intake(self, grace_s: float, idle_s: float) -> Intake:
         if self.played:
             return PlayedIntake()
-        pause_s = WRITER_PAUSE_S if any(isinstance(s, Follow) for s in self.pulled) else 0
+        pause_s = WRITER_PAUSE_S if self.followed else 0
         return LiveIntake(Patience(grace_s, idle_s, pause_s), self.limits.sensors)
 
 

@@ -30,7 +30,7 @@ class Brainflow(Reconnecting):
         _, description = self._board()
         return self._amplifier(description).notes
 
-    async def connection(self, from_s: float) -> Deliveries:
+    async def connection(self) -> Deliveries:
         board, description = await asyncio.to_thread(self._board)
         amplifier, error_type = self._amplifier(description), _library().BrainFlowError
         try:

@@ -36,7 +36,7 @@ class Lsl(Reconnecting):
         import_extra("pylsl", "lsl")
         return []
 
-    async def connection(self, from_s: float) -> Deliveries:
+    async def connection(self) -> Deliveries:
         pylsl = import_extra("pylsl", "lsl")
         self._resolver = self._resolver or pylsl.ContinuousResolver()
         stream = await self._find()

@@ -85,7 +85,7 @@ class MqttSource:
     def _recognise(self, name: str, reading: Reading, now_s: float) -> _Known:
         wiring, rate_hz = self._wiring, reading.rate_hz
         view = view_of(name, wiring.sensors)
-        if rate_hz is None and view is None and "ecg" not in wiring.sensors.values():
+        if rate_hz is None and view is None:
             view = "ecg"
         if view is None:
             raise Refused("unknown_sensor", f"{name} has no view: give it one under `sensors:`")

@@ -35,9 +35,12 @@ class Replay(Source):
 
     def __init__(self, settings: ReplaySettings, wiring: Wiring) -> None:
         self._settings, self._wiring = settings, wiring
+        self._fingerprint = ""
 
     def identity(self) -> str:
-        return _open(self._settings.path, self._wiring).fingerprint()
+        if not self._fingerprint:
+            self._fingerprint = _open(self._settings.path, self._wiring).fingerprint()
+        return self._fingerprint
 
     def check(self) -> list[str]:
         recording = _open(self._settings.path, self._wiring)
@@ -62,11 +65,13 @@ class Follow(Reconnecting):
     def __init__(self, path: Path, wiring: Wiring) -> None:
         self._path, self._wiring = path, wiring
         self._starts: set[datetime | None] = set()
+        self.read_s = 0.0
 
     def identity(self) -> str:
-        with suppress(HypnodError):
-            return f"{self._path} {_open(self._path, self._wiring).start}"
-        return str(self._path)
+        if not self._starts:
+            with suppress(HypnodError):
+                self._starts = {_open(self._path, self._wiring).start}
+        return f"{self._path} {self._starts}"
 
     def check(self) -> list[str]:
         try:
@@ -75,19 +80,19 @@ class Follow(Reconnecting):
         except HypnodError as error:
             return [f"waiting for {error}"]
 
-    async def connection(self, from_s: float) -> Deliveries:
+    async def connection(self) -> Deliveries:
         with _nameless(self._path):
             while True:
                 recording = await asyncio.to_thread(_open, self._path, self._wiring)
-                if recording.duration_s < from_s or self._starts - {recording.start}:
+                if recording.duration_s < self.read_s or self._starts - {recording.start}:
                     # The next sleeper's recording has taken the file's name.
-                    from_s = 0
                     yield Delivery((), ends_night=True)
+                    self.read_s = 0
                 self._starts = {recording.start}
-                if recording.duration_s > from_s:
-                    async for step in paced(_gaps_as_missing(recording, from_s), math.inf):
+                if recording.duration_s > self.read_s:
+                    async for step in paced(_gaps_as_missing(recording, self.read_s), math.inf):
+                        self.read_s = step.until_s
                         yield step
-                    from_s = recording.duration_s
                 await asyncio.sleep(_LOOK_EVERY_S)
 
 

@@ -38,7 +38,7 @@ class Source(ABC):
 
     @abstractmethod
     def deliveries(self, from_s: float = 0) -> Deliveries:
-        """The signals as they come. A file or simulation begins `from_s` into itself."""
+        """The signals as they come. One that is `played` begins `from_s` into itself."""
 
     @abstractmethod
     def identity(self) -> str:
@@ -53,17 +53,16 @@ class Reconnecting(Source):
     """A source that may be absent at any time, and is then tried again."""
 
     @abstractmethod
-    def connection(self, from_s: float) -> Deliveries:
+    def connection(self) -> Deliveries:
         """The signals until the connection fails, with a `HypnodError`."""
 
     async def deliveries(self, from_s: float = 0) -> Deliveries:
         retry_s = _FIRST_RETRY_S
         while True:
             try:
-                async with aclosing(self.connection(from_s)) as deliveries:
+                async with aclosing(self.connection()) as deliveries:
                     async for delivery in deliveries:
                         self.trouble, retry_s = None, _FIRST_RETRY_S
-                        from_s = delivery.until_s
                         yield delivery
             except HypnodError as error:
                 self.trouble = str(error)
