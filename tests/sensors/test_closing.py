@@ -146,6 +146,13 @@ def test_ending_a_night_closes_its_whole_epochs_only():
     assert bed.happenings[-1] == NightEnded()
 
 
+@pytest.mark.parametrize("block_s", [30, 60])
+def test_a_sensor_with_long_blocks_that_misses_an_epoch_is_waited_for_again(block_s):
+    bed = Bedside().hear(device(EEG, 240), device(ECG, 240, block_s=block_s, delay_s=0.5))
+    bed.assert_true(EEG, 240)
+    bed.assert_true(ECG, 240, (0, block_s))
+
+
 def resumed(number, at_s, clock=0):
     bed = Bedside()
     bed.now_s = at_s

@@ -71,7 +71,8 @@ class Grid:
         clock.pace.note(clock.reach_s + clock.bias_s, now_s)
         member.live = clock.pace.steady or abs(self.began_s + clock.reach_s - now_s) <= JUMP_S
         self.heard_s = max(self.heard_s, now_s)
-        if clock.reach_s > self.windower.end_s - EPOCH_S:
+        # A block that came too late is still worth waiting after, if the next can be in time.
+        if clock.reach_s + clock.block_s > self.windower.end_s - EPOCH_S:
             interval_s = clock.block_s if member.live else min(clock.block_s, waited_s)
             member.silent_from_s = now_s + interval_s + max(grace_s, SETTLE_S)
         if clock.reach_s > self.front_s:
