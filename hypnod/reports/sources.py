@@ -10,8 +10,8 @@ from hypnod.errors import HypnodError
 from hypnod.reports.hypnogram import Hypnogram, Stages
 from hypnod.sensors.labels import Role
 from hypnod.sensors.scorings import Scoring, read_lights
-from hypnod.sensors.scorings.scoring import has_clock
 from hypnod.sensors.scorings.wfdb_notes import frame_rate_hz
+from hypnod.sensors.starts import has_clock
 from hypnod.terms import EPOCH_S, Label, View, stage_of
 
 if TYPE_CHECKING:

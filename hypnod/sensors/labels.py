@@ -1,6 +1,7 @@
 """What a channel's label says about it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,8 +22,8 @@ _ECG = r"e[ck]g(?:\d*|i{1,3}|[lr]|[lr]a|ll)"
 _EEG = r"eeg\d*"
 # Best first. Letters outside ASCII are dropped, so "Tórax" is "trax" in any encoding.
 _BREATHING = (
-    r"(?:air|[cnptx]|nas|nasal|resp)?(?:flow|flw|fluss)|flux|flujo|flusso|flde|de?bit|air"
-    r"|(?:oro)?nasale?|naf|can+ula|ptaf|n(?:as)?pres+|therm(?:is\w*|oc\w*|o|al)?",
+    r"(?:air|[cnptx]|nas|nasal|oral|resp)?(?:flow|flw|fluss)|flux|flujo|flusso|flde|de?bit|air"
+    r"|(?:oro)?nasale?|na[fs]|can+ula|ptaf|n(?:as)?pres+|th?erm(?:is\w*|oc\w*|o|al)?",
     r"thor?|thora\w*|thx|to?rax|torace|chest|ribcage|brust",
     r"abdo?|abdom\w*|addome|bauch|[cx]?sum|c?rip|effort",
     r"resp|respiration|respiratory|breath|breathing|atmung|atem",
@@ -30,7 +31,7 @@ _BREATHING = (
 _FILLER = (
     r"\d+|[a-z]|ch\d*|chan|channel|lead|ref|le|ar|avg|av|cle|ler|oer|pol|sec|raw|[um]v|left|right"
     r"|la|ra|ll|res|eff|belt|band|oro|oral|pres+(?:ure)?|patient|new|signal|wave(?:form)?|c?pap"
-    r"|mov(?:ement)?"
+    r"|mov(?:ement)?|th|psg"
 )
 _NEVER = {
     "a rate, an impedance or another derived channel": (
@@ -38,9 +39,12 @@ _NEVER = {
         r"|qual\w*|sqi|status|flags?|off|contact|limit\w*|lim|flatten\w*|leak\w*"
         r"|phase|\w*power|pow|delta|theta|alpha|sigma|beta|gamma|trend|env\w*|rms|index|ratio|snr"
         r"|ampl?|amplitude|inductance|st|qtc?|ptt|stage|spindles?|aeeg|baseline|offset"
+        r"|count|period|interval|peaks?|sdnn|rmssd|sef\d*|bsr|cq|arousals?|art[ei]fa[ck]ts?|ahi"
     ),
-    "an eye channel": r"\w*eog\w*|[lr]oc|e[12]|pg[12]|eyes?",
-    "a muscle channel": r"\w*emg\w*|chin\w*|[lr]chin|(?:sub)?ment\w*|[lr]?legs?\d*|[lr]at|tib\w*",
+    "an eye channel": r"\w*eog\w*|[lr]oc|eo?[12]|eo[lr]|pg[12]|eyes?|augen?|oeil|ojos?",
+    "a muscle channel": (
+        r"\w*emg\w*|chin\w*|[lr]chin|kinn|(?:sub)?ment\w*|[lr]?legs?\d*|[lr]at|tib\w*"
+    ),
     "not EEG, ECG or respiration": (
         r"s[ap]?o2|(?:et)?co2|pleth|ppg|snor\w*|sound|audio|mic|temp(?:er\w*)?|pos|position"
         r"|sat|satur\w*|photic|trig\w*|events?|mark\w*"
@@ -48,6 +52,8 @@ _NEVER = {
 }
 # The sleep literature stages from central leads, then frontal, then occipital.
 _REGIONS = ("c4", "c3", "c[z12]", "f[34z]", "fpz", "[fc].*", "p.*", "o.*")
+# Enough for the Russian ЭЭГ, ЭКГ, ЭОГ and ЭМГ, and for electrodes typed with like letters.
+_CYRILLIC = str.maketrans("эгкомсарт", "egkomcapt")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,9 @@ def meaning_of(label: str) -> Meaning:
     doubtful = unknown(_EEG, _ELECTRODE)
     if electrodes and not scalp:
         return Meaning(None, "a reference electrode", electrodes=electrodes, doubtful=doubtful)
+    # In "X1-Cz" the signal is that of X1, whatever that is.
+    if doubtful and electrodes == tuple(words[1:]) and re.fullmatch(r"\w+[-:]\w+z", label.lower()):
+        return Meaning(None, "an unknown electrode against a reference")
     if scalp or _any(_EEG, words):
         rank = next(
             (i for i, region in enumerate(_REGIONS) if _any(region, scalp[:1])), len(_REGIONS)
@@ -144,7 +153,7 @@ def _bare(label: str) -> str:
 def _words(label: str) -> list[str]:
     # Words also end at a dash outside ASCII, and at the capital in "NasalPressure".
     text = re.sub(r"[\u2010-\u2015\u2212]|(?<=[a-z]{3})(?=[A-Z])", " ", label)
-    text = text.lower().replace("ω", " ohm")
+    text = unicodedata.normalize("NFKC", text).lower().replace("ω", " ohm").translate(_CYRILLIC)
     words = []
     for word in re.findall(r"[a-z0-9]+", text.encode("ascii", "ignore").decode()):
         joined = re.fullmatch(f"(eeg)?({_ELECTRODE})({_ELECTRODE})?(ref)?", word)

@@ -15,7 +15,7 @@ _MICROVOLTS_IN = {
 _VIEW_MICROVOLTS = {"eeg": 1.0, "ecg": 1e3}
 
 _SUMMARY = r"k(ohms?|ω)|[bcr]pm|(1|b|br|beats|breaths)?/min|hz|db|m?s(ec)?"
-_NO_POTENTIAL = r"m?(ohms?|ω)|%|mmhg|cmh2o|(u|μ|m)?v(\^?2|²)(/hz)?"
+_NO_POTENTIAL = r"m?(ohms?|ω)|%|\W?c|deg\w*|mmhg|cmh2o|(u|μ|m)?v(\^?2|²)(/hz)?"
 
 
 def microvolts_in(unit: str) -> float | None:

@@ -89,9 +89,12 @@ def _labels(
     versions: dict[tuple[Label | None, ...], Path] = {}
     for file, scoring in scorings.items():
         try:
-            versions.setdefault(scoring.aligned(recording.start, recording.duration_s), file)
+            lead_s = scoring.lead_s(recording.start, recording.duration_s)
         except HypnodError as error:
             raise HypnodError(f"{file}: {error}") from error
+        versions.setdefault(scoring.aligned(recording.start, recording.duration_s), file)
+        if scoring.offset_s is not None and abs(shift_s := lead_s - scoring.offset_s) >= 1:
+            on_note(f"{file}: moved by {shift_s:+g} s, since its clock starts at another time")
         for note in scoring.notes:
             on_note(f"{file}: {note}")
     if len(versions) > 1:

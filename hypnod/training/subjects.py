@@ -27,9 +27,11 @@ _OCCASION = re.compile(
     r"[-_ ]?\d+|(?<![a-z])(?:night|baseline|follow[-_ ]?up|pre|post|psg|eeg|recording|raw|data"
     r"|edfs?|sleep)(?![a-z0-9]|[-_ ]\d)"
 )
-# After these a short number is a person's; set off from any other word it may be a night's.
+# After these a short number is a person's; after any other word it may be a night's.
 _NUMBERED = re.compile(
-    r"[a-z]{0,2}|sub|subj|subject|pat|patient|participant|person|volunteer|case|control|psg|bed"
+    r"[a-z]{0,2}|sub|sbj|subj|subject|pat|patient|participant|person|volunteer|sleeper|user|child"
+    r"|case|control|ctrl|healthy|clinic|lab|study|psg|bed"
+    r"|brux|ins|narco|nfle|plm|rbd|sdb"  # The CAP Sleep Database
 )
 _FIRST_NUMBER = re.compile(r"(\D*?)([-_ .]*)(\d+)")
 
@@ -52,8 +54,9 @@ def _by_name(name: str) -> str:
     words: list[str] = re.findall(r"[^\W_]+", name)
     if numbered := _FIRST_NUMBER.match(" ".join(words)):
         lead, gap, number = numbered.groups()
-        if len(number) > 2 or not gap or _NUMBERED.fullmatch(lead):
+        if len(number) > (2 if gap else 1) or _NUMBERED.fullmatch(lead):
             return lead.replace(" ", "-") + number
+        return lead.split()[0]
     return words[0] if words else ""
 
 

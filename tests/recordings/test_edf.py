@@ -130,6 +130,13 @@ def test_a_header_with_decimal_commas_and_nul_padding(tmp_path):
     np.testing.assert_allclose(signals_of(open_recording(path))["EEG"], EEG, atol=0.01)
 
 
+def test_whole_numbers_may_be_written_with_a_point(tmp_path):
+    path = write_edf(tmp_path / "a.edf", channel("EEG", EEG))
+    for at, content in ((RECORDS, b"60.0"), (256 + 120, b"-32768.032767.0"), (256 + 216, b"100.")):
+        patch(path, at, content)
+    np.testing.assert_allclose(signals_of(open_recording(path))["EEG"], EEG, atol=0.01)
+
+
 def test_a_negative_gain_keeps_its_sign(tmp_path):
     path = write_edf(tmp_path / "a.edf", channel("EEG", EEG, limit=50))
     patch(path, 256 + 104, b"50      -50     ")
@@ -152,7 +159,8 @@ def test_a_channel_without_calibration_is_not_taken_for_microvolts(tmp_path):
         (b"Startdate 02-MAR-2090", b"01.01.8522.30.05", datetime.datetime(2090, 3, 2, 22, 30, 5)),
         (b"Startdate X", b"01.01.8522.30.05", datetime.datetime(1985, 1, 1, 22, 30, 5)),
         (b"free text", b"02.03.2122:30:05", datetime.datetime(2021, 3, 2, 22, 30, 5)),
-        (b"free text", b"00.00.0000.00.00", None),
+        (b"free text", b"00.00.0022.30.05", datetime.datetime(1985, 1, 1, 22, 30, 5)),
+        (b"free text", b"02.03.21        ", None),
     ],
 )
 def test_start(tmp_path, field, stamp, start):

@@ -6,19 +6,20 @@ from hypnod.sensors.units import unit_factor
 
 LABELS = {
     "eeg": "EEG C4-M1|C4:A1|c3a2|EEG Fpz-Cz|EEG (O2-A1)|EEG|EEG2|EEG(sec)|C3_M2|F4/M1|Fp1|TP9|Cz.."
-    "|EEG C3-REF|EEG T3-LE|C4–M1|EEG C4-A1 (µV)|EEGC4M1|eeg1",
+    "|EEG C3-REF|EEG T3-LE|C4–M1|EEG C4-A1 (µV)|EEGC4M1|eeg1|PSG_F3|ЭЭГ 1|\u04214-\u04101",
     "ecg": "EKG|ECG|II|MLII|Lead II|aVF|V5|V|MCL1|ECG1-ECG2|ECG L|ECGII|ECG_2|EEG EKG1-REF"
-    "|ECG chest|EKG Ableitung|ECG-LA|ECG V2-V1",
+    "|ECG chest|EKG Ableitung|ECG-LA|ECG V2-V1|ЭКГ",
     "resp": "Flow|Thor|ABDO RES|THOR RES|Resp (nasal)|Resp (sum)|Resp oro-nasal|Airflow|NEW AIR"
     "|Nasal Pressure|Thermistor|Chest|Abdomen|RIP Sum|Effort THO|PTAF|Cannula|ribcage|RESP"
     "|Tórax|Débit|Flöde|Flow Patient|CFlow|Thorax Bewegung|EEG RESP1-REF"
-    "|Chest movement|NasalPressure|RespAbd",
+    "|Chest movement|NasalPressure|RespAbd|nas_pres|oralflow|TERMISTORE",
     None: "C4 Impedance|C4-M1 Imp|C4-M1_Z|Imp C3|C3-M2 kΩ|ECG Impedance|EKG Impedanz|ECG HR"
     "|Heart Rate|ECG RR|Resp Rate|RespRate|Atemfrequenz|Flow Limitation|RIP Phase|Flow Events"
     "|Inductance Thora|EEG Delta|EEG Quality|ECG Lead Off|ST II|EOG E1-M2|E2:M1|LOC-A2|EEG ROC-A1"
     "|EOG Fp1-M2|EOG(L)|EMG chin|EEG Chin1|EMG Abdomen|Chin1-Chin2|Left Leg|SaO2|SpO2|EtCO2|Pleth"
     "|Pulse|Snore|Nasal Snore|Position|BP|SV|M1|A1-A2|Status|Temp rectal|Airway Temp|ЭМГ|"
-    "|Voltage (bat)|Cuff Pressure|Light|O2 Sat|Resp thorax Impe|EEG Bandpower|EEG Submental",
+    "|Voltage (bat)|Cuff Pressure|Light|O2 Sat|Resp thorax Impe|EEG Bandpower|EEG Submental"
+    "|Kinn-Cz|Auge-Fpz|X1-Cz|EO1-M2|ЭОГ C4|Resp. Count|Resp Period|ECG SDNN|C4-M1 SEF95|CQ_F7",
 }
 
 

@@ -66,7 +66,15 @@ def test_derivations_are_built_against_the_opposite_mastoid(edf):
 
 @pytest.mark.parametrize(
     ("labels", "names"),
-    [("C4 M2", ["C4-M2"]), ("Fpz Cz", ["Cz-Fpz"]), ("TP9 AF7", ["AF7", "TP9"]), ("Fpz", ["Fpz"])],
+    [
+        ("C4 M2", ["C4-M2"]),
+        ("Fpz Cz", ["Cz-Fpz"]),
+        ("TP9 AF7", ["AF7", "TP9"]),
+        ("Fpz", ["Fpz"]),
+        ("C4 M1 O1-O2", ["C4-M1", "O1-O2"]),
+        ("C4 Fpz-Cz", ["Fpz-Cz"]),
+        ("C4-LER Fpz-LER", ["C4-LER", "Fpz-LER"]),
+    ],
 )
 def test_electrodes_without_the_usual_reference(edf, labels, names):
     assert mapping(edf(*labels.split())) == [(name, "eeg") for name in names]

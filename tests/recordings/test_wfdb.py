@@ -45,6 +45,12 @@ def test_units_with_wfdbs_default_of_millivolts(tmp_path, gain, microvolts):
     np.testing.assert_allclose(eeg_of(path), DIGITAL * float(microvolts))
 
 
+@pytest.mark.parametrize("date", ["", "0/0/0", "2/3/89"])
+def test_a_time_without_a_whole_date_is_kept(tmp_path, date):
+    path = record(tmp_path, f"r 1 100 6000 23:00:00 {date}", "r.dat 16 1/uV 16 0 0 0 0 EEG")
+    assert open_recording(path).start.time() == datetime.time(23)
+
+
 def test_a_unit_in_latin_1_is_not_taken_for_volts(tmp_path):
     path = record(tmp_path)
     path.write_text("r 1 100\r\nr.dat 16 1/µV 16 0 0 0 0 EEG\r\n", encoding="latin-1")

@@ -72,6 +72,7 @@ def oversized(folder):
     megabytes = 7 * 2**20
     edf = write_edf(folder / "a.edf", [(0, 30, "Sleep stage W")]).read_bytes()
     yield ".txt", b"W\n" * (megabytes // 2)
+    yield ".txt", b"W\n\n" * 60_000
     yield ".txt", b"W," * (megabytes // 2)
     yield ".txt", b"W" + b"\r" * 190_000 + b"W"
     yield ".txt", b"onset,stage\n" + b"1" * megabytes + b",W\n"

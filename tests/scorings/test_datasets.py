@@ -1,13 +1,18 @@
 import shutil
 from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from hypnod.errors import HypnodError
+from hypnod.sensors.recorder import Recorder
+from hypnod.sensors.sources.simulated import HYPNOGRAM
 from hypnod.training.datasets import find_recordings, find_scored
 from hypnod.training.subjects import subject_of
-from tests.support.scorings import nsrr_xml, profusion_xml, write_edf
+from tests.support.scorings import START, nsrr_xml, profusion_xml, write_edf
+from tests.support.sleepers import simulated
 
 MARKS = [(0, 30, "Sleep stage W"), (30, 30, "Sleep stage R")]
 
@@ -36,8 +41,9 @@ def labels_in(*data, **options):
         ],
         [
             "alice Alice_night2 alice_2 alice_03 alice-2024-03-01 20240302_alice alice_cpap",
-            "bob bob_followup",
+            "bob bob_followup bob1 bob2",
         ],
+        ["clinic_01", "clinic_02", "subj1", "subj2", "rbd1", "rbd2", "abc01", "abc02"],
         [
             "P01_night1 p01-N2 night3_P01",
             "P02_night1",
@@ -88,6 +94,9 @@ def test_segments_are_no_recordings_of_their_own(data):
     [
         ("a.edf", "a.txt", "W\nR\n"),
         ("a.EDF", "A_hypnogram.CSV", "W\nR\n"),
+        ("a.edf", "a_stages_30s.txt", "W\nR\n"),
+        ("p01.edf", "hypnogram_p01.txt", "W\nR\n"),
+        ("anna/psg.edf", "anna/Hypnogram.csv", "W\nR\n"),
         ("a.edf", "a.edf.XML", profusion_xml([0, 5])),
         ("edfs/shhs1-200001.edf", "annotations/shhs1-200001-nsrr.xml", nsrr_xml([0, 5])),
         ("sub-01_task-sleep_eeg.edf", "sub-01_task-sleep_events.tsv", "onset\tstage\n0\tW\n30\tR"),
@@ -98,6 +107,9 @@ def test_segments_are_no_recordings_of_their_own(data):
 def test_a_scoring_is_found_beside_its_recording(tmp_path, recording, scoring, content):
     path = write_edf(tmp_path / recording, signal_s=95)
     path.with_name(f"{path.stem}_notes.txt").write_text("Slept badly.\nWoke at 3\n")
+    stem = path.stem.removesuffix("_eeg")
+    path.with_name(f"{stem}_channels.tsv").write_text("name\ttype\nC4\tEEG\nII\tECG\n")
+    path.with_name(f"{stem}_arousals.txt").write_text("0\n1\n0\n")
     if content:
         (tmp_path / scoring).parent.mkdir(exist_ok=True)
         (tmp_path / scoring).write_text(content)
@@ -108,6 +120,28 @@ def test_a_scoring_is_found_beside_its_recording(tmp_path, recording, scoring, c
 
 def test_a_recording_may_hold_its_own_scoring(tmp_path):
     assert labels_in(write_edf(tmp_path / "a.edf", MARKS, 60)) == {"a.edf": ("W", "R")}
+
+
+def test_a_scoring_that_its_clock_moves_says_so(tmp_path):
+    write_edf(tmp_path / "a.edf", signal_s=90)
+    write_edf(tmp_path / "a-Hypnogram.edf", MARKS, start=START + timedelta(seconds=30))
+    notes = []
+    assert labels_in(tmp_path, on_note=notes.append) == {"a.edf": (None, "W", "R")}
+    assert "moved by +30 s" in notes[0]
+
+
+def test_a_night_that_the_daemon_recorded_trains_a_model(run, tmp_path):
+    epochs, path = simulated()[::6], tmp_path / "night.edf"
+    recorder = Recorder(path, START.astimezone())
+    for number, epoch in enumerate(epochs):
+        if number != 5:
+            recorder.write(replace(epoch, number=number))
+    labels = [HYPNOGRAM[epoch.number] for epoch in epochs]
+    rows = [f"{START + timedelta(seconds=30 * n)},{label}" for n, label in enumerate(labels)]
+    path.with_suffix(".csv").write_text("\n".join(rows[2:]))
+    assert labels_in(path) == {path.name: (None, None, *labels[2:])}
+    code, out, _ = run("train", path, "-o", tmp_path / "m", "--effort", 0.02, "--gamma", 10)
+    assert (code, out.endswith("for the views eeg, ecg, resp.\n")) == (0, True)
 
 
 def test_a_scoring_never_goes_to_a_recording_with_a_similar_name(tmp_path):

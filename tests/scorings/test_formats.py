@@ -95,6 +95,11 @@ def test_xml_fixes_the_meaning_of_its_codes(tmp_path, xml):
     assert labels == ("W", "N1", "N2", "N3", "N4", "R", None, None)
 
 
+def test_a_profusion_event_named_like_a_stage_is_none(tmp_path):
+    (tmp_path / "a.xml").write_text(profusion_xml([0, 2]).replace("Arousal (ASDA)", "Wake"))
+    assert read_scoring(tmp_path / "a.xml").labels == ("W", "N2")
+
+
 def test_profusion_states_its_epoch_length(tmp_path):
     (tmp_path / "a.xml").write_text(profusion_xml([0, 1, 2], epoch_s=20))
     assert read_scoring(tmp_path / "a.xml").labels == ("W", "N2")

@@ -71,6 +71,24 @@ SPELLINGS = {
     "00:00:00,000; N1\n00:00:30,000; N2\n00:01:00,000; A\n00:01:30,000; REM\n",
     "twelve-hour clock": "Time,Stage\n11:59:00 PM,W\n11:59:30 PM,W\n"
     "12:00:00 AM,N1\n12:00:30 AM,N2\n12:01:30 AM,R\n",
+    "a remark and a footer in a list": "W\nW\n# asleep\nN1\nN2\n?\nR\n\nTotal: 6 epochs\n",
+    "lights in a list": "W\nLights off\nW\nN1\nN2\n?\nR\n",
+    "pandas' unnamed column": "0\nW\nW\nN1\nN2\n?\nR\n",
+    "pandas' unnamed codes": ",0\n0,0\n1,0\n2,1\n3,2\n4,-1\n5,5\n",
+    "pandas' time spans": "onset,stage\n0 days 00:00:00,W\n0 days 00:01:00,N1\n"
+    "0 days 00:01:30,N2\n0 days 00:02:00,?\n0 days 00:02:30,R\n",
+    "codes beside a movement flag": "0\t0\n0\t1\n1\t0\n2\t0\n9\t1\n5\t0\n",
+    "codes before their onsets": "0,0\n0,30\n1,60\n2,90\n9,120\n5,150\n",
+    "spaces in headings": "Epoch\tManual stage\tLeg\n1\t0\t0\n2\t0\t0\n3\t1\t0\n4\t2\t0\n6\t5\t0\n",
+    "numbered under a sign": "#,Stage\n1,W\n2,W\n3,N1\n4,N2\n6,R\n",
+    "first and last epochs": "Start epoch,End epoch,Stage\n1,2,W\n3,3,N1\n4,4,N2\n6,6,R\n",
+    "epochs with durations": "epoch,duration,stage\n1,60,W\n3,30,N1\n4,30,N2\n6,30,R\n",
+    "ends under unknown headings": "Von;Bis;Stadium\n0;60;W\n60;90;N1\n90;120;N2\n150;180;R\n",
+    "durations under an unknown heading": ONSETS.replace("duration", "Durée"),
+    "minutes and seconds": "onset,duration,stage\n0:00,1:00,W\n1:00,0:30,N1\n1:30,0:30,N2\n"
+    "2:00,0:30,?\n2:30,0:30,R\n",
+    "Unix milliseconds": "timestamp,stage\n"
+    + "".join(f"{1709333880000 + 30000 * n},{s or '?'}\n" for n, s in enumerate(NIGHT)),
 }
 
 
@@ -108,6 +126,42 @@ def test_thousands_are_not_taken_for_decimals(read, later):
 def test_midnight_settles_the_order_of_day_and_month(read, times):
     scoring = read("onset,stage\n{},W\n{},N1\n{},N2\n".format(*times))
     assert (scoring.labels, scoring.start) == (("W", "N1", "N2"), datetime(2024, 3, 1, 23, 59, 30))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,stage\n23:59,W\n0:00,N1\n0:00,N2\n0:01,R\n",
+        "3/1/2024 11:59 PM,W\n3/2/2024 12:00 AM,N1\n3/2/2024 12:00 AM,N2\n3/2/2024 12:01 AM,R\n",
+        "date,time,stage\n1 Mar 2024,23:59:30,W\n2 Mar 2024,0:00:00,N1\n,0:00:30,N2\n,0:01:00,R\n",
+        "time,stage\n2024-03-01 23:59:30,W\n2024-03-01 00:00:00,N1\n2024-03-01 00:00:30,N2\n"
+        "2024-03-01 00:01:00,R\n",
+        "Epoch,Real time,Stage\n1,23:59:30,W\n2,00:00:00,N1\n3,00:00:30,N2\n4,00:01:00,R\n",
+        "Start time: 23:59:30\n\nW\nN1\nN2\nR\n",
+    ],
+)
+def test_clock_times_as_spreadsheets_save_them_align(read, text):
+    labels = read(text).aligned(datetime(2024, 3, 1, 23, 59), 180)
+    assert labels == (None, "W", "N1", "N2", "R", None)
+
+
+def test_changes_typed_to_the_minute_or_by_epoch_hold_until_the_next(read):
+    night = ("W",) * 4 + ("N2",) * 6 + ("R",)
+    assert read("time,stage\n23:58,W\n00:00,N2\n00:03,R\n").labels == night
+    assert read("epoch,stage\n1,W\n5,N2\n11,R\n").labels == night
+
+
+def test_an_empty_line_in_a_list_is_no_epoch_unless_the_recording_has_room_for_it(read):
+    scoring = read("W\nN1\n\nN2\nR\n")
+    assert "line 3" in scoring.notes[0]
+    assert scoring.labels == scoring.aligned(None, 140) == ("W", "N1", "N2", "R")
+    with pytest.raises(HypnodError, match="empty line 3 may be an epoch"):
+        scoring.aligned(None, 150)
+
+
+def test_lights_are_found_among_the_remarks(read):
+    scoring = read("epoch,stage,comment\n1,W,\n2,W,lights off\n3,N1,\n4,W,Lights on\n")
+    assert (scoring.lights_off_s, scoring.lights_on_s) == (30, 90)
 
 
 def test_a_single_row_of_times_is_no_list_of_labels(read):
@@ -164,11 +218,15 @@ def test_codes_mean_what_the_user_or_the_file_says(read, text, codes, labels):
         ("X\nW\nR\n", "line 1: cannot tell which stage 'X' is"),
         (ONSETS.replace("N1", "Light"), "line 3: cannot tell which stage 'Light' is"),
         (ONSETS + "180,30,?\n210,30,Tief\n", "line 7: cannot tell which stage 'Tief' is"),
-        ("W\nN1\n\nN2\nN2\n", "line 3 holds no label"),
+        ("Calibration\nCalibration\nW\nR\n", "line 1: cannot tell which stage 'Calibration' is"),
+        ("stage,n_epochs\nW,12\nN1,3\nN2,40\n", "rows seem to be runs of a stage"),
+        ("1-12,W\n13-15,N1\n16-55,N2\n", "rows seem to be runs of a stage"),
+        ("time,stage\n11:30,W\n12:15,N1\n1:05,N2\n", "12-hour clock; add AM and PM"),
+        ("time,stage\n0:00,W\n1:30,N1\n4:00,N2\n", "hours and minutes, or minutes and seconds"),
+        ("Epoch\tUser Stage\tAuto Stage\n1\t0\t0\n2\t2\t0\n", "several columns hold stages"),
         (ONSETS.replace("60,30", "#REF!,30"), "line 3: cannot read the onset '#REF!'"),
         (ONSETS.replace("60,30", "60,about 30"), "line 3: cannot read 'about 30'"),
         (ONSETS + "30,30,R\n", "line 6: R overlaps an earlier W"),
-        ("time,stage\n23:00,W\n23:00,W\n", "line 2: cannot read the onset '23:00'"),
         ("onset,stage\n0,W\n0.5,W\n1,N1\n", "steps of 0.5 s"),
         ("onset,stage\n" + "".join(f"{n * 7680},W\n" for n in range(6)), "steps of 7680 s"),
         ("onset,duration,stage\n0,1e15,W\n", "more than 31 days"),

@@ -27,7 +27,8 @@ class Recording:
         self.name = path.stem
         self.start = reader.start
         """On the recording system's own clock, without a time zone."""
-        self.duration_s = reader.duration_s
+        # A count times a record's length can fall a rounding error short of a whole epoch.
+        self.duration_s = round(reader.duration_s, 6)
         self.files = tuple(reader.files)
         self.montage = montage
         self.sensors = tuple(derivation.sensor for derivation in montage.derivations)

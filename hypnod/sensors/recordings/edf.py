@@ -7,8 +7,7 @@ closes the gaps of EDF+D, loads a BDF whole, and maps an EDF into memory that th
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 import edfio
@@ -27,6 +26,7 @@ from hypnod.sensors.recordings.reader import (
     cut_short,
 )
 from hypnod.sensors.signals import Floats
+from hypnod.sensors.starts import edf_start
 
 MAX_RECORD_MB = 256
 _SAMPLE_BYTES = {b"0": 2, b"\xffBIOSEMI": 3}
@@ -36,6 +36,8 @@ _TIMEKEEPING = "EDF timekeeping"
 _ONSET = re.compile(rb"([+-]\d+\.?\d*)[\x14\x15]")
 _ONSET_BYTES = 40
 _ROUNDING_S = 1e-3
+# Where the signals' whole numbers lie in the header, in bytes for each signal.
+_WHOLE_NUMBERS = ((120, 136), (216, 224))
 
 
 class EdfReader:
@@ -63,7 +65,7 @@ class EdfReader:
         self._gapped = edf.reserved[3:5] == "+D" or self._ends_late()
         self.duration_s = self._measure()
         self._compare_with(claimed=int(header[236:244].strip() or -1))
-        self.start = _start(edf, self._first_s)
+        self.start = edf_start(header, self._first_s)
 
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         first = max(0, bisect_right(range(self._records), start_s, key=self._start_of) - 1)
@@ -173,7 +175,12 @@ def _read_header(path: Path) -> tuple[bytes, int]:
         raise HypnodError("cut short inside its header")
     if count == len(_ANNOTATIONS.findall(header, 256, 256 + 16 * count)):
         raise HypnodError("holds no signals, only annotations")
-    return header, width
+    # Some programs write the counts and the digital range as 100.0.
+    fields = bytearray(header)
+    places = (range(256 + first * count, 256 + end * count, 8) for first, end in _WHOLE_NUMBERS)
+    for at in chain([236], *places):
+        fields[at : at + 8] = re.sub(rb"\.0* *$", b"", fields[at : at + 8]).ljust(8)
+    return bytes(fields), width
 
 
 def _interpret(header: bytes) -> edfio.Edf:
@@ -207,16 +214,3 @@ def _channel(signal: edfio.EdfSignal) -> Channel:
 def _parse_onset(annotations: bytes) -> float | None:
     match = _ONSET.match(annotations)
     return float(match[1]) if match else None
-
-
-def _start(edf: edfio.Edf, first_s: float) -> datetime | None:
-    try:
-        try:
-            day = edf.recording.startdate
-        except ValueError:
-            # Without the EDF+ field, absent or anonymised, edfio gives the plain EDF date.
-            edf.local_recording_identification = ""
-            day = edf.startdate
-        return datetime.combine(day, edf.starttime) + timedelta(seconds=first_s)
-    except (ValueError, OverflowError):
-        return None

@@ -16,6 +16,9 @@ from hypnod.terms import VIEWS, View
 MIN_RATE_HZ: Mapping[View, float] = {"eeg": 50, "ecg": 50, "resp": 1}
 MAX_PER_VIEW = 6
 _LISTED = 16
+_MASTOIDS = frozenset({"m1", "m2", "a1", "a2"})
+# Linked ears, or the average of all electrodes.
+_OWN_REFERENCE = r"\W+(?:c?le|ler|avg?|ar)$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,10 +145,12 @@ class Montage:
 
     def _eeg_choices(self, numbers: list[int], free: list[int]) -> list[tuple[int, ...]]:
         single = [n for n in numbers if len(self._meanings[n].electrodes) == 1]
-        if any(len(self._meanings[n].electrodes) > 1 for n in numbers):
+        references = self._single_electrodes(free)
+        pairs = [each for n in numbers if len(each := self._meanings[n].electrodes) > 1]
+        # A chain such as O1-O2 is no reason to leave C4 and M1 unused.
+        if any(map(_MASTOIDS.intersection, pairs)) or (pairs and _MASTOIDS.isdisjoint(references)):
             self._reject(single, "a single electrode; the referenced derivations are used")
             return [(n,) for n in numbers if n not in single]
-        references = self._single_electrodes(free)
         choices = [self._referenced(n, references) if n in single else (n,) for n in numbers]
         subtracted = {choice[1] for choice in choices if len(choice) == 2}
         return [choice for choice in choices if choice[0] not in subtracted]
@@ -154,7 +159,8 @@ class Montage:
         """An electrode against the opposite mastoid, the other one, Fpz, or as recorded."""
         (electrode,) = self._meanings[number].electrodes
         far, near = "12" if electrode[-1] in "02468" else "21"
-        for name in (f"m{far}", f"a{far}", f"m{near}", f"a{near}", "fpz"):
+        referenced = re.search(_OWN_REFERENCE, self._names[number], re.IGNORECASE)
+        for name in (f"m{far}", f"a{far}", f"m{near}", f"a{near}", *["fpz"] * (not referenced)):
             other = references.get(name, number)
             if other != number and self.channels[other].rate_hz == self.channels[number].rate_hz:
                 return number, other
@@ -216,7 +222,7 @@ class Montage:
         return True
 
     def _short_name(self, number: int) -> str:
-        return re.sub(r"(?i)^eeg\W+|\W+(ref|le|avg)$", "", self._names[number])
+        return re.sub(rf"(?i)^eeg\W+|\W+ref$|{_OWN_REFERENCE}", "", self._names[number])
 
     def _reject(self, numbers: Collection[int], why: str) -> None:
         self.why_not.update(dict.fromkeys(numbers, why))

@@ -9,6 +9,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from hypnod.sensors.recordings.reader import (
     cut_short,
 )
 from hypnod.sensors.signals import Floats
+from hypnod.sensors.starts import NO_DATE
 from hypnod.sensors.units import microvolts_in
 
 MAX_HEADER_MB = 1
@@ -57,9 +59,9 @@ class WfdbReader:
     def __init__(self, path: Path) -> None:
         self.files = [path]
         self.notes: list[str] = []
-        record, lines = _read_header(path)
+        record, lines = read_header(path)
         self._frame_hz = float(record["fs"])
-        self.start = record.get("base_datetime")
+        self.start = start_of(record)
         self._layout: list[Fields] = []
         self._segments: list[list[_SignalFile]] = []
         self._absent: list[str] = []
@@ -129,7 +131,7 @@ class WfdbReader:
             header = path.with_name(f"{name}.hea")
             if name != _NULL and header.is_file():
                 self.files.append(header)
-                part, part_lines = _read_header(header)
+                part, part_lines = read_header(header)
                 if part["n_seg"] is not None or part["fs"] != record["fs"]:
                     raise HypnodError(f"segment {name} has segments itself, or another rate")
                 self._add_segment(header, _signals(part, part_lines), at, frames)
@@ -197,16 +199,22 @@ class WfdbReader:
         return f"the missing file {self._absent[0]}{more}"
 
 
-def _read_header(path: Path) -> tuple[Fields, list[str]]:
+def start_of(record: Fields) -> datetime | None:
+    time = record["base_time"]
+    return None if time is None else datetime.combine(record["base_date"] or NO_DATE, time)
+
+
+def read_header(path: Path) -> tuple[Fields, list[str]]:
     """The record line, and the lines after it."""
     if path.stat().st_size > MAX_HEADER_MB * 1e6:
         raise HypnodError(f"{path.name} is over the limit of {MAX_HEADER_MB} MB for a header")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     # wfdb takes a unit that begins with a sign, such as °C, for the start of the label.
     lines, _ = parse_header_content(re.sub(r"(?<=[\d)]/)[^\w\s%]", "?", text))
-    if len(lines) < 2:
-        raise HypnodError("holds no signals")
-    record = _header._parse_record_line(lines[0])
+    if not lines:
+        raise HypnodError(f"{path.name} is empty")
+    # The format allows 0/0/0 for an unknown date, which wfdb refuses, as it does a short year.
+    record = _header._parse_record_line(re.sub(r"\s+\d+/\d+/\d\d?$", "", lines[0]))
     if not record["fs"] > 0:
         raise HypnodError("the header gives a sampling rate of 0 Hz")
     check_claim("channels", record["n_sig"], MAX_CHANNELS)
@@ -215,12 +223,16 @@ def _read_header(path: Path) -> tuple[Fields, list[str]]:
 
 
 def _signals(record: Fields, lines: list[str]) -> list[Fields]:
+    if not lines:
+        raise HypnodError("holds no signals")
     if len(lines) != record["n_sig"]:
         raise HypnodError(f"the header claims {record['n_sig']} signals and lists {len(lines)}")
     columns = _header._parse_signal_lines(lines)
     signals = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for signal in signals:
         signal["samps_per_frame"] = signal["samps_per_frame"] or 1
+        if signal["init_value"] is None:
+            signal["init_value"] = signal["adc_zero"] or 0
         check_claim("Hz", record["fs"] * signal["samps_per_frame"], MAX_RATE_HZ)
         check_claim("s of skew", (signal["skew"] or 0) / record["fs"], MAX_SKEW_S)
         check_claim("bits in a sample", signal["adc_res"] or 0, 64)

@@ -1,50 +1,20 @@
-"""Find a text table's separator, its header and the meaning of its columns."""
+"""Find a text table's separator, its title, its header and its rows."""
 
 import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import times, wording
+from hypnod.sensors.scorings.roles import Column, by_content, by_heading, header_roles
 
-# In each list the better name comes first. Units and the words of _FILLER are dropped.
-_NAMES = {
-    "stage": "stage stages staging stadium schlafstadium stade hypnogram hypno label labels"
-    " score scoring state code",
-    "event": "event events annotation annotations description trialtype eventtype eventconcept"
-    " class text type name value note",
-    "onset": "onset onsettime elapsed elapsedtime recordingonset start starttime begin beginn from"
-    " time clock clocktime timestamp datetime zeit uhrzeit t",
-    "duration": "duration dur length epochlength epochduration dauer duree",
-    "end": "end endtime stop stoptime to",
-    "epoch": "epoch epochs epoche",
-    "date": "date startdate datum",
-}
-_ROLES = {
-    name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())
-}
-_UNITS_S = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "milliseconds"), 0.001),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
-}
-_FILLER = {"sleep", "in", "of", "no", "nr", "num", "number", "index", "hh", "mm", "ss", "utc"}
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _TITLE_LINES = 200
-_SEVERAL = 'several columns hold stages; head only the one to read "stage"'
+_MAX_COLUMNS = 100
 # A spreadsheet's errors, such as #REF! and ####, begin as a comment does.
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#+[,;\t])")
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    cells: list[str]
-    name: str = ""
-    unit_s: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +22,11 @@ class Table:
     lines: list[int]
     """The line number of each row."""
     columns: Mapping[str, Column]
-    """By role: stage or event, and any of onset, clock, duration, end, epoch and date."""
+    """By role: stage or event, and any of onset, clock, duration, end, epoch, last and date."""
     title: str
     header: Sequence[str] = ()
+    others: Sequence[list[str]] = ()
+    """The cells of the columns that have no role."""
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -64,22 +36,6 @@ def _split(line: str, separator: str) -> list[str]:
     except csv.Error as error:
         raise HypnodError(f"not a table: {error}") from error
     return [cell.strip().strip("'") for cell in cells]
-
-
-def _heading(cell: str) -> tuple[str, float]:
-    """A heading's bare name, and the seconds in its unit."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell[:80]).lower())
-    units = [_UNITS_S[word] for word in words if word in _UNITS_S]
-    name = "".join(word for word in words if word not in _UNITS_S and word not in _FILLER)
-    if name not in _ROLES and re.search(r"\w *[(\[]", cell[:80]):
-        name = _heading(re.split(r"[(\[]", cell)[0])[0]
-    return name or ("time" if units else ""), units[0] if units else 1.0
-
-
-def _header_roles(cells: Sequence[str]) -> set[str]:
-    if any(map(wording.is_stage, cells)) or any(times.number(cell) is not None for cell in cells):
-        return set()
-    return {_ROLES[name][0] for name, _ in map(_heading, cells) if name in _ROLES}
 
 
 def _is_entry(cell: str, codes: wording.Codes) -> bool:
@@ -92,8 +48,10 @@ def read_table(lines: Sequence[str], codes: wording.Codes) -> Table:
     best, header_at, separator = 0, 0, ""
     for at, (_, line) in enumerate(numbered[:_TITLE_LINES]):
         for candidate in _SEPARATORS:
-            roles = _header_roles(_split(line[:4000].lstrip("# "), candidate)[:100])
-            if len(roles) > max(best, 1 if candidate == " " else 0):
+            roles = header_roles(_split(line[:4000].lstrip("# "), candidate)[:_MAX_COLUMNS])
+            # A line with another separator has its spaces inside its headings.
+            spaced = candidate == " " and (len(roles) < 2 or re.search(r"\w[\t;,|]\w", line))
+            if len(roles) > best and not spaced:
                 best, header_at, separator = len(roles), at, candidate
     body = [(n, line) for n, line in numbered if not _COMMENT.match(line)]
     if best == 1:
@@ -101,7 +59,7 @@ def read_table(lines: Sequence[str], codes: wording.Codes) -> Table:
         separator = _separator([line for _, line in body], codes)
         headers = [_split(line, separator) for _, line in numbered[:_TITLE_LINES]]
         width = len(_split(body[len(body) // 2][1], separator)) if body else 0
-        fitting = [at for at, row in enumerate(headers) if len(row) == width and _header_roles(row)]
+        fitting = [at for at, row in enumerate(headers) if len(row) == width and header_roles(row)]
         best, header_at = (1, fitting[0]) if fitting and width > 1 else (0, 0)
     if not best:
         return _without_header(body, codes)
@@ -112,60 +70,18 @@ def read_table(lines: Sequence[str], codes: wording.Codes) -> Table:
         last = len(header) - 1
         rows = {n: [*row[:last], " ".join(row[last:])] for n, row in rows.items()}
     rows = {n: row for n, row in rows.items() if any(row) and row != header}
-    columns = _by_heading(header, list(rows.values()), codes)
-    return Table(list(rows), columns, "\n".join(lines[: header_line - 1]), header)
+    table = _transposed(rows, min(len(header), _MAX_COLUMNS))
+    columns = by_heading(header[:_MAX_COLUMNS], table, codes)
+    title = "\n".join(lines[: header_line - 1])
+    return Table(list(rows), columns, title, header, _unused(table, columns))
 
 
-def _cells(rows: Sequence[Sequence[str]], at: int) -> list[str]:
-    return [row[at] if at < len(row) else "" for row in rows]
+def _transposed(rows: Mapping[int, Sequence[str]], width: int) -> list[list[str]]:
+    return [[row[at] if at < len(row) else "" for row in rows.values()] for at in range(width)]
 
 
-def _by_heading(
-    header: Sequence[str], rows: Sequence[Sequence[str]], codes: wording.Codes
-) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
-    texts: dict[str, list[Column]] = {"stage": [], "event": [], "other": []}
-    headings = enumerate(map(_heading, header[:100]))
-    ranked = sorted((_ROLES.get(name, ("other", 0)), at, name, s) for at, (name, s) in headings)
-    for (role, _), at, name, unit_s in ranked:
-        column = Column(_cells(rows, at), name, unit_s)
-        if role in texts:
-            texts[role].append(column)
-        else:
-            columns.setdefault("clock" if role == "onset" and role in columns else role, column)
-    if "onset" not in columns and "date" in columns:
-        columns["onset"] = columns.pop("date")
-    for column in texts["other"]:
-        if not columns.keys() & {"onset", "epoch"} and _holds_times(column.cells[:200]):
-            columns["onset"] = column
-    return columns | _stage_column(texts, codes)
-
-
-def _holds_times(cells: Sequence[str]) -> bool:
-    """Whether a column under an unknown heading can only be the onsets."""
-    numbers = [value for cell in cells if (value := times.number(cell)) is not None]
-    rising = len(numbers) == len(cells) and all(b - a >= 20 for a, b in pairwise(numbers))
-    return len(set(cells)) > 1 and (rising or all(map(times.clock, cells)))
-
-
-def _stage_column(texts: Mapping[str, list[Column]], codes: wording.Codes) -> dict[str, Column]:
-    def words(column: Column) -> int:
-        return sum(map(wording.is_stage, column.cells))
-
-    def has_labels(column: Column) -> bool:
-        return any(wording.could_be_stage(cell, codes) for cell in set(column.cells))
-
-    events = sorted(filter(has_labels, texts["event"]), key=lambda column: not words(column))
-    stages = sorted(filter(has_labels, texts["stage"]), key=lambda column: not words(column))
-    # Where events name the stages, as in RemLogic, a stage column only gives each event's setting.
-    listed = events and all(events[0].cells) and words(events[0]) > len(events[0].cells) / 10
-    if events and (listed or not stages):
-        return {"event": events[0]}
-    rivals = [column for column in stages if column.name == stages[0].name]
-    rivals = rivals or list(filter(words, texts["other"]))
-    if any(column.cells != rivals[0].cells for column in rivals):
-        raise HypnodError(_SEVERAL)
-    return {"stage": rivals[0] if rivals else Column([])}
+def _unused(table: Sequence[list[str]], columns: Mapping[str, Column]) -> list[list[str]]:
+    return [cells for cells in table if all(cells is not c.cells for c in columns.values())]
 
 
 def _separator(lines: Sequence[str], codes: wording.Codes) -> str:
@@ -191,48 +107,28 @@ def _without_header(body: Sequence[tuple[int, str]], codes: wording.Codes) -> Ta
             for n, row in rows.items()
         }
 
-    def is_title(row: Sequence[str]) -> bool:
+    def is_prose(row: Sequence[str]) -> bool:
         filled = list(filter(None, row))
-        timed = any(times.number(cell) is not None or times.clock(cell) for cell in filled)
+        timed = len(filled) > 1 and any(map(times.is_time, filled))
         entry = any(_is_entry(cell, codes) for cell in filled)
-        return not (timed and len(filled) > 1) and not entry and len("".join(row)) > 3
+        return not timed and not entry and len("".join(row)) > 3
 
-    first = next((n for n, row in rows.items() if not is_title(row)), None)
-    if first is None:
+    entries = [n for n, row in rows.items() if not is_prose(row)]
+    if not entries:
         return Table([], {"stage": Column([])}, "")
+    first, last = entries[0], entries[-1]
+    # A title does not repeat, as a label that is not known does.
+    if (above := rows.get(first - 1)) and above == rows.get(first - 2):
+        first = next(n for n, row in rows.items() if row == above)
+    # pandas heads a column that has no name with 0.
+    worded = not any(wording.is_integer(rows[n][-1]) for n in entries[1:])
+    if len(entries) > 1 and (rows[first] == ["", "0"] or (rows[first] == ["0"] and worded)):
+        first = entries[1]
+    # A footer is set off by an empty line, or holds a figure.
+    while last + 1 in rows and not re.search(r"[:=]|\d\d", " ".join(rows[last + 1])):
+        last += 1
     title = "\n".join(line for n, line in body if n < first)
-    rows = {n: row for n, row in rows.items() if n >= first}
-    width = min(max(map(len, rows.values())), 20)
-    filled = [cells for at in range(width) if any(cells := _cells(list(rows.values()), at))]
-    return Table(list(rows), _by_content(filled or [[""] * len(rows)]), title)
-
-
-def _by_content(filled: list[list[str]]) -> dict[str, Column]:
-    """Numbers and times are, in order: the epoch if they count up, the onset, the duration."""
-    stages = max(reversed(filled), key=lambda cells: sum(map(wording.is_stage, cells[:200])))
-    if any(cells != stages and _mostly(list(map(wording.is_stage, cells))) for cells in filled):
-        raise HypnodError(_SEVERAL)
-    columns = {"stage": Column(stages)}
-    for cells in filled:
-        sample = cells[:200]
-        numbers = [value for cell in sample if (value := times.number(cell)) is not None]
-        timed = len(numbers) + sum(times.clock(cell) is not None for cell in sample)
-        if cells is stages or timed <= len(sample) / 2:
-            continue
-        if (
-            "epoch" not in columns
-            and len(numbers) > 1
-            and _mostly([b - a == 1 for a, b in pairwise(numbers)])
-        ):
-            columns["epoch"] = Column(cells)
-        elif "onset" not in columns:
-            columns["onset"] = Column(cells)
-        elif not columns.keys() & {"duration", "end"}:
-            following = columns["onset"].cells[1:]
-            ends = _mostly([a == b for a, b in zip(sample, following, strict=False)])
-            columns["end" if ends and len(following) > 1 else "duration"] = Column(cells)
-    return columns
-
-
-def _mostly(facts: Sequence[bool]) -> bool:
-    return sum(facts) > len(facts) / 2
+    rows = {n: row for n, row in rows.items() if first <= n <= last}
+    table = list(filter(any, _transposed(rows, min(max(map(len, rows.values())), 20))))
+    columns = by_content(table or [[""] * len(rows)])
+    return Table(list(rows), columns, title, others=_unused(table, columns))

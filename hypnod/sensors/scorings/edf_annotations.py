@@ -5,14 +5,13 @@ edfio would load a whole recording for them, and gives up at one annotation that
 
 import re
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings.marks import AUTOMATIC, MAX_BYTES, MAX_MARKS, Mark, Sheet
-from hypnod.sensors.scorings.scoring import has_clock
+from hypnod.sensors.starts import edf_start, has_clock
 
 _LIST = re.compile(rb"([+-]\d{1,9}(?:\.\d*)?)(?:\x15(\d{1,9}(?:\.\d*)?))?\x14(.*)", re.DOTALL)
 
@@ -37,13 +36,18 @@ def read_edf(path: Path) -> Sheet:
             kept = list(islice(marks, MAX_MARKS + 1))
         except ValueError as error:
             raise HypnodError("not an EDF+ file, or its header is damaged") from error
-    return Sheet(kept, _start(header, first_s), automatic=AUTOMATIC.encode() in header[88:168])
+    start = edf_start(header, first_s)
+    zero = start if start and has_clock(start) else None
+    return Sheet(kept, zero, automatic=AUTOMATIC.encode() in header[88:168])
 
 
 def _annotation_lists(file: BinaryIO, header: bytes, size: int) -> Iterator[re.Match[bytes]]:
     count, width = int(header[252:256]), 3 if header.startswith(b"\xffBIOSEMI") else 2
     fields = file.read(256 * max(count, 0)).replace(b"\0", b" ")
-    sizes = [int(fields[at : at + 8]) * width for at in range(216 * count, 224 * count, 8)]
+    sizes = [
+        int(fields[at : at + 8].partition(b".")[0]) * width
+        for at in range(216 * count, 224 * count, 8)
+    ]
     if min(sizes) < 0 or not (record_bytes := sum(sizes)):
         raise ValueError
     places = [
@@ -61,12 +65,3 @@ def _annotation_lists(file: BinaryIO, header: bytes, size: int) -> Iterator[re.M
             file.seek(256 * (count + 1) + record * record_bytes + start)
             parts = re.finditer(rb"[^\0]+", file.read(end - start))
             yield from filter(None, (_LIST.match(part[0]) for part in parts))
-
-
-def _start(header: bytes, first_s: float) -> datetime | None:
-    try:
-        day, month, year, hour, minute, second = map(int, re.findall(rb"\d\d?", header[168:184]))
-        start = datetime(year + (1900 if year >= 85 else 2000), month, day, hour, minute, second)
-    except ValueError:
-        return None
-    return start + timedelta(seconds=first_s) if has_clock(start) else None

@@ -9,7 +9,8 @@ from itertools import pairwise
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import wording
 from hypnod.sensors.scorings.marks import MAX_DAYS, MAX_MARKS, Mark, NoStagesError, Sheet
-from hypnod.sensors.scorings.scoring import DAY_S, NO_DATE, Scoring, Span, on_grid
+from hypnod.sensors.scorings.scoring import DAY_S, Scoring, Span, on_grid
+from hypnod.sensors.starts import NO_DATE
 from hypnod.terms import EPOCH_S
 
 # Exports round their times to the second.
@@ -53,6 +54,7 @@ def interpret(sheet: Sheet, codes: wording.Codes, given_epoch_s: float | None) -
         lights_off_s=off_s,
         lights_on_s=on_s,
         assumed_epoch=sheet.assumed_epoch,
+        empty_line=sheet.empty_line,
         automatic=sheet.automatic,
         notes=(*sheet.notes, *notes),
     )

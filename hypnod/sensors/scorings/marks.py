@@ -44,5 +44,7 @@ class Sheet:
     """Whether a stage without a duration is known to last one epoch."""
     assumed_epoch: bool = False
     """Whether the file has no times, so that the length of its epochs was assumed."""
+    empty_line: int | None = None
+    """The first empty line among labels without times, which may have stood for an epoch."""
     automatic: bool = False
     notes: tuple[str, ...] = ()

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 from hypnod.errors import HypnodError
+from hypnod.sensors.starts import NO_DATE, has_clock
 from hypnod.terms import EPOCH_S, Label
 
 DAY_S = 86_400
-# EDF+ writes this date where the true one was removed.
-NO_DATE = date(1985, 1, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +35,8 @@ class Scoring:
     lights_on_s: float | None = None
     assumed_epoch: bool = False
     """Whether the file has no times, so that its epochs were taken to be 30 s long."""
+    empty_line: int | None = None
+    """The first empty line among labels without times, which may have stood for an epoch."""
     automatic: bool = False
     """Whether hypnod wrote these stages."""
     notes: tuple[str, ...] = ()
@@ -66,6 +67,11 @@ class Scoring:
                 f"the scoring starts {abs(first_s) / 3600:.1f} h"
                 f" {'after' if first_s > 0 else 'before'} the recording, and they do not overlap"
             )
+        if self.empty_line and length_s <= duration_s - EPOCH_S:
+            raise HypnodError(
+                f"the scoring is shorter than the recording, so its empty line {self.empty_line}"
+                " may be an epoch; delete it, or write ? for an unscored epoch"
+            )
         too_long = length_s > duration_s + 2 * EPOCH_S
         if self.assumed_epoch and too_long and length_s > 1.2 * duration_s:
             raise HypnodError(
@@ -78,10 +84,6 @@ class Scoring:
     def aligned(self, start: datetime | None, duration_s: float) -> tuple[Label | None, ...]:
         """One label for each whole epoch of a recording."""
         return on_grid(self.spans, self.lead_s(start, duration_s), int(duration_s // EPOCH_S))
-
-
-def has_clock(start: datetime) -> bool:
-    return start.replace(tzinfo=None) != datetime.combine(NO_DATE, datetime.min.time())
 
 
 def on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> tuple[Label | None, ...]:

@@ -3,23 +3,30 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from itertools import pairwise
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import times, wording
-from hypnod.sensors.scorings.columns import Column, Table, read_table
+from hypnod.sensors.scorings.columns import Table, read_table
 from hypnod.sensors.scorings.marks import MAX_MARKS, Mark, NoStagesError, Sheet
+from hypnod.sensors.scorings.roles import Column, header_roles
 from hypnod.sensors.scorings.scoring import DAY_S
 from hypnod.sensors.scorings.wfdb_notes import wfdb_mark
+from hypnod.sensors.starts import NO_DATE
 from hypnod.terms import EPOCH_S
 
 _MAX_LINE = 50_000
+_ENDS = ("end", "last")
 _RDANN = re.compile(r"\s*(\[[\d:./ ]+\]|\d+:[\d:.]+) +\d+ +(?:\S +)?\d+ +\d+ +\d+(?:\t(.*))?")
 _TITLE_EPOCH = re.compile(
     r"epoch[ _]?(?:length|duration|size)[^\d\n]{1,12}([1-9]\d)\b", re.IGNORECASE
 )
 _TITLE_DATE = re.compile(r"^\W*recording date\W+(\w[\w ./-]{5,30})", re.IGNORECASE | re.MULTILINE)
+_TITLE_START = re.compile(
+    r"^\W{0,4}(?:recording |scoring )?start(?:[ _]?time)?[:=,;\t \"]+(.{5,40}?)[,;\t \"]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def read_text(content: bytes, codes: wording.Codes, epoch_s: float | None) -> Sheet:
@@ -36,12 +43,40 @@ def read_text(content: bytes, codes: wording.Codes, epoch_s: float | None) -> Sh
     texts = table.columns.get("stage") or table.columns["event"]
     if not any(wording.could_be_stage(text, codes) for text in set(texts.cells)):
         raise NoStagesError("holds no sleep stages, such as W, N1, N2, N3 or R, in any column")
+    title = "\n".join(lines[: table.lines[0] - 1])
     if "onset" in table.columns:
-        sheet = _of_onsets(table, texts, codes, epoch_s or EPOCH_S)
+        sheet = _of_onsets(_whole_times(table), texts, codes, epoch_s or EPOCH_S)
     else:
-        stated = _TITLE_EPOCH.search("\n".join(lines[: table.lines[0] - 1]))
+        stated = _TITLE_EPOCH.search(title)
         sheet = _of_epochs(table, texts, float(stated[1]) if stated else epoch_s)
-    return replace(sheet, automatic={"reliable", "p_W"} <= set(table.header))
+        if not table.columns.keys() & {"epoch", "duration"}:
+            sheet = _as_list(sheet, table, lines)
+    return replace(
+        sheet,
+        marks=[*sheet.marks, *_lights_beside(table, sheet.marks)],
+        zero=sheet.zero or _stated_start(title),
+        dated=sheet.dated and sheet.zero is not None,
+        automatic={"reliable", "p_W"} <= set(table.header),
+    )
+
+
+def _stated_start(title: str) -> datetime | None:
+    stated = _TITLE_START.search(title)
+    clock = times.clock(times.with_seconds(stated[1])) if stated else None
+    if clock is None or not 0 < clock.time_s < DAY_S:
+        return None
+    return datetime.combine(NO_DATE, time()) + timedelta(seconds=clock.time_s)
+
+
+def _lights_beside(table: Table, marks: Sequence[Mark]) -> list[Mark]:
+    """Lights marks that stand in a column of remarks."""
+    onsets_s = {mark.line: mark.onset_s for mark in marks}
+    return [
+        Mark(onsets_s[line], None, cell, line)
+        for cells in table.others
+        for line, cell in zip(table.lines, cells, strict=True)
+        if line in onsets_s and wording.LIGHTS.match(cell)
+    ]
 
 
 def _of_rdann(lines: Sequence[str]) -> Sheet:
@@ -64,10 +99,15 @@ def _of_epochs(table: Table, texts: Column, given_s: float | None) -> Sheet:
     durations = table.columns.get("duration")
     lengths_s = _seconds(table, durations) if durations else [None] * len(rows)
     numbers = table.columns.get("epoch")
-    if numbers is None and durations is None:
-        _refuse_empty_lines(table.lines)
     counts = _seconds(table, numbers) if numbers else []
-    first = 0 if 0 in counts else 1
+    known = [count for count in counts if count is not None]
+    if lasts := table.columns.get("last"):
+        spans = zip(counts or lengths_s, _seconds(table, lasts), strict=True)
+        lengths_s = [None if a is None or b is None else (b - a + 1) * epoch_s for a, b in spans]
+    elif not given_s and len(set(lengths_s[:-1])) == 1:
+        epoch_s = lengths_s[0] or epoch_s
+    first = 0 if 0 in known else 1
+    changes_only = sum(b - a > 1 for a, b in pairwise(known)) > len(known[1:]) / 2
     marks, onset_s = [], 0.0
     for at, ((line, text), length_s) in enumerate(zip(rows, lengths_s, strict=True)):
         if numbers:
@@ -75,20 +115,53 @@ def _of_epochs(table: Table, texts: Column, given_s: float | None) -> Sheet:
                 if wording.could_be_stage(text, {}):
                     raise HypnodError(f"line {line}: {numbers.cells[at][:40]!r} is no epoch number")
                 continue
-            onset_s = (count - first) * (given_s or length_s or EPOCH_S)
-        marks.append(Mark(onset_s, length_s or epoch_s, text or "?", line))
-        onset_s += length_s or epoch_s
+            onset_s = (count - first) * epoch_s
+        marks.append(
+            Mark(onset_s, length_s or (None if changes_only else epoch_s), text or "?", line)
+        )
+        # A lone lights mark stands between two epochs.
+        if not wording.LIGHTS.match(text) or texts.cells[max(at - 1, 0) : at + 2].count(text) > 1:
+            onset_s += length_s or epoch_s
     return Sheet(marks, only_stages=True, assumed_epoch=not (given_s or durations))
 
 
-def _refuse_empty_lines(lines: Sequence[int]) -> None:
-    step = min((b - a for a, b in pairwise(lines)), default=1)
-    for line, following in pairwise(lines):
-        if following - line > step:
-            raise HypnodError(
-                f"line {line + 1} holds no label, which may or may not be an epoch;"
-                " delete it, or write ? for an unscored epoch"
-            )
+def _as_list(sheet: Sheet, table: Table, lines: Sequence[str]) -> Sheet:
+    """Where only its place gives a label its time, say what was passed over."""
+    texts = [mark.text for mark in sheet.marks]
+    unread = [*table.others, *(c.cells for role, c in table.columns.items() if role in _ENDS)]
+    timed = any(len(set(c)) > 1 and all(re.match(r"[1-9]|0\d?:", x) for x in c) for c in unread)
+    if timed and all(a != b for a, b in pairwise(texts)):
+        raise HypnodError(
+            "its rows seem to be runs of a stage, and no column says when they begin;"
+            " head the columns onset and duration, in seconds"
+        )
+    notes = []
+    above = lines[table.lines[0] - 2].strip() if table.lines[0] > 1 else ""
+    if not table.header and above.isalpha() and not header_roles([above]):
+        notes.append(f"line {table.lines[0] - 1} is read as a title, not as an epoch")
+    gaps = [range(a + 1, b) for a, b in pairwise(table.lines)]
+    empty = [[line for line in gap if "#" not in lines[line - 1]] for gap in gaps]
+    # An empty line after every label is double spacing.
+    spacing = int(all(empty))
+    doubtful = [line for gap in empty for line in gap[spacing:]]
+    if doubtful:
+        notes.append(f"empty lines, from line {doubtful[0]} on, are no epochs; write ? for one")
+    return replace(sheet, notes=tuple(notes), empty_line=next(iter(doubtful), None))
+
+
+def _whole_times(table: Table) -> Table:
+    """The table with three fields, or plain seconds, in place of times such as 12:30."""
+    onsets = table.columns["onset"].cells
+    minutes = times.counts_minutes(onsets)
+    restored = times.restore_seconds(onsets)
+    columns = dict(table.columns)
+    for role in columns.keys() & {"onset", "clock", "end", "duration"}:
+        cells = columns[role].cells
+        if minutes or (role == "duration" and restored == onsets):
+            columns[role] = replace(columns[role], cells=list(map(times.as_minutes, cells)))
+        elif role != "duration":
+            columns[role] = replace(columns[role], cells=times.restore_seconds(cells))
+    return replace(table, columns=columns)
 
 
 def _seconds(table: Table, column: Column) -> list[float | None]:

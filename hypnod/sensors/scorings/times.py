@@ -5,23 +5,26 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from dateutil import parser
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings.marks import MAX_DAYS
-from hypnod.sensors.scorings.scoring import DAY_S, NO_DATE
+from hypnod.sensors.scorings.scoring import DAY_S
+from hypnod.sensors.starts import NO_DATE
 
 _HOUR_S = 3600
 _SPREADSHEET_ZERO = datetime(1899, 12, 30)
 _NUMBER = re.compile(r"([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d\d?)?)(?:s|secs?|seconds)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})+")
 _CLOCK = re.compile(
-    r"(?P<date>.*?\d.*?[ ,t_]+)?(?P<h>\d{1,3})(?P<sep>[:.])(?P<m>[0-5]\d)(?P=sep)"
+    r"(?:(?P<days>\d\d?) days?,? )?"
+    r"(?P<date>.*?\d.*?[ ,t_]+)??(?P<h>\d{1,3})(?P<sep>[:.])(?P<m>[0-5]\d)(?P=sep)"
     r"(?P<s>[0-5]\d(?:[.,]\d+)?) ?(?:(?P<half>[ap])\.?m\.?)? ?"
     r"(?P<zone>z|utc|gmt|[-+][01]\d(?::?[0-5]\d)?)?(?: (?P<after>.*\d.*))?"
 )
+_TWO_FIELDS = re.compile(r"(?<![\d:+-])(\d{1,4}):([0-5]\d)(?![\d:.,])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,7 @@ def clock(cell: str) -> Clock | None:
     hour = int(found["h"])
     if found["half"]:
         hour = hour % 12 + (12 if found["half"] == "p" else 0)
+    hour += 24 * int(found["days"] or 0)
     offset_s = None
     if zone := found["zone"]:
         hhmm = re.sub(r"\D", "", zone).ljust(4, "0")
@@ -91,6 +95,55 @@ def clock(cell: str) -> Clock | None:
     time_s = hour * _HOUR_S + int(found["m"]) * 60 + float(found["s"].replace(",", "."))
     date_text = re.sub(r"(?<=\d)t$", "", found["date"] or found["after"] or "")
     return Clock(time_s, date_text.strip(" ,_"), offset_s)
+
+
+def is_time(cell: str) -> bool:
+    return number(cell) is not None or clock(with_seconds(cell)) is not None
+
+
+def with_seconds(cell: str, seconds: int = 0) -> str:
+    """23:15 as 23:15:00."""
+    return _TWO_FIELDS.sub(rf"\g<0>:{seconds:02}", cell, count=1)
+
+
+def as_minutes(cell: str) -> str:
+    """12:30 as 750 seconds."""
+    found = _TWO_FIELDS.fullmatch(cell)
+    return str(60 * int(found[1]) + int(found[2])) if found else cell
+
+
+def counts_minutes(onsets: Sequence[str]) -> bool:
+    """Whether these onsets are minutes and seconds, as opposed to hours and minutes."""
+    values = [int(as_minutes(cell)) for cell in onsets if _TWO_FIELDS.fullmatch(cell)]
+    steps = [b - a for a, b in pairwise(values)]
+    if not steps:
+        return False
+    if max(values) >= 25 * 60:
+        certain = min(steps) >= 0
+    elif values[0] or any(value % 30 for value in values):
+        return False
+    else:
+        certain = steps.count(30) > len(steps) / 2
+    if not certain:
+        raise HypnodError(
+            "its onsets may be hours and minutes, or minutes and seconds; write them as 00:12:30"
+        )
+    return True
+
+
+def restore_seconds(cells: Sequence[str]) -> list[str]:
+    """A spreadsheet drops the seconds of clock times, so that each minute comes twice or thrice."""
+    minutes = [(cell, len(list(rows))) for cell, rows in groupby(cells)]
+    counts = [count for _, count in minutes]
+    most = max(counts)
+    if most > 3 or counts.count(most) < len(counts[1:-1]) / 2:
+        return list(map(with_seconds, cells))
+    # The first minute lacks its earlier epochs, and the last its later ones.
+    return [
+        with_seconds(cell, 60 // most * (row + (0 if at else most - count)))
+        for at, (cell, count) in enumerate(minutes)
+        for row in range(count)
+    ]
 
 
 def _readings(texts: set[str]) -> list[dict[str, date]]:
@@ -125,6 +178,8 @@ def of_seconds(onsets_s: list[float]) -> Timeline:
     if 20_000 < first_s < 80_000 and len(set(onsets_s)) > 2 and max(onsets_s) - first_s < 2:
         zero = _SPREADSHEET_ZERO + timedelta(seconds=round(first_s * DAY_S))
         return Timeline([round((day - first_s) * DAY_S) for day in onsets_s], zero)
+    if 1e11 < first_s < 1e13:
+        return of_seconds([ms / 1000 for ms in onsets_s])
     if not 1e8 < first_s < 1e10:
         return Timeline(onsets_s)
     return Timeline([s - first_s for s in onsets_s], datetime.fromtimestamp(first_s, UTC))
@@ -135,6 +190,9 @@ def of_clocks(
 ) -> Timeline:
     """`lengths_s` tell where each row ends, by which a change of the clocks is seen."""
     first = clocks[0]
+    hours = [clock.time_s / _HOUR_S for clock in clocks]
+    if min(hours) >= 1 and max(hours) < 13 and any(a - b > 8 for a, b in pairwise(hours)):
+        raise HypnodError("its times seem to be on a 12-hour clock; add AM and PM")
     if texts := {clock.date_text for clock in clocks} - {""}:
         readings = _readings(texts)
         walls_s = _by_date(clocks, readings[0])
@@ -167,10 +225,17 @@ def of_clocks(
 
 
 def _by_date(clocks: Sequence[Clock], days: Mapping[str, date]) -> list[float]:
-    if not all(clock.date_text for clock in clocks):
-        raise HypnodError("some of its times have a date and some have none")
-    first = min(days.values())
-    return [(days[clock.date_text] - first).days * DAY_S + clock.time_s for clock in clocks]
+    if not clocks[0].date_text:
+        raise HypnodError("some of its times have a date and the first has none")
+    first, text, walls_s = min(days.values()), "", []
+    for clock in clocks:
+        text = clock.date_text or text
+        walls_s.append((days[text] - first).days * DAY_S + clock.time_s)
+    # A table may give the date of the evening in every row.
+    back = [at for at, (a, b) in enumerate(pairwise(walls_s), 1) if b < a]
+    if len(days) == len(back) == 1 and walls_s[back[0] - 1] - walls_s[back[0]] > DAY_S / 2:
+        walls_s[back[0] :] = [wall_s + DAY_S for wall_s in walls_s[back[0] :]]
+    return walls_s
 
 
 def _clock_changes(

@@ -3,12 +3,10 @@
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import wording
 from hypnod.sensors.scorings.marks import AUTOMATIC, Mark, Sheet
-from hypnod.sensors.scorings.scoring import NO_DATE
 
 _MAX_MB = 1
 _RESOLUTION = re.compile(r"## time resolution: (\d+\.?\d*)")
@@ -34,17 +32,19 @@ def _time_resolution(note: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _header(path: Path) -> Any:
-    import wfdb
+def _clock_of(header: Path) -> tuple[float, datetime | None]:
+    """A record's frame rate and start."""
+    from hypnod.sensors.recordings.wfdb import read_header, start_of
 
     try:
-        return wfdb.rdheader(str(path.absolute().with_suffix("")))
+        record, _ = read_header(header)
     except (IndexError, ValueError, TypeError) as error:
-        raise HypnodError(f"cannot read the header {path.name}: {error}") from error
+        raise HypnodError(f"cannot read the header {header.name}: {error}") from error
+    return float(record["fs"]), start_of(record)
 
 
 def frame_rate_hz(recording: Path) -> float | None:
-    return float(_header(recording).fs) if recording.suffix == ".hea" else None
+    return _clock_of(recording)[0] if recording.suffix == ".hea" else None
 
 
 def read_wfdb(path: Path, content: bytes) -> Sheet:
@@ -63,10 +63,8 @@ def read_wfdb(path: Path, content: bytes) -> Sheet:
     rate_hz = next(filter(None, (_time_resolution(note) for _, note in notes)), None)
     zero = None
     if (header_path := path.with_suffix(".hea")).is_file():
-        header = _header(header_path)
-        rate_hz = rate_hz or header.fs
-        if header.base_time is not None:
-            zero = datetime.combine(header.base_date or NO_DATE, header.base_time)
+        frame_hz, zero = _clock_of(header_path)
+        rate_hz = rate_hz or frame_hz
     if not rate_hz:
         raise HypnodError(f"gives no sampling rate, so it needs {header_path.name} beside it")
     # PhysioNet puts the first epoch's label on sample 1, since sample 0 is for definitions.

@@ -19,7 +19,7 @@ _SPELLINGS: Mapping[Label | None, str] = {
     "N4": "n4 s4 nrem4 nonrem4 iv",
     "R": "r rem",
     None: "? - u uns unscored notscored unstaged nostage unknown undefined indeterminate na nan"
-    " none null m mt mvt movement movementtime a art artefact artifact",
+    " unsure none null m mt mvt movement movementtime a art artefact artifact",
 }
 _WORDS: Codes = {word: label for label, words in _SPELLINGS.items() for word in words.split()}
 

@@ -10,7 +10,7 @@ from defusedxml.ElementTree import iterparse
 from hypnod.errors import HypnodError
 from hypnod.sensors.scorings import times, wording
 from hypnod.sensors.scorings.marks import MAX_MARKS, Mark, NoStagesError, Sheet
-from hypnod.sensors.scorings.scoring import NO_DATE, has_clock
+from hypnod.sensors.starts import NO_DATE, has_clock
 from hypnod.terms import EPOCH_S
 
 _MAX_DEPTH = 32
@@ -33,6 +33,8 @@ def read_xml(content: bytes, epoch_s: float | None) -> Sheet:
     if codes := [(stage.text or "").strip() for stage in root.iter("SleepStage")]:
         length_s = _seconds(root, "EpochLength") if _text(root, "EpochLength") else epoch_s
         length_s = length_s or EPOCH_S
+        # Beside this list, an event named Wake or REM is a remark.
+        marks = [mark for mark in marks if wording.LIGHTS.match(mark.text)]
         marks += [Mark(at * length_s, length_s, _stage(code)) for at, code in enumerate(codes)]
     return Sheet(marks, zero if zero and has_clock(zero) else None, dated=False)
 
