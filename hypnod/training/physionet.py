@@ -4,10 +4,12 @@ import hashlib
 import os
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import track
+from wfdb.io import _url
 from wfdb.io import download as wfdb_download
 
 from hypnod.errors import HypnodError
@@ -16,6 +18,7 @@ _VERSIONS = {"slpdb": "1.0.0"}
 # The header comes last, so that a record is not found before its other files are there.
 _SUFFIXES = (".dat", ".st", ".ecg", ".hea")
 _CHECKSUMS = "SHA256SUMS.txt"
+STALLED_S = 60
 
 
 def download(database: str) -> Path:
@@ -51,6 +54,9 @@ def _missing(folder: Path, records: Path) -> list[str]:
 
 
 def _fetch_missing(url: str, folder: Path, scratch: Path) -> None:
+    # wfdb has no setting for this, and would wait for a silent server for ever.
+    session = _url._get_session()
+    session.request = partial(type(session).request, session, timeout=STALLED_S)
     try:
         wfdb_download.dl_full_file(f"{url}/{_CHECKSUMS}", scratch / _CHECKSUMS)
         listing = (scratch / _CHECKSUMS).read_text(errors="replace")

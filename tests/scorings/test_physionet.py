@@ -7,7 +7,10 @@ import pytest
 import wfdb
 
 from hypnod.errors import HypnodError
+from hypnod.sensors.sources.simulated import HYPNOGRAM
+from hypnod.training import physionet
 from hypnod.training.datasets import find_scored
+from tests.support.sleepers import simulated
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -17,6 +20,9 @@ class Mirror(BaseHTTPRequestHandler):
         content = self.server.files.get(name)
         if content is None:
             self.send_error(404)
+            return
+        if name == self.server.stalls_at:
+            self.rfile.read()
             return
         self.send_response(200)
         if self.server.says_length:
@@ -44,6 +50,7 @@ def mirror(tmp_path, monkeypatch):
     files["SHA256SUMS.txt"] = "".join(sums).encode()
     with HTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.files, server.requests, server.breaks_at, server.says_length = files, [], None, True
+        server.stalls_at = None
         monkeypatch.setenv("HYPNOD_PHYSIONET_URL", f"http://127.0.0.1:{server.server_port}/files/")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -83,6 +90,32 @@ def test_an_interrupted_download_is_not_kept_and_resumes(mirror, tmp_path, evide
     mirror.requests.clear()
     assert download() == BOTH
     assert not [name for name in mirror.requests if name.startswith("slp01a")]
+
+
+def test_a_server_that_falls_silent_is_given_up(mirror, monkeypatch):
+    monkeypatch.setattr(physionet, "STALLED_S", 0.5)
+    mirror.stalls_at = "SHA256SUMS.txt"
+    with pytest.raises(HypnodError, match=r"download of physionet:slpdb stopped.*timed out"):
+        download()
+
+
+def test_the_command_trains_on_the_download(mirror, run, tmp_path):
+    folder = tmp_path / "served"
+    for seed, name in enumerate(("slp01a", "slp03")):
+        epochs = simulated(seed)[::6]
+        eeg = [w for epoch in epochs for w in epoch.windows if w.sensor.view == "eeg"]
+        rate_hz = eeg[0].sensor.rate_hz
+        signal = np.concatenate([window.samples for window in eeg])[:, None] / 1000
+        wfdb.wrsamp(name, rate_hz, ["mV"], ["EEG (C4-A1)"], signal, fmt=["16"], write_dir=folder)
+        notes = [HYPNOGRAM[epoch.number].removeprefix("N") for epoch in epochs]
+        samples = np.maximum(np.arange(len(notes)) * int(30 * rate_hz), 1)
+        wfdb.wrann(name, "st", samples, ['"'] * len(notes), aux_note=notes, write_dir=folder)
+    mirror.files |= {path.name: path.read_bytes() for path in folder.iterdir()}
+    del mirror.files["SHA256SUMS.txt"]
+    code, out, errors = run("train", "physionet:slpdb", "-o", tmp_path / "m", "--effort", 0.02)
+    assert code == 0
+    assert out.endswith("for the views eeg.\n")
+    assert any("recordings: 2, subjects: 2" in line for line in errors)
 
 
 def test_a_record_list_cannot_name_a_path(mirror):
