@@ -156,7 +156,8 @@ def _staged(
         sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
         return sources.of_recording(path, model, options.parse_use(use), sensors, units)
     if model or sensor or unit or use != options.ALL_VIEWS:
-        raise HypnodError("--use, --model, --sensor and --unit need a recording to stage")
+        absent = f"{night}: no such file, and " if night else ""
+        raise HypnodError(f"{absent}--use, --model, --sensor and --unit need a recording to stage")
 
     from hypnod.config.settings import default_state_dir, load_settings
 

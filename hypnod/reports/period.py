@@ -12,6 +12,7 @@ from hypnod.terms import EPOCH_S
 
 _ELAPSED = re.compile(r"([-+]?\d{1,9}(?:\.\d+)?) ?(s|m|min|h)")
 _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_OUT_OF_BED_S = 2 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,25 @@ def period_of(night: Hypnogram, start: str | None, end: str | None) -> Period:
     if stop > epochs.stop:
         notes.append(f"{ends} is {(to_s - night.duration_s) / 60:.1f} min after the last epoch")
         ends = "the end"
+    notes += _far_from_sleep(night, epochs, begins, ends)
     return Period(epochs, begins, ends, tuple(notes))
+
+
+def _far_from_sleep(night: Hypnogram, epochs: range, begins: str, ends: str) -> list[str]:
+    """A recording that runs through the day gives figures that are not those of a night in bed."""
+    asleep = [number for number in epochs if night.stages[number] not in (None, "W")]
+    if not asleep:
+        return []
+    first_s, last_s = asleep[0] * EPOCH_S, (asleep[-1] + 1) * EPOCH_S
+    before_s = first_s * (begins == "the start")
+    after_s = (night.duration_s - last_s) * (ends == "the end")
+    if max(before_s, after_s) < _OUT_OF_BED_S:
+        return []
+    return [
+        f"sleep runs from {time_text(night, first_s)} to {time_text(night, last_s)}, and no lights"
+        f" mark keeps the other {(before_s + after_s) / 3600:.1f} h out of time in bed, efficiency,"
+        " latency and wake after sleep onset; give the time in bed with --from and --to"
+    ]
 
 
 def time_text(night: Hypnogram, time_s: float) -> str:
@@ -64,8 +83,7 @@ def moment_s(night: Hypnogram, text: str, option: str, after_s: float = 0) -> fl
     """Seconds into the night. A time of day is the first after `after_s`, or else the nearest."""
     if elapsed := _ELAPSED.fullmatch(text.strip().lower()):
         return float(elapsed[1]) * _UNITS_S[elapsed[2]]
-    with_seconds = re.sub(r"(?<![\d:+-])(\d\d?:\d\d)(?![\d:])", r"\1:00", text, count=1)
-    clock = times.clock(with_seconds)
+    clock = times.clock(times.with_seconds(text))
     if (
         clock is None
         or clock.time_s > 86_400
@@ -76,6 +94,9 @@ def moment_s(night: Hypnogram, text: str, option: str, after_s: float = 0) -> fl
             " or the time since the start, such as 90min"
         )
     start = night.clock(0)
+    # Without a clock, 1:30:00 can only be the time since the start; 1:30 is still two things.
+    if start is None and re.fullmatch(r"\d+:\d\d:\d\d", text) and clock.time_s <= night.duration_s:
+        return clock.time_s
     if start is None or (clock.date_text and not night.dated):
         lacks = "date" if start else "clock time"
         raise HypnodError(f"{option} {text}: the night has no {lacks}; count from its start: 90min")

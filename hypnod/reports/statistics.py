@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from hypnod.reports.hypnogram import Hypnogram, Stages
 from hypnod.terms import EPOCH_S, STAGES, VIEWS, Stage, View
+from hypnod.training.agreement import kappa
 
 _EPOCH_MIN = EPOCH_S / 60
 
@@ -97,12 +100,8 @@ def signal_figures(night: Hypnogram, epochs: range) -> SignalFigures:
 def agreement(scorer: Stages, staged: Stages) -> Agreement:
     pairs = Counter(zip(scorer, staged, strict=True))
     confusion = {row: {column: pairs[row, column] for column in STAGES} for row in STAGES}
-    total = sum(sum(row.values()) for row in confusion.values())
-    same = sum(confusion[stage][stage] for stage in STAGES)
-    by_chance = sum(
-        sum(confusion[stage].values()) * sum(row[stage] for row in confusion.values())
-        for stage in STAGES
-    )
-    beyond_chance = total**2 - by_chance
-    kappa = round((same * total - by_chance) / beyond_chance, 3) if beyond_chance else None
-    return Agreement(total, percent(same, total), kappa, confusion)
+    counts = np.array([list(row.values()) for row in confusion.values()], float)
+    total = int(counts.sum())
+    # If both gave one and the same stage throughout, chance alone explains it.
+    beyond_chance = round(float(kappa(counts)), 3) if counts.diagonal().max() < total else None
+    return Agreement(total, percent(int(counts.trace()), total), beyond_chance, confusion)

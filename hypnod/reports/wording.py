@@ -58,6 +58,7 @@ _SLEEP: dict[str, Callable[[SleepFigures], str]] = {
     "Sleep latency": lambda f: minutes(f.sleep_latency_min),
     "REM latency": lambda f: minutes(f.rem_latency_min),
     "Wake after sleep onset": lambda f: minutes(f.waso_min),
+    "Of that, after the last sleep": lambda f: minutes(f.final_wake_min),
     "Awakenings": lambda f: str(f.awakenings),
 }
 _STAGES: dict[str, Callable[[SleepFigures], str]] = {
@@ -107,6 +108,6 @@ def as_text(report: Report) -> str:
         lines.append("")
         for name, *cells in rows:
             aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-            lines.append("  ".join([name.ljust(max(widths[0], 26)), *aligned]).rstrip())
+            lines.append("  ".join([name.ljust(max(widths[0], 31)), *aligned]).rstrip())
     # Names come from files, and must not steer the terminal.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

@@ -154,9 +154,6 @@ def _on_cluster(
             yield index, outcome
 
 
-SERIAL = Workers()
-
-
 def _attempt_pickled(job: bytes) -> object:
     return _attempt(*pickle.loads(job))
 

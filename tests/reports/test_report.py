@@ -106,14 +106,13 @@ def test_what_cannot_be_meant_is_refused(figures, options, cause):
 
 def test_a_night_is_found_by_id_bed_or_date_while_the_store_is_being_written(figures):
     first = store_night(STATE, ["W"])
-    second = store_night(STATE, ["N2"], start=START + timedelta(days=1), end=None)
+    second = store_night(STATE, ["N2"], start=START + timedelta(days=1))
     store_night(STATE, [], start=START + timedelta(days=2), end=None)
     store_night(STATE, ["R"], bed="bed-2")
     writer = Ledger(STATE, Shard())
     try:
         for name, night in ((first, first), ("bed-1/2026-03-02", first), ("bed-1", second)):
             assert figures(name)["name"] == night
-        assert figures("bed-1")["notes"] == ["the night has not ended"]
         with pytest.raises(HypnodError, match="the beds are bed-1, bed-2"):
             figures()
     finally:
@@ -131,6 +130,22 @@ def test_a_night_is_reported_while_the_daemon_stages_it(figures, mosquitto):
         "SIMULATED",
         "the night has not ended",
     ]
+
+
+def test_a_night_without_a_clock_takes_times_from_its_start(figures):
+    Path("a.txt").write_text("\n".join(NIGHT))
+    report = figures("--scoring", "a.txt", "--from", "0:01:00", "--to", "00:08:30")
+    assert (report["from_s"], report["to_s"]) == (60, 510)
+
+
+def test_a_whole_day_without_lights_marks_says_where_its_sleep_lies(figures):
+    stages = [(0, 28_800, "W"), (28_800, 21_600, "N2"), (50_400, 36_000, "W")]
+    day = write_edf(Path("day.edf").absolute(), stages, start=datetime(2026, 3, 1, 16))
+    whole = figures("--scoring", day)
+    assert (whole["waso_min"], whole["final_wake_min"]) == (600, 600)
+    assert whole["notes"][0].startswith("sleep runs from 00:00:00 to 06:00:00")
+    in_bed = figures("--scoring", day, "--from", "23:30", "--to", "06:10")
+    assert (in_bed["waso_min"], in_bed["sleep_latency_min"], in_bed["notes"]) == (10, 30, [])
 
 
 def test_uptime_counts_gaps_and_the_doubtful_shares_do_not(figures):
