@@ -7,6 +7,7 @@ loop would have to win the interpreter back from the staging thread.
 """
 
 import asyncio
+import logging
 import struct
 import time
 from collections import deque
@@ -17,12 +18,16 @@ from typing import Final
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MessageType, MQTTErrorCode
 
+from hypnod.daemon.logs import warn_rarely
+
 MAX_BYTES: Final = 128 * 2**20
 """An hour of three sensors at 250 Hz is at most 55 MB of JSON."""
 _READ_BYTES: Final = 2**20
 _TLS_RECORD_BYTES: Final = 2**14
 _TURN_S: Final = 0.005
 _PUBACK: Final = struct.Struct("!BBH")
+
+log = logging.getLogger(__name__)
 
 
 class Inbox:
@@ -53,6 +58,9 @@ class Inbox:
             self._ended = not chunk
             self._chunks.append(BytesIO(chunk))
             self.size_bytes += len(chunk)
+            if self.size_bytes >= MAX_BYTES:
+                text = "overloaded: %d MiB of messages are unread, and the broker may drop more"
+                warn_rarely(log, "inbox", text, MAX_BYTES // 2**20, level=logging.ERROR)
             if len(chunk) < _TLS_RECORD_BYTES:
                 break
         self._turn = self._turn or asyncio.get_running_loop().call_soon(self._handle)

@@ -10,6 +10,7 @@ import aiomqtt
 import pytest
 
 from hypnod.config.mqtt import MqttSettings
+from hypnod.daemon import inbox
 from hypnod.daemon import link as link_module
 from hypnod.daemon import outbox as outbox_module
 from hypnod.daemon.bed import Surroundings
@@ -69,6 +70,22 @@ def test_a_burst_that_outruns_its_handling_is_not_left_for_mosquitto_to_discard(
 
     asyncio.run(main())
     assert heard == list(range(count))
+
+
+def test_a_full_inbox_is_loud_and_reads_on_once_it_has_room(mosquitto, monkeypatch, caplog):
+    monkeypatch.setattr(inbox, "MAX_BYTES", 1000)
+    monkeypatch.setattr("hypnod.daemon.logs._said", {})
+    heard = []
+
+    async def main(device):
+        async with linked(mosquitto.port, lambda message: heard.append(message.payload)):
+            device.publish("bed-1/signal/C4-M1", bytes(900_000))
+            await until(lambda: heard)
+
+    with Subscriber(mosquitto.port) as device:
+        asyncio.run(main(device))
+    assert heard == [bytes(900_000)]
+    assert caplog.text.count("overloaded") == 1
 
 
 def test_only_what_was_not_handled_comes_again_on_the_next_connection(mosquitto):
