@@ -15,8 +15,8 @@ from hypnod.sensors.quality import check
 from hypnod.sensors.recordings import open_recording
 from hypnod.sensors.signals import Epoch
 from hypnod.sensors.windowing import epochs_of
+from hypnod.training.agreement import kappa
 from hypnod.training.examples import Example, Track, class_numbers
-from hypnod.training.metrics import kappa
 from hypnod.training.redundancy import Frames
 from hypnod.training.restaging import restage
 

@@ -21,9 +21,10 @@ from hypnod.models.calibration import Calibration, subset_name
 from hypnod.models.model import Model
 from hypnod.models.multiview.cmv_med import CmvMed, CmvMedSettings
 from hypnod.sensors.signals import Floats
+from hypnod.training.agreement import kappa
 from hypnod.training.calibrating import RELIABLE_ACCURACY, reliable_from
 from hypnod.training.examples import Ints, Mask
-from hypnod.training.metrics import RESAMPLES, kappa
+from hypnod.training.metrics import RESAMPLES
 from hypnod.training.site import Site
 from hypnod.training.train import subject_digest
 

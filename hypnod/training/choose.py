@@ -14,8 +14,8 @@ from hypnod.models.multiview.oracle import select_views
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
+from hypnod.training.agreement import kappa
 from hypnod.training.examples import Example, class_numbers
-from hypnod.training.metrics import kappa
 from hypnod.training.restaging import restage
 
 LEAST_GAIN = 0.005

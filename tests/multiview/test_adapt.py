@@ -6,10 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import softmax
-from typer.testing import CliRunner
 
-import hypnod.cli.adapt  # noqa: F401
-from hypnod.cli import app
 from hypnod.config.selection import SelectionSettings
 from hypnod.errors import HypnodError
 from hypnod.models.adaptation import Adaptation
@@ -23,16 +20,12 @@ from hypnod.training.choose import candidates_of
 from hypnod.training.datasets import find_scored
 from hypnod.training.examples import Example, Track
 from hypnod.training.site import Site
+from tests.support.recordings import brainlike, channel, write_edf
 
 
 @pytest.fixture(scope="module")
 def model():
     return load_model()
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "site-cache"))
 
 
 def site_of(subjects, recordings, scored, bias=0.0, spread=1.0):
@@ -120,12 +113,6 @@ def test_a_bundle_whose_adaptation_does_not_fit_is_damaged(model, tmp_path):
         load_model(tmp_path)
 
 
-def run(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
-
-
 def stages(model, path):
     return [
         r.stage for r in stage_recording(open_recording(path), Stager(model, SelectionSettings()))
@@ -142,7 +129,7 @@ def rescored(paths, folder, relabel):
     return sorted(folder.glob("*.hea"))
 
 
-def test_adapt_learns_a_scorer_s_habit_and_the_bundle_stages_with_it(data, model, tmp_path):
+def test_adapt_learns_a_scorer_s_habit_and_the_bundle_stages_with_it(run, data, model, tmp_path):
     excerpts = data / "slpdb-excerpts"
     paths = sorted(excerpts.glob("slp0[14]*.hea"))[:10]
 
@@ -153,30 +140,43 @@ def test_adapt_learns_a_scorer_s_habit_and_the_bundle_stages_with_it(data, model
     scored = rescored(paths, tmp_path / "site", deeper)
     unscored = sorted(excerpts.glob("slp14*.hea"))[:2]
     result = run("adapt", "--scored", *scored, "--unscored", *unscored, "-o", tmp_path / "out")
-    before, after = map(float, re.findall(r"kappa (\S+)", result.stdout))
+    before, after = map(float, re.findall(r"kappa (\S+)", result.out))
     adapted = load_model(tmp_path / "out")
-    assert "Held out by subject" in result.stdout
-    assert re.search(r" [1-9]\d+ unscored", result.stdout)
+    assert result.code == 0
+    assert "Held out by subject" in result.out
+    assert re.search(r" [1-9]\d+ unscored", result.out)
     assert after > before
-    assert adapted.id in result.stdout
+    assert adapted.id in result.out
     assert stages(adapted, scored[-1]).count("N3") > stages(model, scored[-1]).count("N3")
 
 
-def test_adapt_with_no_gain_writes_the_starting_model(data, model, tmp_path):
+def test_adapt_with_no_gain_writes_the_starting_model(run, data, model, tmp_path):
     path = data / "slpdb-excerpts" / "slp01a_0128.hea"
     (scored,) = rescored([path], tmp_path / "site", lambda path: stages(model, path))
     save_model(model, tmp_path / "start")
     arguments = "--unscored", scored.parent, "--model", tmp_path / "start", "-o", tmp_path / "out"
     result = run("adapt", "--scored", scored, *arguments)
-    assert "Held out by time" in result.stdout
-    assert "No gain" in result.stdout
+    assert "Held out by time" in result.out
+    assert result.code == 0
+    assert "No gain" in result.out
     assert load_model(tmp_path / "out").id == load_model(tmp_path / "start").id
 
 
+def test_adapt_reports_bad_unscored_files_and_goes_on(run, data, tmp_path):
+    (tmp_path / "cut.hea").write_text("cut")
+    write_edf(tmp_path / "leg.edf", channel("EMG leg"))
+    write_edf(tmp_path / "brief.edf", channel("C4-M1", brainlike(10)))
+    scored = data / "slpdb-excerpts" / "slp01a_0128.hea"
+    result = run("adapt", "--scored", scored, "--unscored", tmp_path, "-o", tmp_path / "out")
+    assert result.code == 1
+    assert all(name in " ".join(result.errors) for name in ("cut.hea", "leg.edf"))
+    assert load_model(tmp_path / "out").views
+
+
 @pytest.mark.parametrize("count", [1, 2])
-def test_choose_names_the_best_set_that_it_tried(data, count):
+def test_choose_names_the_best_set_that_it_tried(run, data, count):
     paths = sorted((data / "slpdb-excerpts").glob("slp60*.hea"))[:3]
-    output = run("choose", *paths, "-k", count).stdout
+    output = run("choose", *paths, "-k", count).out
     tried = {names: float(k) for k, names in re.findall(r"^ *(\S+) +\d+%  (.*)$", output, re.M)}
     chosen = re.search(r"Attach (.*) \(kappa", output)[1]
     assert len([names for names in tried if "+" not in names]) == 4

@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from typer.testing import CliRunner
 
-from hypnod.cli import app, inspect
-from hypnod.errors import HypnodError
 from hypnod.reports.redundancy import as_table
 from hypnod.sensors.quality import Checked
 from hypnod.sensors.signals import Epoch, Sensor, Window
@@ -52,11 +49,11 @@ def test_many_unrelated_sensors_on_few_epochs_cover_nothing_and_the_excess_is_na
     assert list(as_table(redundancy))[-1].endswith(f"so not e{MOST_PER_VIEW}")
 
 
-def test_inspect_pairs_the_sensors_of_a_clinical_montage_and_draws_them(data, tmp_path):
+def test_inspect_pairs_the_sensors_of_a_clinical_montage_and_draws_them(run, data, tmp_path):
     picture = tmp_path / "new" / "map.png"
     (path,) = (data / "formats" / "psg-ipa").glob("*.edf")
-    result = CliRunner().invoke(app, ["inspect", str(path), "--heatmap", str(picture)])
-    rows = result.stdout.split("best cover\n")[1].splitlines()
+    result = run("inspect", path, "--heatmap", picture)
+    rows = result.out.split("best cover\n")[1].splitlines()
     covers = {row.split("  ")[0][2:]: row.split("  ")[-1] for row in rows}
     assert covers["EEG F4-M1"] == covers["EEG O2-M1"] == "EEG C4-M1"
     assert covers["Resp nasal"] == "Resp abdomen"
@@ -64,7 +61,8 @@ def test_inspect_pairs_the_sensors_of_a_clinical_montage_and_draws_them(data, tm
 
 
 @pytest.mark.parametrize(("name", "why"), [("map.png", "two sensors"), ("one.edf", "end in .png")])
-def test_a_heat_map_that_cannot_be_drawn_is_refused(tmp_path, name, why):
+def test_a_heat_map_that_cannot_be_drawn_is_refused(run, tmp_path, name, why):
     path = write_edf(tmp_path / "one.edf", channel("C4-M1", brainlike(150)))
-    with pytest.raises(HypnodError, match=why):
-        inspect.inspect(path, heatmap=tmp_path / name)
+    result = run("inspect", path, "--heatmap", tmp_path / name)
+    assert result.code == 1
+    assert why in result.errors[0]
