@@ -50,9 +50,11 @@ def load_stager(settings: Settings) -> "Stager":
 
 def warm_up(stager: "Stager") -> None:
     """The last imports take seconds, and no live epoch needs them that soon."""
+    # A full collection walks all that was imported, and stalls the event loop for 0.2 s.
+    gc.disable()
     stager.warm_up()
-    # Otherwise each full collection would walk all that was imported, and stall the event loop.
     gc.freeze()
+    gc.enable()
 
 
 def stage(stager: "Stager", jobs: Sequence[Job], metrics: Metrics) -> list[Result | None]:
