@@ -14,7 +14,7 @@ from hypnod.training.fusion import Coded
 
 RELIABLE_ACCURACY = 0.75
 # Above that promise, since a threshold picked on these subjects does less well on the next.
-_AIMED_ACCURACY = 0.79
+_AIMED_ACCURACY = 0.82
 _LEAST_RELIABLE_EPOCHS = 50
 _LEAST_RELIABLE_SHARE = 0.08
 _LEAST_CONFIDENCE = 0.65

@@ -16,7 +16,7 @@ from hypnod.terms import View
 from hypnod.training.encoders import Piece, composer_of
 from hypnod.training.examples import Example, Ints, class_numbers
 from hypnod.training.fitting import Schedule, minimise
-from hypnod.training.recipe import GAMMAS, Recipe
+from hypnod.training.recipe import USEFUL_GAMMAS, Recipe
 from hypnod.training.sequences import Run, unroll
 
 LIKELIHOOD_STEPS = 250
@@ -168,11 +168,11 @@ def choose_gamma(model: Model, rows: Coded, recipe: Recipe, on_step: Callable[[]
     trial = copy.deepcopy(model)
     base = fit_likelihood(trial.imputer, fitting, recipe)
     losses = []
-    for gamma in GAMMAS:
+    for gamma in USEFUL_GAMMAS:
         trial.imputer = tuned(base, model.classifier, fitting, replace(recipe, gamma=gamma))
         losses.append(_imputed_loss(trial, validation))
         on_step()
-    return GAMMAS[int(np.argmin(losses))]
+    return USEFUL_GAMMAS[int(np.argmin(losses))]
 
 
 @torch.no_grad()

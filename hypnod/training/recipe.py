@@ -8,7 +8,8 @@ from typing import Literal
 from hypnod.errors import HypnodError
 from hypnod.terms import LABELS, STAGES, Label
 
-GAMMAS = (0.0, 10.0, 100.0, 1e3, 1e4)
+USEFUL_GAMMAS = (10.0, 100.0, 1e3, 1e4)
+GAMMAS = (0.0, *USEFUL_GAMMAS)
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Recipe:
     features: Literal["standard", "thesis"] = "standard"
     imputer: Literal["macf", "rmae"] = "macf"
     gamma: float | None = None
-    """The weight of the downstream loss; None chooses among `GAMMAS` on validation subjects."""
+    """The weight of the downstream loss; None chooses one of `USEFUL_GAMMAS` on validation subjects."""
     teacher: bool = False
     """Whether to distil YASA's classifier into the EEG view."""
     effort: float = 1.0

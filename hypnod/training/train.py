@@ -23,7 +23,7 @@ from hypnod.training.examples import Example, class_numbers
 from hypnod.training.folds import inner_folds
 from hypnod.training.hypnograms import Hypnogram, fit_chain, trimmed
 from hypnod.training.plausibility import fit_plausibility
-from hypnod.training.recipe import GAMMAS, Recipe
+from hypnod.training.recipe import USEFUL_GAMMAS, Recipe
 
 MEMBERS = 5
 LEAST_EPOCHS = 20
@@ -54,7 +54,7 @@ def imputer_settings(imputer: str, recipe: Recipe) -> MacfSettings | RmaeSetting
 
 def steps_of(recipe: Recipe) -> int:
     """The most times that training calls `on_step`."""
-    return len(VIEWS) * MEMBERS + recipe.teacher + len(GAMMAS) * (recipe.gamma is None) + 1
+    return len(VIEWS) * MEMBERS + recipe.teacher + len(USEFUL_GAMMAS) * (recipe.gamma is None) + 1
 
 
 def train(
