@@ -34,7 +34,14 @@ model: $(INSTALLED)
 
 accuracy: $(INSTALLED)
 	$(BIN)/hypnod evaluate $(SLPDB) $(UCD) $(RECIPE) --folds 13 -o build/accuracy
+	$(BIN)/python -m benchmarks.accuracy $(HYPNOD_DATA)/slpdb-excerpts build/accuracy/fold-*
 	$(BIN)/hypnod train $(SLPDB) $(UCD) $(RECIPE) -o build/without-night
 	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-night
+	$(BIN)/python -m benchmarks.accuracy $(NIGHT) build/without-night
 	$(BIN)/hypnod train $(SLPDB) $(RECIPE) -o build/without-ucd
 	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-ucd
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.load 500 --worst
+	$(BIN)/python -m benchmarks.load 1 10 100 500 --ramp --plot docs/images/load.png

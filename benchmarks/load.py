@@ -11,6 +11,7 @@ message that only crosses the broker, in the same run. /metrics is scraped every
 
 import argparse
 import json
+import math
 import socket
 import struct
 import sys
@@ -34,7 +35,7 @@ from tests.support.processes import wait_until
 from tests.support.subscriber import Subscriber
 
 UNITS = {"eeg": b"uV", "ecg": b"mV", "resp": b"l"}
-RAMP = 1.25
+RAMP = 1.5
 STRAGGLERS_S = 20
 
 
@@ -223,7 +224,7 @@ def main():
     )
     parser.add_argument("beds", type=int, nargs="+")
     parser.add_argument("--worst", action="store_true")
-    parser.add_argument("--ramp", action="store_true", help="add a quarter until a run fails")
+    parser.add_argument("--ramp", action="store_true", help="add half as many again until a run fails")
     parser.add_argument("--epochs", type=int, default=2, help="to measure, after the first")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
@@ -244,7 +245,7 @@ def main():
     runs = [run(beds) for beds in arguments.beds]
     held = all(one.holds(target_s) and one.peak_mb <= 500 + one.beds for one in runs)
     while arguments.ramp and runs[-1].holds(target_s):
-        runs.append(run(int(runs[-1].beds * RAMP) + 1))
+        runs.append(run(math.ceil(runs[-1].beds * RAMP)))
     table([field.name for field in fields(Figures)], map(astuple, runs))
     if arguments.plot:
         plot(runs, arguments.plot)

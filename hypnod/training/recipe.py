@@ -19,7 +19,7 @@ class Recipe:
     features: Literal["standard", "thesis"] = "standard"
     imputer: Literal["macf", "rmae"] = "macf"
     gamma: float | None = None
-    """The weight of the downstream loss; None chooses one of `USEFUL_GAMMAS` on validation subjects."""
+    """The weight of the downstream loss; None chooses it on validation subjects."""
     teacher: bool = False
     """Whether to distil YASA's classifier into the EEG view."""
     effort: float = 1.0

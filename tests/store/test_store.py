@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -171,3 +172,13 @@ def test_an_absent_or_foreign_store_is_named(tmp_path):
     (tmp_path / FILE_NAME).write_text("something else" * 100)
     with pytest.raises(HypnodError, match="damaged or no store"):
         Ledger(tmp_path, Shard())
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
+        connection.executescript(Path(__file__).with_name("format-1.sql").read_text())
+    with open_store(tmp_path) as store:
+        (night,) = store.nights()
+        stages = {message.epoch: message.stage for message in store.stages(night.id)}
+    assert (night.id, night.lights_off) == (NIGHT.id, START + timedelta(seconds=30))
+    assert stages == {0: "W", 1: None, 3: "N2"}
