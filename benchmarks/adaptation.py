@@ -81,7 +81,8 @@ def main():
     own = by_labels.pop(OWN)
     table([f"{OWN} minus", *LABELS], ([n, *map(difference, own, m)] for n, m in by_labels.items()))
     ax.set(xlabel="scored epochs", ylabel="κ on held-out subjects")
-    ax.legend(fontsize="small")
+    figure.set_figwidth(8)
+    figure.legend(loc="outside right center")
     figure.savefig(arguments.output, dpi=80)
 
 

@@ -97,6 +97,6 @@ def run():
         plot_by_gamma(ax, name, by_size)
         ax.axhline(commonest, color="gray", linestyle=":", label="always the largest class")
         rows += [[name, size, *column] for size, column in enumerate(by_size.T, 1)]
-    axes[0].legend(fontsize="small")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     table(["classifier", "views", *(f"γ = {gamma}" for gamma in GAMMAS)], rows)
     return figure

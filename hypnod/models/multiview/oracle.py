@@ -29,7 +29,7 @@ def select_views(
     first: int,
     min_gain: float = 0.0,
 ) -> Iterator[Answer]:
-    """Start from one useful view, and ask about the others in the search's order while read.
+    """Start from one useful view and ask about the others, one for each answer that is read.
 
     `score` gives the validation performance of a set of views. A further view must add more than
     `min_gain`.
