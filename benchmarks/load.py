@@ -224,7 +224,9 @@ def main():
     )
     parser.add_argument("beds", type=int, nargs="+")
     parser.add_argument("--worst", action="store_true")
-    parser.add_argument("--ramp", action="store_true", help="add half as many again until a run fails")
+    parser.add_argument(
+        "--ramp", action="store_true", help="add half as many again until a run fails"
+    )
     parser.add_argument("--epochs", type=int, default=2, help="to measure, after the first")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
