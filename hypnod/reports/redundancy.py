@@ -23,7 +23,14 @@ def _percent(redundancy: Redundancy) -> NDArray[np.int64]:
 
 def as_table(redundancy: Redundancy) -> Iterator[str]:
     names = [sensor.name for sensor in redundancy.sensors]
-    rows = [["sensor", *(f"{i:>5}" for i in range(1, len(names) + 1)), "  all", "best cover"]]
+    rows = [
+        [
+            "sensor",
+            *(f"{i:>5}" for i in range(1, len(names) + 1, dtype=bool)),
+            "  all",
+            "best cover",
+        ]
+    ]
     for i, row in enumerate(_percent(redundancy)):
         shades = np.digitize(row, _SHADE_FROM_PERCENT)
         cells = [f"{_SHADES[s] * 2}{value:>3}" for s, value in zip(shades, row, strict=True)]
@@ -41,7 +48,7 @@ def as_png(redundancy: Redundancy) -> bytes:
     from matplotlib.figure import Figure
 
     names = ["".join(filter(str.isprintable, sensor.name))[:30] for sensor in redundancy.sensors]
-    percent = np.ma.array(_percent(redundancy), mask=np.eye(len(names), len(names) + 1))
+    percent = np.ma.array(_percent(redundancy), mask=np.eye(len(names), len(names) + 1, dtype=bool))
     side = 0.5 * len(names)
     figure = Figure((side + 4.5, side + 2.5), layout="constrained")
     panel = figure.subplots()

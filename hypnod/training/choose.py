@@ -84,7 +84,8 @@ def choose(
         """The scored epochs' probabilities, with one more class for having no stage."""
         rows = []
         for place, example in enumerate(examples):
-            on = np.isin(range(len(example.tracks)), [candidates[c].tracks[place] for c in chosen])
+            attached = {candidates[c].tracks[place] for c in chosen}
+            on = [track in attached for track in range(len(example.tracks))]
             results = restage(stager, example, np.outer(on, np.ones(len(example.labels), bool)))
             rows += [(*r.by_class, 0) if r.by_class else (0,) * classes + (1,) for r in results]
         probabilities: Floats = np.array(rows)[scored]
@@ -104,7 +105,7 @@ def choose(
         alone.append(np.sqrt(attach(frozenset([index]))).ravel())
         on_step()
     # Sensors are similar if alone they give the same stages. Their span keeps LAS's matrix small.
-    search = Las(np.linalg.qr(np.transpose(alone), mode="r").T)
+    search = Las(np.linalg.qr(np.transpose(alone)).R.T)
     first = max(range(len(candidates)), key=lambda index: score(frozenset([index])))
     for answer in select_views(search, score, budget, first, LEAST_GAIN):
         best = trials[answer.chosen]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hypnod.models.multiview.arrays import Mask
 from hypnod.models.multiview.morel import Morel, MorelSettings
@@ -96,7 +97,7 @@ def _standardised(frames: dict[int, Floats], epochs: Sequence[int]) -> tuple[Flo
     return view, present
 
 
-def _held_out_shares(views: Sequence[Floats], available: Mask, folds: Floats) -> Floats:
+def _held_out_shares(views: Sequence[Floats], available: Mask, folds: NDArray[np.intp]) -> Floats:
     explained, total = np.zeros((len(views), len(views))), np.zeros(len(views))
     for fold in range(_FOLDS):
         fit, test = folds != fold, folds == fold

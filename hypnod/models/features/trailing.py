@@ -24,7 +24,8 @@ NAMES = tuple(f"{kind}_over_{span}" for span in _SPANS for kind in _KINDS)
 def recent_courses(courses: Floats) -> Floats:
     """For each of a sensor's (n, samples), its last `EPOCHS`; the first stands in for earlier."""
     rows = np.maximum(0, np.arange(len(courses))[:, None] + np.arange(1 - EPOCHS, 1))
-    return np.take(courses, rows, axis=0)
+    recent: Floats = courses[rows]
+    return recent
 
 
 class _Span:
