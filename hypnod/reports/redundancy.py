@@ -26,7 +26,7 @@ def as_table(redundancy: Redundancy) -> Iterator[str]:
     rows = [
         [
             "sensor",
-            *(f"{i:>5}" for i in range(1, len(names) + 1, dtype=bool)),
+            *(f"{i:>5}" for i in range(1, len(names) + 1)),
             "  all",
             "best cover",
         ]
