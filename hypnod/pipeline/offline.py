@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+from hypnod.errors import HypnodError
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.recordings import Recording
@@ -23,6 +24,12 @@ def batches_of(recording: Recording, use: Collection[View] = VIEWS) -> Iterator[
 def stage_recording(
     recording: Recording, stager: Stager, use: Collection[View] = VIEWS
 ) -> Iterator[Result]:
+    known = stager.model.views
+    if not any(sensor.view in use and sensor.view in known for sensor in recording.sensors):
+        raise HypnodError(
+            f"{recording.path}: the model was trained on {', '.join(known)} only,"
+            " and no such signal is in use"
+        )
     night = stager.new_night()
     for batch in batches_of(recording, use):
         yield from stager.stage([(night, epoch) for epoch in batch])

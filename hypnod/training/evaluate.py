@@ -172,6 +172,8 @@ def _stage(
 
 
 def _rows(outputs: Outputs, examples: Sequence[Example], classes: Sequence[Label]) -> list[Row]:
+    if not outputs:
+        raise HypnodError("the recordings have none of the views that the model was trained on")
     subjects = sorted({example.subject for example in examples})
     groups: defaultdict[tuple[str, str, str], list[Floats]] = defaultdict(list)
     for (method, scenario, index), output in outputs.items():

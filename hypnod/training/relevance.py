@@ -22,6 +22,8 @@ def select_calculators(offered: FeatureSet, features: Floats, classes: Ints) -> 
 
     step = -(-len(classes) // _MOST_ROWS)
     features, classes = np.nan_to_num(features[::step]), classes[::step]
+    if len(np.unique(classes)) < 2:
+        return FeatureSet(offered.view, True, ())
     end = len(offered.names) - offered.course_samples
     own, extra, _ = np.split(features, [end - len(offered.calculators), end], axis=1)
     own = np.column_stack([own, np.ones(len(own))])

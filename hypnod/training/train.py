@@ -83,6 +83,8 @@ def draft(
             f"training needs at least {LEAST_EPOCHS} scored epochs with a usable signal,"
             f" and there are {max(epochs.values())}"
         )
+    if len({label for example in examples for label in example.labels} - {None}) < 2:
+        raise HypnodError("training needs scored epochs of at least two stages, and all are of one")
     members, folds = inner_folds(examples, MEMBERS)
     scorings = (*hypnograms, *(example.labels for example in examples))
     nights = [trimmed(class_numbers(labels, recipe.classes)) for labels in scorings]

@@ -111,6 +111,9 @@ def test_one_night_of_one_view_is_enough_for_the_thesis_recipe(run, tmp_path):
     (result,) = staged(simulated()[:1], stager_of(model))
     assert result.views == {"eeg": "missing", "ecg": "missing", "resp": "observed"}
     assert not result.reliable
+    other = write_scored(tmp_path / "other.edf", 1, views=("eeg",), step=7)
+    assert "none of the views" in run("evaluate", other, "--model", tmp_path / "m").errors[-1]
+    assert "trained on resp only" in run("score", other, "--model", tmp_path / "m").errors[-1]
 
 
 def test_a_bad_file_is_reported_and_the_rest_are_trained_on(run, folder, tmp_path):
@@ -125,6 +128,12 @@ def test_too_little_data_is_named(run, tmp_path):
     done = run("train", write_scored(tmp_path / "nap.edf", 0, step=40), "-o", tmp_path / "model")
     assert done.code == 1
     assert "at least 20 scored epochs" in done.errors[-1]
+
+
+def test_a_scoring_of_one_stage_is_named(run, tmp_path):
+    night = write_scored(tmp_path / "night.edf", 0, views=("resp",), step=7)
+    night.with_suffix(".txt").write_text("N2\n" * 25)
+    assert "at least two stages" in run("train", night, "-o", tmp_path / "model").errors[-1]
 
 
 def test_features_are_measured_once(examples, folder, monkeypatch):
