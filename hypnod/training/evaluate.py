@@ -19,8 +19,9 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import Label
 from hypnod.training.atomic import write_atomically
 from hypnod.training.baselines import method_name, rivals
+from hypnod.training.caching import cache_folder, code_digest
 from hypnod.training.cohort import SERIAL, Workers
-from hypnod.training.examples import Example, Mask, cache_folder, class_numbers, code_digest
+from hypnod.training.examples import Example, Mask, class_numbers
 from hypnod.training.folds import deal_subjects
 from hypnod.training.hypnograms import Hypnogram
 from hypnod.training.metrics import Scores, Staged, score

@@ -2,17 +2,15 @@
 
 import hashlib
 import io
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-import hypnod
 from hypnod.errors import HypnodError
 from hypnod.models.features import FeatureSet, generic
 from hypnod.models.model import Model
@@ -24,6 +22,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import LABELS, SENSOR_STATES, VIEWS, Label, SensorState, View, stage_of
 from hypnod.training import augmentation
 from hypnod.training.atomic import write_atomically
+from hypnod.training.caching import cache_folder, code_digest
 from hypnod.training.cohort import SERIAL, Workers
 from hypnod.training.datasets import ScoredRecording
 from hypnod.training.recipe import Recipe
@@ -151,20 +150,6 @@ def load_examples(
             on_error(outcome)
         on_done()
     return [_read(recording, file, measuring) for recording, file in found if file.exists()]
-
-
-def cache_folder(purpose: str) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hypnod" / purpose
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
-
-
-@cache
-def code_digest(*patterns: str) -> str:
-    """Changes with the package's source files that match, so that no cache outlives its code."""
-    root = Path(hypnod.__file__).parent
-    files = sorted(file for pattern in patterns for file in root.glob(pattern))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _key(scored: ScoredRecording, measuring: Measuring) -> str:

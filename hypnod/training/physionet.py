@@ -13,6 +13,7 @@ from wfdb.io import _url
 from wfdb.io import download as wfdb_download
 
 from hypnod.errors import HypnodError
+from hypnod.training.caching import cache_folder
 
 _VERSIONS = {"slpdb": "1.0.0"}
 # The header comes last, so that a record is not found before its other files are there.
@@ -27,13 +28,11 @@ def download(database: str) -> Path:
         known = ", ".join(f"physionet:{name}" for name in _VERSIONS)
         raise HypnodError(f"cannot download physionet:{database}, only {known}")
     version = _VERSIONS[database]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "hypnod" / f"{database}-{version}"
+    folder = cache_folder(f"{database}-{version}")
     index_url = os.environ.get("HYPNOD_PHYSIONET_URL") or wfdb_download.config.db_index_url
     url = f"{index_url.rstrip('/')}/{database}/{version}"
     if (folder / "RECORDS").is_file() and not _missing(folder, folder / "RECORDS"):
         return folder
-    folder.mkdir(parents=True, exist_ok=True)
     try:
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
             _fetch_missing(url, folder, Path(scratch))
