@@ -61,6 +61,7 @@ class Choice:
     examined: list[Reading]
     """The working sensors that were selected or probed."""
     used: list[Reading]
+    ranking: tuple[RankedSensor, ...]
 
 
 class Selector:
@@ -109,6 +110,7 @@ class Selector:
             },
             [reading for reading in need.readings if reading.plausible],
             [reading for reading in working if reading.name in selected],
+            selection.ranking,
         )
 
     def _must_choose(self, selection: Selection, epoch: int, working: list[Reading]) -> bool:

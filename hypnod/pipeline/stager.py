@@ -15,7 +15,7 @@ from hypnod.models.features import generic
 from hypnod.models.model import Model
 from hypnod.pipeline.night import NightState, SensorPast
 from hypnod.pipeline.reading import Reading
-from hypnod.pipeline.result import RankedSensor, Result
+from hypnod.pipeline.result import Result
 from hypnod.pipeline.selection import Choice, Need, Selector
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Epoch, Floats
@@ -71,7 +71,7 @@ class Stager:
     def decide(self, jobs: Sequence[Job]) -> list[Result]:
         if not jobs:
             return []
-        choices, rankings = self._select(jobs)
+        choices = self._select(jobs)
         codes, observed = self._encode(jobs, choices)
         evidence = self.model.evidence(codes, observed).numpy()
         by_view = [(view, code.numpy()) for view, code in zip(self.model.views, codes, strict=True)]
@@ -79,11 +79,11 @@ class Stager:
             {view: code[index] for view, code in compress(by_view, row)}
             for index, row in enumerate(observed.tolist())
         ]
-        rows = zip(jobs, choices, rankings, views, evidence, strict=True)
+        rows = zip(jobs, choices, views, evidence, strict=True)
         return [self._conclude(*row) for row in rows]
 
-    def _select(self, jobs: Sequence[Job]) -> tuple[list[Choice], list[tuple[RankedSensor, ...]]]:
-        choices, rankings = [], []
+    def _select(self, jobs: Sequence[Job]) -> list[Choice]:
+        choices = []
         for index, job in enumerate(jobs):
 
             def examine(need: Need, index: int = index) -> None:
@@ -92,10 +92,8 @@ class Stager:
                     self._examine([need, *map(self._foreseen, jobs[index + 1 :])])
 
             selection = job.night.selection
-            choice = self.selector.choose(selection, job.epoch, self._known(job), examine)
-            choices.append(choice)
-            rankings.append(selection.ranking)
-        return choices, rankings
+            choices.append(self.selector.choose(selection, job.epoch, self._known(job), examine))
+        return choices
 
     def _known(self, job: Job) -> list[Reading]:
         return [reading for reading in job.readings if reading.view in self.model.views]
@@ -167,7 +165,6 @@ class Stager:
         self,
         job: Job,
         choice: Choice,
-        ranking: tuple[RankedSensor, ...],
         observed: dict[View, Floats],
         evidence: Floats,
     ) -> Result:
@@ -175,7 +172,7 @@ class Stager:
         sensors = {r.name: choice.states.get(r.name, r.state) for r in job.readings}
         views: dict[View, ViewState] = dict.fromkeys(VIEWS, "missing")
         if not observed:
-            return Result(job.epoch, None, None, False, None, None, views, sensors, ranking)
+            return Result(job.epoch, None, None, False, None, None, views, sensors, choice.ranking)
         for view in self.model.views:
             views[view] = "observed" if view in observed else "imputed"
         calibration = self.model.settings.calibration.get(subset_name([*observed]), Calibration())
@@ -199,7 +196,7 @@ class Stager:
             asleep=1 - stages["W"],
             views=views,
             sensors=sensors,
-            ranking=ranking,
+            ranking=choice.ranking,
             by_class=tuple(posterior.tolist()),
             codes=observed,
         )
