@@ -26,8 +26,8 @@ def width(features: int) -> int:
 
 def begin(x: Floats) -> Floats:
     """The sums, (..., half-lives, 2F + 1), of a night that has seen only these (..., F)."""
-    terms = np.concatenate([x, x * x, np.ones_like(x[..., :1])], axis=-1)
-    return np.repeat(terms[..., None, :], len(HALF_LIVES), axis=-2)
+    terms = np.concatenate([x, x * x, np.ones((*x.shape[:-1], 1), x.dtype)], axis=-1)
+    return terms[..., None, :].repeat(len(HALF_LIVES), axis=-2)
 
 
 def advance(sums: Floats, newest: Floats, elapsed_epochs: int = 1) -> Floats:
@@ -47,16 +47,18 @@ def describe(x: Floats, sums: Floats) -> Floats:
     The blocks are the features and their trailing means on the population's scale, the same on
     the night's scale, and how restless each has lately been.
     """
-    count = sums[..., -1:]
-    means, squares = np.split(sums[..., :-1] / count, 2, axis=-1)
-    variances = np.maximum(squares - means**2, 0)
-    own = count[:, -1:] / (count[:, -1:] + POPULATION_EPOCHS)
+    averages, count = sums / sums[..., -1:], sums[:, -1:, -1:]
+    means, squares = averages[..., : x.shape[1]], averages[..., x.shape[1] : -1]
+    variances = np.maximum(squares - means * means, 0.0)
+    own = count / (count + POPULATION_EPOCHS)
     centre = own * means[:, -1:]
-    spread = np.sqrt(own * variances[:, -1:] + (1 - own) * _POPULATION_VARIANCE + 0.01)
+    spread = np.sqrt(
+        own * (variances[:, -1:] - _POPULATION_VARIANCE) + (_POPULATION_VARIANCE + 0.01)
+    )
     recent = np.concatenate([x[:, None], means[:, :-1]], axis=1)
     restless = np.sqrt(variances[:, :-1] + 0.01) / spread - 0.5
     blocks = np.concatenate([recent, (recent - centre) / spread, restless], axis=1)
-    age = 2 * count[:, -1] / (count[:, -1] + _AGES) - 1
+    age = (count[:, 0] - _AGES) / (count[:, 0] + _AGES)
     return np.concatenate([blocks.reshape(len(x), -1), age], axis=1)
 
 

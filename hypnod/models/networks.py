@@ -24,7 +24,7 @@ def ensemble(weights: Weights, x: Array, member: int | None = None) -> Array:
         if f"weights.{depth + 1}" not in weights:
             break
         x = silu(x)
-    return x.mean(0)
+    return x.sum(0) / len(x)
 
 
 def stacked(members: Sequence[Initial]) -> Initial:

@@ -46,7 +46,8 @@ class FeatureSet:
         """Put what each row's last few courses say in the place of its own."""
         if not self.course_samples:
             return measured
-        return np.hstack([measured[:, : -self.course_samples], trailing.measure(recent_courses)])
+        own = measured[:, : -self.course_samples]
+        return np.concatenate([own, trailing.measure(recent_courses)], axis=1)
 
     @property
     def shape_names(self) -> tuple[str, ...]:
@@ -64,6 +65,6 @@ class FeatureSet:
         if not self.calculators:
             return own
         values = generic.measure([module.waveform(each) for each in series], self.calculators)
-        features, course = np.split(own, [own.shape[1] - self.course_samples], axis=1)
+        course_at = own.shape[1] - self.course_samples
         # Many calculators have heavy tails, which this makes logarithmic.
-        return np.hstack([features, np.arcsinh(values), course])
+        return np.concatenate([own[:, :course_at], np.arcsinh(values), own[:, course_at:]], axis=1)

@@ -5,28 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from hypnod.sensors.features.common import centred, changes, mean, rms
 from hypnod.sensors.signals import Floats
 
 
-def _centred(x: Floats) -> Floats:
-    return x - x.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
-
-
 def _autocorrelation(x: Floats, lag: int) -> Floats:
-    x, pairs = _centred(x), max(x.shape[1] - lag, 0)
+    x, pairs = centred(x), max(x.shape[1] - lag, 0)
     variance = np.vecdot(x, x) / x.shape[1]
     return np.where(variance > 1e-8, np.vecdot(x[:, :pairs], x[:, lag:]) / pairs / variance, np.nan)
 
 
 def _complexity(x: Floats, normalize: bool) -> Floats:
-    scale = x.std(axis=1) if normalize else np.ones(len(x))
-    return np.where(scale != 0, np.linalg.norm(np.diff(x), axis=1) / scale, 0)
+    steps = changes(x)
+    length: Floats = np.sqrt(np.vecdot(steps, steps))
+    if not normalize:
+        return length
+    scale = rms(centred(x))
+    return np.where(scale != 0, length / scale, 0)
 
 
 def _mean_of_largest(x: Floats, number_of_maxima: int) -> Any:
     if x.shape[1] <= number_of_maxima:
         return np.full(len(x), np.nan)
-    return np.partition(np.abs(x), -number_of_maxima)[:, -number_of_maxima:].mean(axis=1)
+    return mean(np.partition(np.abs(x), -number_of_maxima)[:, -number_of_maxima:])
 
 
 def _over_triples(term: Callable[[Floats, Floats, Floats], Floats]) -> Callable[..., Any]:
@@ -44,10 +45,10 @@ CALCULATORS: dict[str, Callable[..., Any]] = {
     "autocorrelation": _autocorrelation,
     "c3": _over_triples(lambda a, b, c: a * b * c),
     "cid_ce": _complexity,
-    "count_above_mean": lambda x: (_centred(x) > 0).sum(axis=1),
-    "mean_abs_change": lambda x: np.abs(np.diff(x)).mean(axis=1),
+    "count_above_mean": lambda x: (centred(x) > 0).sum(axis=1),
+    "mean_abs_change": lambda x: mean(np.abs(changes(x))),
     "mean_n_absolute_max": _mean_of_largest,
     "number_crossing_m": lambda x, m: np.diff(x > m).sum(axis=1),
-    "ratio_beyond_r_sigma": lambda x, r: np.mean(abs(_centred(x)) > r * x.std(1)[:, None], axis=1),
+    "ratio_beyond_r_sigma": lambda x, r: mean(abs(centred(x)) > r * rms(centred(x))[:, None]),
     "time_reversal_asymmetry_statistic": _over_triples(lambda a, b, c: b * (c * c - a * a)),
 }

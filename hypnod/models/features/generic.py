@@ -82,33 +82,40 @@ def wide_set() -> tuple[Calculator, ...]:
 
 @cache
 def look_up(function: str) -> Callable[[Floats, Choices], Any]:
-    """A function that gives one row a waveform and one column a choice of parameters.
+    """A function that gives one row a choice of parameters and one column a waveform.
 
     One that is not batched here imports tsfresh, which takes seconds.
     """
     if batch := batched.CALCULATORS.get(function):
-        return lambda stack, choices: np.transpose([batch(stack, **each) for each in choices])
+        return lambda stack, choices: [batch(stack, **each) for each in choices]
     from tsfresh.feature_extraction import feature_calculators
 
     found: Any = getattr(feature_calculators, function, None)
     # A bundle names the function, so nothing but a calculator may be reached from here.
     if not hasattr(found, "fctype"):
         raise HypnodError(f"the model needs {function!r}, which is not a tsfresh calculator")
-    if found.fctype == "combiner":
-        return lambda stack, choices: [_combined(found, x, choices) for x in stack]
-    return lambda stack, choices: [[found(x, **each) for each in choices] for x in stack]
+
+    def calculate(stack: Floats, choices: Choices) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            if found.fctype == "combiner":
+                return np.transpose([_combined(found, x, choices) for x in stack])
+            return [[found(x, **each) for x in stack] for each in choices]
+
+    return calculate
 
 
 def measure(waveforms: Sequence[Floats], calculators: Sequence[Calculator]) -> Floats:
     """One row a waveform; NaN where a calculator is undefined."""
-    stack = np.stack(waveforms)
+    stack = np.array(waveforms)
     values = np.empty((len(stack), len(calculators)))
     columns_of: dict[str, list[int]] = {}
     for column, calculator in enumerate(calculators):
         columns_of.setdefault(calculator.function, []).append(column)
-    with warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"):
         for name, columns in columns_of.items():
-            values[:, columns] = look_up(name)(stack, [calculators[c].parameters for c in columns])
+            found = look_up(name)(stack, [calculators[c].parameters for c in columns])
+            for column, each in zip(columns, found, strict=True):
+                values[:, column] = each
     return values
 
 

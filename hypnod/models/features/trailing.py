@@ -7,7 +7,16 @@ features are of the courses of a sensor's last two and last five minutes, joined
 import numpy as np
 from scipy import fft
 
-from hypnod.sensors.features.common import band_matrix, log, moments
+from hypnod.sensors.features.common import (
+    as_columns,
+    band_matrix,
+    centred,
+    changes,
+    entropy,
+    lag_matrix,
+    mean,
+    moments,
+)
 from hypnod.sensors.signals import Floats
 
 COURSE_SAMPLES = 60
@@ -30,31 +39,32 @@ def recent_courses(courses: Floats) -> Floats:
 
 class _Span:
     def __init__(self, epochs: int) -> None:
-        self._epochs = epochs
-        hz = fft.rfftfreq(epochs * COURSE_SAMPLES, 0.5)
-        self._taper = np.hanning(epochs * COURSE_SAMPLES) ** 0.5
+        self._length = length = epochs * COURSE_SAMPLES
+        hz = fft.rfftfreq(length, 0.5)
+        self._taper = np.sqrt(np.hanning(length) / length)
         self._bands = band_matrix(hz, _EDGES_HZ)
-        self._fast, self._slow = (hz >= 0.15) & (hz < 0.45), (hz >= 0.008) & (hz < 0.08)
+        self._fast = slice(*hz.searchsorted([0.15, 0.45]))
+        self._slow = slice(*hz.searchsorted([0.008, 0.08]))
+        self._lags = lag_matrix(length, [0, *range(40, 120)])[self._slow].copy()
 
-    def measure(self, recent: Floats) -> list[Floats]:
-        x = recent[:, -self._epochs :].reshape(len(recent), -1)
-        x = x - x.mean(axis=1, keepdims=True)
-        power = np.abs(fft.rfft(x * self._taper)) ** 2 / x.shape[1] + 1e-8
-        bands = power @ self._bands + 1e-4
+    def measure(self, courses: Floats) -> list[Floats]:
+        x = centred(courses[:, -self._length :])
+        power = np.abs(fft.rfft(x * self._taper)) ** 2 + 1e-8
+        bands, fast, slow = power @ self._bands + 1e-4, power[:, self._fast], power[:, self._slow]
         variance, skew, kurtosis = moments(x)
         spread = np.sqrt(variance) + 0.003
-        correlation = fft.irfft(power * self._slow)
+        correlation = slow @ self._lags
         return [
-            *log(bands / bands.sum(axis=1, keepdims=True)).T,
-            _entropy(power[:, self._fast]),
-            _entropy(power[:, self._slow]),
+            *np.log(bands.T / bands.sum(axis=1)),
+            entropy(fast / fast.sum(axis=1, keepdims=True)),
+            entropy(slow / slow.sum(axis=1, keepdims=True)),
             skew,
-            log(kurtosis + 0.1),
-            moments(x[:, 8:] - x[:, :-8])[1],
-            log(spread),
-            correlation[:, 40:120].max(axis=1) / correlation[:, 0],
-            log(0.01 - x.min(axis=1)),
-            x[:, -COURSE_SAMPLES:].mean(axis=1) / spread,
+            np.log(kurtosis + 0.1),
+            moments(changes(x, 8))[1],
+            np.log(spread),
+            correlation[:, 1:].max(axis=1) / correlation[:, 0],
+            np.log(0.01 - x.min(axis=1)),
+            mean(x[:, -COURSE_SAMPLES:]) / spread,
         ]
 
 
@@ -63,10 +73,5 @@ _MEASURES = [_Span(epochs) for epochs in _SPANS]
 
 def measure(recent: Floats) -> Floats:
     """From (n, `EPOCHS`, `COURSE_SAMPLES`) logarithms, the newest last."""
-    return np.stack([column for span in _MEASURES for column in span.measure(recent)], axis=1)
-
-
-def _entropy(power: Floats) -> Floats:
-    shares = power / power.sum(axis=1, keepdims=True)
-    entropy: Floats = -(shares * log(shares)).sum(axis=1)
-    return entropy
+    courses = recent.reshape(len(recent), -1)
+    return as_columns([column for span in _MEASURES for column in span.measure(courses)])

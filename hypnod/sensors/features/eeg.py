@@ -8,11 +8,23 @@ from collections.abc import Sequence
 from itertools import combinations, pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
-from hypnod.sensors.features.common import band_matrix, log, moments, upright
+from hypnod.sensors.features.common import (
+    as_columns,
+    band_matrix,
+    centred,
+    changes,
+    entropy,
+    lag_matrix,
+    log,
+    mean,
+    moments,
+    rms,
+    running_median,
+    upright,
+)
 from hypnod.sensors.signals import Floats
 
 RATE_HZ = 100
@@ -29,12 +41,15 @@ TAUGHT = (
     *BANDS,
     *("dt", "ds", "db", "at", "abspow", "skew", "perm", "higuchi", "petrosian"),
 )
-NAMES = (
-    *TAUGHT,
+_BY_BAND = (
     *(f"power_{low}hz" for low in _FINE_HZ[:-1]),
     *(f"{kind}_{low}hz" for kind in ("burst", "spread", "trend") for low in _BURST_HZ[:-1]),
     *(f"together_{low}_{high}hz" for low, high in combinations(_BURST_HZ[:-1], 2)),
     *(f"leading_{low}hz" for low in _LEADING_HZ[:-1]),
+)
+NAMES = (
+    *TAUGHT,
+    *_BY_BAND,
     *("alpha_peak", "sigma_peak", "alpha_share", "spindle", "spikiness", "pulse"),
 )
 # What tells EEG from another signal in its socket, whatever the gain.
@@ -52,22 +67,36 @@ def _simpson(low_hz: float, high_hz: float) -> Floats:
     return weights / 5
 
 
+def _for_density(taper: Floats) -> Singles:
+    """Scaled so that the squared spectrum is a power density."""
+    scaled: Singles = (taper * np.sqrt(2 / (RATE_HZ * (taper @ taper)))).astype(np.float32)
+    return scaled
+
+
 _INTEGRALS = np.stack([_simpson(*band) for band in (*pairwise(_EDGES_HZ), (0.4, 30))], axis=1)
-_HAMMING = np.hamming(501)[:-1].astype(np.float32)
-_HANN = np.hanning(201)[:-1].astype(np.float32)
+_HAMMING = _for_density(np.hamming(501)[:-1])
+_HANN = _for_density(np.hanning(201)[:-1])
 _MEDIAN_BIAS = sum((-1) ** (k + 1) / k for k in range(1, 12))
 _SHORT_HZ = np.arange(61) / 2
 _FINE = band_matrix(_SHORT_HZ, _FINE_HZ)
 _BURST = band_matrix(_SHORT_HZ, _BURST_HZ)
-_LEADING = band_matrix(_SHORT_HZ, _LEADING_HZ)
+# For a squared spectrum, whose usual slope it takes off.
+_LEADING = band_matrix(_SHORT_HZ, _LEADING_HZ) * (_SHORT_HZ[:, None] + 0.5) ** 2.4
+_PAIRS = np.flatnonzero(~np.tri(len(_BURST_HZ) - 1, dtype=bool))
+# The last ten segments less the others.
+_TREND = np.repeat([-1 / 19, 1 / 10], [19, 10])
+_BESIDE_ALPHA = np.isin(_SHORT_HZ, (5.5, 6, 6.5, 14, 14.5, 15)) / 6
+_BESIDE_SIGMA = np.isin(_SHORT_HZ, (10.5, 11, 16.5, 17)) / 4
 _LAGS = np.arange(1, 11)
+_LOG_LAGS = centred(np.log(_LAGS))
+_HEART_LAGS = lag_matrix(800, [0, *range(8, 45)])
 
 
 def measure(series: Sequence[Floats]) -> Floats:
-    x = _without_lines(np.stack(series).astype(np.float32))
-    slope = np.diff(x, axis=1)
+    x = _without_lines(np.array(series, dtype=np.float32))
+    slope = changes(x)
     columns = _waveform(x, slope) | _spectrum(x) | _bursts(x) | _pulse(slope)
-    return np.stack([columns[name] for name in NAMES], axis=1, dtype=np.float64)
+    return as_columns([columns[name] for name in NAMES])
 
 
 def waveform(series: Floats) -> Floats:
@@ -79,10 +108,9 @@ def _without_lines(x: Singles) -> Singles:
     spectrum = fft.rfft(x)
     spectrum[:, 0] = 0
     fast = spectrum[:, 16 * 30 : 36 * 30]
-    power = (fast.real**2 + fast.imag**2).reshape(len(x), -1, 6).mean(axis=2)
-    around = np.sort(sliding_window_view(power, 11, axis=1), axis=2)[:, :, 5]
-    gain = np.sqrt(np.minimum(1, 2.5 * around / (power[:, 5:-5] + 1e-20)))
-    fast[:, 30:-30] *= gain.repeat(6, axis=1)
+    power = mean((fast.real**2 + fast.imag**2).reshape(len(x), -1, 6))
+    gain = np.sqrt(np.minimum(1, 2.5 * running_median(power, 5) / (power + 1e-20)))
+    fast[:, 30:-30] *= gain[:, 5:-5].repeat(6, axis=1)
     levelled: Singles = fft.irfft(spectrum)
     return levelled
 
@@ -93,43 +121,39 @@ def _waveform(x: Singles, slope: Singles) -> dict[str, Floats]:
     slope_variance, _, slope_kurtosis = moments(slope)
     mobility = log(slope_variance / variance) / 2
     ordered = np.sort(x, axis=1)
-    rising = slope > 0
-    turns = np.count_nonzero(rising[:, 1:] != rising[:, :-1], axis=1)
-    curve = np.stack([np.abs(x[:, k:] - x[:, :-k]).mean(axis=1) / k**2 for k in _LAGS], axis=1)
-    centred_lags = np.log(_LAGS) - np.log(_LAGS).mean()
-    positive = x > 0
+    curve = as_columns([np.abs(changes(x, lag)).sum(axis=1) for lag in _LAGS.tolist()])
+    curve /= (length - _LAGS) * _LAGS**2
+    crossings = np.array([np.count_nonzero(row[1:] != row[:-1]) for row in x > 0])
+    patterns = _patterns(slope > 0, x[:, 2:] > x[:, :-2])
+    turns = patterns[:, 2:6].sum(axis=1)
     return {
-        "std": log(variance) / 2,
+        "std": np.log(variance) / 2,
         "iqr": log(ordered[:, -length // 4 - 1] - ordered[:, length // 4]),
         "kurt": log(kurtosis),
         "skew": np.log1p(np.abs(skew)),
-        "nzc": log(1 + np.count_nonzero(positive[:, 1:] != positive[:, :-1], axis=1)),
+        "nzc": np.log1p(crossings),
         "hmob": mobility,
-        "hcomp": log(np.diff(slope, axis=1).var(axis=1) / slope_variance) / 2 - mobility,
-        "perm": _permutation_entropy(rising, x[:, 2:] > x[:, :-2]),
-        "higuchi": -(log(curve) @ centred_lags) / (centred_lags @ centred_lags),
+        "hcomp": log(rms(centred(changes(slope))) ** 2 / slope_variance) / 2 - mobility,
+        "perm": entropy(patterns / (length - 2)) / np.log(6),
+        "higuchi": log(curve) @ _LOG_LAGS / -(_LOG_LAGS @ _LOG_LAGS),
         "petrosian": np.log(length) / np.log(length**2 / (length + 0.4 * turns)),
         "spikiness": log(slope_kurtosis),
     }
 
 
-def _permutation_entropy(rising: NDArray[np.bool], above: NDArray[np.bool]) -> Floats:
-    """Of order three, from 0 to 1."""
-    first, second = rising[:, :-1], rising[:, 1:]
-    peak, trough = first & ~second, ~first & second
-    patterns = (first & second, ~first & ~second, peak & above, peak & ~above)
-    patterns_of_trough = (trough & above, trough & ~above)
-    counts = [np.count_nonzero(each, axis=1) for each in (*patterns, *patterns_of_trough)]
-    shares = np.stack(counts, axis=1) / above.shape[1]
-    entropy: Floats = -(shares * log(shares)).sum(axis=1) / np.log(6)
-    return entropy
+def _patterns(rising: NDArray[np.bool], above: NDArray[np.bool]) -> NDArray[np.intp]:
+    """How often three samples come in each order. Columns 2 to 5 are the troughs and peaks."""
+    steps = rising.view(np.uint8)
+    orders = 4 * steps[:, :-1] + 2 * steps[:, 1:] + above.view(np.uint8)
+    return np.array([np.bincount(row, minlength=8) for row in orders])
 
 
 def _periodograms(x: Singles, taper: Singles) -> Singles:
     """Power densities up to 30 Hz of half-overlapping segments: (windows, segments, bins)."""
-    segments = sliding_window_view(x, len(taper), axis=1)[:, :: len(taper) // 2]
-    spectra = fft.rfft(segments * taper)[..., : 30 * len(taper) // RATE_HZ + 1]
-    density: Singles = (spectra.real**2 + spectra.imag**2) * (2 / (RATE_HZ * (taper @ taper)))
+    halves = x.reshape(len(x), -1, len(taper) // 2)
+    segments = np.concatenate([halves[:, :-1], halves[:, 1:]], axis=2)
+    segments *= taper
+    density: Singles = np.abs(fft.rfft(segments)[..., : 30 * len(taper) // RATE_HZ + 1]) ** 2
     return density
 
 
@@ -150,47 +174,35 @@ def _spectrum(x: Singles) -> dict[str, Floats]:
 def _bursts(x: Singles) -> dict[str, Floats]:
     """What comes and goes within the window: spindles, K-complexes, alpha runs and arousals."""
     density = _periodograms(x, _HANN).astype(np.float64)
-    fine = log(density @ _FINE).mean(axis=1)
-    course = log(density @ _BURST)
-    ordered = np.sort(course, axis=1)
-    _, _, theta, alpha, sigma, beta = np.moveaxis(course, 2, 0)
-    mean = log(density.mean(axis=1))
-    by_kind = {
-        "burst": ordered[:, -2:].mean(axis=1) - ordered[:, 14],
-        "spread": log(0.1 + course.std(axis=1)),
-        "trend": course[:, 19:].mean(axis=1) - course[:, :19].mean(axis=1),
-    }
-    swings = (course - course.mean(axis=1, keepdims=True)) / (
-        course.std(axis=1, keepdims=True) + 1e-6
-    )
-    together = swings.swapaxes(1, 2) @ swings / swings.shape[1]
-    # Which rhythm stands out of each segment, once the spectrum's usual slope is taken off.
-    leading = (density * (_SHORT_HZ + 0.5) ** 1.2) ** 2 @ _LEADING + 1e-24
-    leading = log(0.02 + (leading / leading.sum(axis=2, keepdims=True)).mean(axis=1))
-    relative = fine - fine.mean(axis=1, keepdims=True)
-    return {
-        **{f"power_{low}hz": relative[:, i] for i, low in enumerate(_FINE_HZ[:-1])},
-        **{
-            f"{kind}_{low}hz": values[:, i]
-            for kind, values in by_kind.items()
-            for i, low in enumerate(_BURST_HZ[:-1])
-        },
-        **{
-            f"together_{low}_{high}hz": together[:, i, j]
-            for (i, low), (j, high) in combinations(enumerate(_BURST_HZ[:-1]), 2)
-        },
-        **{f"leading_{low}hz": leading[:, i] for i, low in enumerate(_LEADING_HZ[:-1])},
-        "alpha_peak": mean[:, 16:24].max(axis=1) - mean[:, [11, 12, 13, 28, 29, 30]].mean(axis=1),
-        "sigma_peak": mean[:, 24:31].max(axis=1) - mean[:, [21, 22, 33, 34]].mean(axis=1),
-        "alpha_share": np.tanh(alpha - theta).mean(axis=1),
-        "spindle": np.sort(sigma - (theta + beta) / 2, axis=1)[:, -3:].mean(axis=1),
+    fine = mean(log(density @ _FINE), axis=1)
+    course = log(_BURST.T @ density.mT)
+    _, _, theta, alpha, sigma, beta = course.swapaxes(0, 1)
+    ordered, swings = np.sort(course), centred(course)
+    spread = rms(swings)
+    swings /= spread[..., None] + 1e-6
+    together = (swings @ swings.mT).reshape(len(x), -1) / swings.shape[2]
+    # Which rhythm stands out of each segment.
+    leading = density**2 @ _LEADING + 1e-24
+    by_band = [
+        centred(fine),
+        mean(ordered[..., -2:]) - ordered[..., 14],
+        np.log(0.1 + spread),
+        course @ _TREND,
+        together.take(_PAIRS, axis=1),
+        np.log(0.02 + mean(leading / leading.sum(axis=2, keepdims=True), axis=1)),
+    ]
+    usual = log(mean(density, axis=1))
+    return dict(zip(_BY_BAND, np.concatenate(by_band, axis=1).T, strict=True)) | {
+        "alpha_peak": usual[:, 16:24].max(axis=1) - usual @ _BESIDE_ALPHA,
+        "sigma_peak": usual[:, 24:31].max(axis=1) - usual @ _BESIDE_SIGMA,
+        "alpha_share": mean(np.tanh(alpha - theta)),
+        "spindle": mean(np.sort(sigma - (theta + beta) / 2)[:, -3:]),
     }
 
 
 def _pulse(slope: Singles) -> dict[str, Floats]:
     """How far the steep parts repeat at the rate of a heart."""
-    envelope = np.abs(slope[:, :2996]).reshape(len(slope), -1, 4).sum(axis=2)
-    envelope -= envelope.mean(axis=1, keepdims=True)
-    correlation = fft.irfft(np.abs(fft.rfft(envelope, 800)) ** 2)
-    contrast = np.ptp(correlation[:, 8:45], axis=1) / (correlation[:, 0] + 1e-12)
-    return {"pulse": log(0.05 + contrast)}
+    envelope = np.abs(slope[:, :2996]).reshape(len(slope), -1, 4) @ np.ones(4)
+    correlation = np.abs(fft.rfft(centred(envelope), 800)) ** 2 @ _HEART_LAGS
+    contrast = correlation[:, 1:].max(axis=1) - correlation[:, 1:].min(axis=1)
+    return {"pulse": np.log(0.05 + contrast / (correlation[:, 0] + 1e-12))}

@@ -5,15 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from hypnod.sensors.features.common import band_matrix, log, moments, upright
+from hypnod.sensors.features.common import (
+    as_columns,
+    band_matrix,
+    centred,
+    changes,
+    entropy,
+    lag_matrix,
+    log,
+    mean,
+    moments,
+    rms,
+    upright,
+)
 from hypnod.sensors.signals import Floats
 
 RATE_HZ = 8
 _BINS_HZ = fft.rfftfreq(512, 1 / RATE_HZ)
 _EDGES_HZ = (0.03, 0.12, 0.2, 0.3, 0.45, 0.8, 1.5)
 _BANDS = band_matrix(_BINS_HZ, _EDGES_HZ)
-_BREATHING = (_BINS_HZ >= 0.12) & (_BINS_HZ < 0.8)
-_TAPER = np.hanning(242)[1:-1] ** 0.5
+_BREATHING = slice(*_BINS_HZ.searchsorted([0.12, 0.8]))
+_BREATH_LAGS = lag_matrix(512, [0, *range(12, 64)])[_BREATHING]
+# The spectrum's, and none for the breaths themselves.
+_TAPERS = np.array([np.hanning(242)[1:-1] ** 0.5, np.ones(240)])[:, None]
 
 NAMES = (
     *("depth", "rate", "rate_spread", "entropy", "regularity", "kurt", "skew", "lean"),
@@ -26,50 +40,50 @@ UNITLESS = ("depth",)
 
 
 def waveform(series: Floats) -> Floats:
-    return upright(series / (series.std() + 1e-30))
+    return upright(series / (rms(centred(series)) + 1e-30))
 
 
 def measure(series: Sequence[Floats]) -> Floats:
     """The features, then the course of the depth of breathing."""
-    x = np.stack(series)
-    x -= x.mean(axis=1, keepdims=True)
-    depth = x.std(axis=1) + 1e-30
+    x = centred(np.array(series))
+    depth = rms(x) + 1e-30
     x /= depth[:, None]
     _, skew, kurtosis = moments(x)
-    slope_variance, lean, _ = moments(np.diff(x, axis=1))
+    slope_variance, lean, _ = moments(changes(x))
 
-    spectrum = np.abs(fft.rfft(x * _TAPER, 512)) ** 2 + 1e-9
+    tapered, plain = fft.rfft(x * _TAPERS, 512)
+    spectrum = np.abs(tapered) ** 2 + 1e-9
     spectrum /= spectrum.sum(axis=1, keepdims=True)
     share = spectrum[:, _BREATHING] / spectrum[:, _BREATHING].sum(axis=1, keepdims=True)
-    rate = share**2 @ _BINS_HZ[_BREATHING] / (share**2).sum(axis=1)
-    spread = (share * np.abs(np.log(_BINS_HZ[_BREATHING] / rate[:, None]))).sum(axis=1)
+    rate = share**2 @ _BINS_HZ[_BREATHING] / np.vecdot(share, share)
+    spread = np.vecdot(share, np.abs(np.log(_BINS_HZ[_BREATHING] / rate[:, None])))
 
-    breaths = fft.rfft(x, 512) * _BREATHING
-    correlation = fft.irfft(np.abs(breaths) ** 2)
+    breaths = plain[:, _BREATHING]
+    correlation = np.abs(breaths) ** 2 @ _BREATH_LAGS
+    # The band is moved down to 0 Hz, which changes neither its size nor how steadily it turns.
     analytic = fft.ifft(breaths, 512)[:, :240]
-    inner = analytic[:, 8:-8]
-    envelope = np.abs(inner) / (np.abs(inner).mean(axis=1, keepdims=True) + 1e-12)
-    ordered = np.sort(envelope, axis=1)
-    turn = inner[:, 8:] * inner[:, :-8].conj()
-    steadiness = np.abs(turn.sum(axis=1)) / (np.abs(turn).sum(axis=1) + 1e-12)
+    size = np.abs(analytic)
+    envelope = size[:, 8:-8] / (mean(size[:, 8:-8])[:, None] + 1e-12)
+    ordered = np.sort(envelope)
+    turn = np.vecdot(analytic[:, 8:-16], analytic[:, 16:-8])
+    steadiness = np.abs(turn) / (np.vecdot(size[:, 8:-16], size[:, 16:-8]) + 1e-12)
     columns = (
         np.log(depth),
-        log(rate),
+        np.log(rate),
         log(spread),
-        -(share * log(share)).sum(axis=1),
-        correlation[:, 12:64].max(axis=1) / (correlation[:, 0] + 1e-12),
+        entropy(share),
+        correlation[:, 1:].max(axis=1) / (correlation[:, 0] + 1e-12),
         log(kurtosis),
         np.log1p(np.abs(skew)),
         np.log1p(np.abs(lean)),
-        log(envelope.std(axis=1) + 0.02),
-        log(ordered[:, 22] + 0.05),
+        np.log(rms(centred(envelope)) + 0.02),
+        np.log(ordered[:, 22] + 0.05),
         log(ordered[:, -8]),
-        (1 / (1 + (2 * envelope) ** 6)).mean(axis=1) ** 0.5,
-        envelope[:, 112:].mean(axis=1) - 1,
-        log(1.002 - steadiness),
-        log(slope_variance),
-        *log(spectrum @ _BANDS + 1e-3).T,
+        np.sqrt(mean(1 / (1 + (2 * envelope) ** 6))),
+        mean(envelope[:, 112:]) - 1,
+        np.log(1.002 - steadiness),
+        np.log(slope_variance),
     )
-    course = np.abs(analytic[:, ::4])
-    course = np.log(depth)[:, None] + log(course + 0.1 * course.mean(axis=1, keepdims=True))
-    return np.column_stack([*columns, course])
+    course = size[:, ::4]
+    course = np.log(depth)[:, None] + log(course + 0.1 * mean(course)[:, None])
+    return np.concatenate([as_columns(columns), np.log(spectrum @ _BANDS + 1e-3), course], axis=1)
