@@ -89,7 +89,6 @@ class Now(Listener):
     def close(self) -> None:
         self._say_unknown(time.time())
         self._begin(None)
-        self._outlet.close()
 
     def _follow_night(self, now_s: float) -> None:
         night = self._bed.night.id if self._bed.night else None

@@ -1,5 +1,6 @@
 """A bed's results as LSL streams, stamped with the time of the signal that they describe."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -18,6 +19,21 @@ def listen(bed: BedHandle) -> Listener | None:
     return Results(bed) if bed.settings.lsl_out else None
 
 
+@functools.cache
+def _lasting_outlet(
+    title: str, kind: str, form: str, source_id: str, labels: tuple[str, ...]
+) -> Any:
+    """Never destroyed, not even at exit: a bed that starts again gets the same one.
+
+    liblsl (1.17 and 1.18) frees a connection while it loops over them to destroy an outlet, and
+    crashes if a consumer is just coming or going. No call tells whether one is.
+    """
+    pylsl = import_pylsl()
+    info = pylsl.StreamInfo(title, kind, len(labels), pylsl.IRREGULAR_RATE, form, source_id)
+    info.set_channel_labels(list(labels))
+    return type("LastingOutlet", (pylsl.StreamOutlet,), {"__del__": lambda _: None})(info)
+
+
 class _Outlet:
     """It does nothing for a bed without `lsl_out`, or without LSL."""
 
@@ -31,20 +47,15 @@ class _Outlet:
         # With the same source_id, a recorder goes on across a restart of the daemon.
         source_id = f"{OWN_SOURCE_ID}{bed.topics.prefix}/{bed.name}/{name}"
         try:
-            self._pylsl = pylsl = import_pylsl()
+            self._pylsl = import_pylsl()
             title = f"hypnod-{bed.name}-{name}"
-            info = pylsl.StreamInfo(title, kind, len(labels), pylsl.IRREGULAR_RATE, form, source_id)
-            info.set_channel_labels(list(labels))
-            self._outlet = pylsl.StreamOutlet(info)
+            self._outlet = _lasting_outlet(title, kind, form, source_id, tuple(labels))
         except (HypnodError, RuntimeError) as error:
             self.fault = f"lsl_out: {error}"
 
     def send(self, values: Sequence[object], unix_s: float) -> None:
         if self._outlet:
             self._outlet.push_sample(values, unix_s - time.time() + self._pylsl.local_clock())
-
-    def close(self) -> None:
-        self._outlet = None
 
 
 class NowOutlet(_Outlet):
@@ -76,10 +87,6 @@ class Results(Listener):
         elif isinstance(message, Event):
             values = [message.kind, message.model_dump_json()]
             self._events.send(values, self._sampled_s(message.night, message.since))
-
-    def close(self) -> None:
-        self._stages.close()
-        self._events.close()
 
     def _sampled_s(self, night_id: str, when: datetime) -> float:
         """A night's own times count samples, and so drift from the daemon's clock."""
