@@ -6,18 +6,21 @@ Only the window's own samples are used, and at most five candidates a second are
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from hypnod.sensors.conditioning import Band, series_of
+from hypnod.sensors.conditioning import Band
+from hypnod.sensors.features.common import running_median
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, SensorState
 
 QRS: Final = Band(100, rise_hz=(4.0, 10.0), fall_hz=(20.0, 30.0), trend_degree=2)
 _SMOOTHING_S: Final = 0.025
+_GAUSSIAN: Final = np.exp(-0.5 * (np.arange(-10, 11) / (_SMOOTHING_S * QRS.rate_hz)) ** 2)
+_SMOOTHER: Final = _GAUSSIAN / _GAUSSIAN.sum()
 _REFRACTORY_S: Final = 0.2
 # Nearer to the window's end than this, a beat merges with its mirror image and its time is off.
 _MARGIN_S: Final = 0.06
@@ -26,8 +29,6 @@ _SHORTEST_INTERVAL_S: Final = 0.24
 _PAUSE_S: Final = 3.0
 # Long enough to hold a beat.
 _STRETCH_S: Final = 2
-# For each stretch, the five around it.
-_NEARBY: Final = sliding_window_view(np.pad(np.arange(EPOCH_S // _STRETCH_S), 2, "reflect"), 5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,65 +47,58 @@ class Beats:
         return _middle(np.abs(np.diff(self.times_s, 2)).tolist()) < 0.02
 
 
-def find_beats(terms: Floats, band: Band = QRS) -> list[Beats]:
-    """The beats in each row of cosine terms, timed from the window's first sample."""
-    energy = ndimage.gaussian_filter1d(series_of(terms, band) ** 2, _SMOOTHING_S * QRS.rate_hz)
-    return beats_in(np.sqrt(energy), terms.shape[1])
+def find_beats(series: Floats, samples: int) -> Beats:
+    """The beats in a band such as `QRS`, timed from the first of a window's so many samples."""
+    return beats_in(np.sqrt(ndimage.correlate1d(series * series, _SMOOTHER)), samples)
 
 
-def beats_in(envelope: Floats, samples: int) -> list[Beats]:
-    """The beats among the peaks of envelopes at 100 Hz, from windows of so many samples."""
+def beats_in(envelope: Floats, samples: int) -> Beats:
+    """The beats among the peaks of an envelope at 100 Hz, from a window of so many samples."""
     envelope = envelope + 1e-30
-    reach = round(_REFRACTORY_S * QRS.rate_hz)
+    reach, margin = round(_REFRACTORY_S * QRS.rate_hz), round(_MARGIN_S * QRS.rate_hz)
     peaks = envelope == ndimage.maximum_filter1d(envelope, 2 * reach + 1)
-    peaks[:, 1:] &= envelope[:, 1:] > envelope[:, :-1]
-    margin = round(_MARGIN_S * QRS.rate_hz)
-    peaks[:, :margin] = peaks[:, -margin:] = False
+    peaks[1:] &= envelope[1:] > envelope[:-1]
+    at = peaks[margin:-margin].nonzero()[0] + margin
 
     stretch = _STRETCH_S * QRS.rate_hz
-    tallest = envelope.reshape(len(envelope), -1, stretch).max(axis=2)
-    levels = np.sort(tallest[:, _NEARBY])[:, :, 2]
+    tallest = envelope.reshape(-1, stretch).max(axis=1)
     # Inside a gap there are no beats nearby to compare with, only the filter's ripple.
-    levels = np.maximum(levels, 0.15 * np.sort(tallest)[:, -4:-3])
-    floors = np.sort(envelope[:, ::5])[:, envelope.shape[1] // 15]
+    levels = np.maximum(running_median(tallest, 2), 0.15 * sorted(tallest.tolist())[-4])
+    floor = float(np.sort(envelope[::5])[len(envelope) // 15])
 
-    found = []
-    for row, is_peak, level, floor in zip(envelope, peaks, levels, floors, strict=True):
-        at = np.flatnonzero(is_peak)
-        at = at[_choose(at / QRS.rate_hz, row[at] / level[at // stretch])]
-        before, top, after = np.log(row[at + np.array([[-1], [0], [1]])])
-        shift = (after - before) / np.maximum(2 * (2 * top - before - after), 1e-12)
-        # The cosine transform places each sample in the middle of its period.
-        times_s = (at + shift + 0.5) / QRS.rate_hz - 0.5 * EPOCH_S / samples
-        height = _middle(row[at].tolist())
-        found.append(Beats(times_s, height, contrast=height / floor))
-    return found
+    at = at[_choose((at / QRS.rate_hz).tolist(), (envelope[at] / levels[at // stretch]).tolist())]
+    before, top, after = np.log(envelope[np.add.outer((-1, 0, 1), at)])
+    shift = (after - before) / np.maximum(2 * (2 * top - before - after), 1e-12)
+    # The cosine transform places each sample in the middle of its period.
+    times_s = (at + shift + 0.5) / QRS.rate_hz - 0.5 * EPOCH_S / samples
+    height = _middle(envelope[at].tolist())
+    return Beats(times_s, height, contrast=height / floor)
 
 
 def rhythm_state(times_s: Floats, needed_s: float) -> SensorState:
     """Whether a heart could have beaten at these times, for so many seconds of the window."""
-    intervals_s = np.diff(times_s)
-    possible_s = intervals_s[(intervals_s > _SHORTEST_INTERVAL_S) & (intervals_s < _PAUSE_S)]
+    intervals_s = [b - a for a, b in pairwise(times_s.tolist())]
+    possible_s = [each for each in intervals_s if _SHORTEST_INTERVAL_S < each < _PAUSE_S]
     if 2 * len(possible_s) < len(intervals_s):
         return "no_beats"
-    if possible_s.sum() < needed_s:
+    if sum(possible_s) < needed_s:
         return "missing"
     # Ectopic beats may repeat at every second or third beat, and even atrial fibrillation is more
     # orderly than chance.
-    allowed_s = 0.3 * _middle(possible_s.tolist())
+    allowed_s = 0.3 * _middle(possible_s)
     for lag in 1, 2, 3:
-        if _middle(np.abs(possible_s[lag:] - possible_s[:-lag]).tolist()) < allowed_s:
+        pairs = zip(possible_s, possible_s[lag:], strict=False)
+        if _middle([abs(b - a) for a, b in pairs]) < allowed_s:
             return "ok"
     return "no_beats"
 
 
-def _choose(times_s: Floats, heights: Floats) -> list[int]:
+def _choose(time: list[float], height: list[float]) -> list[int]:
     """Which candidates are beats, by the rhythm and their height relative to beats nearby."""
-    time, height = times_s.tolist(), heights.tolist()
     tall = [i for i, value in enumerate(height) if value > 0.45]
     if len(tall) < 3:
         return tall
-    usual_s = _middle(np.diff(times_s[tall]).tolist())
+    usual_s = _middle([time[b] - time[a] for a, b in pairwise(tall)])
 
     beats: list[int] = []
     for i in tall:
@@ -115,7 +109,7 @@ def _choose(times_s: Floats, heights: Floats) -> list[int]:
         beats.append(i)
 
     missed: list[int] = []
-    for first, last in zip([-1, *beats], [*beats, len(time)], strict=True):
+    for first, last in pairwise([-1, *beats, len(time)]):
         start = time[first] if first >= 0 else -0.5 * usual_s
         stop = time[last] if last < len(time) else EPOCH_S + 0.5 * usual_s
         if stop - start > 1.5 * usual_s:

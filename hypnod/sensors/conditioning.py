@@ -57,15 +57,19 @@ def cosine_terms(rows: Floats) -> Floats:
 
 def detrended(terms: Floats, band: Band) -> Floats:
     """The terms up to the top of the band, without the band's polynomial."""
-    gain, trends = _response(band, min(terms.shape[1], band.rate_hz * EPOCH_S))
-    kept = terms[:, : len(gain)]
+    gain, trends = _response(band, min(terms.shape[-1], band.rate_hz * EPOCH_S))
+    kept = terms[..., : len(gain)]
     return kept - kept @ trends.T @ trends
 
 
-def series_of(terms: Floats, band: Band) -> Floats:
-    gain, _ = _response(band, min(terms.shape[1], band.rate_hz * EPOCH_S))
-    kept = detrended(terms, band) * gain
-    series: Floats = fft.idct(kept, n=band.rate_hz * EPOCH_S, norm="forward")
+def series_of(terms: Floats, *bands: Band) -> Floats:
+    """(bands, rows, samples), for bands of one rate. Together they cost less."""
+    length = bands[0].rate_hz * EPOCH_S
+    kept = np.zeros((len(bands), len(terms), length))
+    for at, band in enumerate(bands):
+        gain, _ = _response(band, min(terms.shape[1], length))
+        kept[at, :, : len(gain)] = detrended(terms, band) * gain
+    series: Floats = fft.idct(kept, norm="forward", overwrite_x=True)
     return series
 
 

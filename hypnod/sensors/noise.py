@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft
 
 from hypnod.sensors.conditioning import TERMS_PER_HZ, Mask
+from hypnod.sensors.features.common import mean, rms
 from hypnod.sensors.signals import Floats
 
 _TERMS: Final = slice(TERMS_PER_HZ // 2, 49 * TERMS_PER_HZ // 2)
@@ -40,12 +41,11 @@ def _bursts(whitened: Floats, present: Mask) -> Floats:
         present, np.arange(_HALF_SECONDS) * present.shape[1] // _HALF_SECONDS, axis=1
     )
     kept = (whole[:, :-2] & whole[:, 1:-1] & whole[:, 2:]).repeat(2, axis=1)
-    share = kept.mean(axis=1) + 1e-9
+    share = mean(kept) + 1e-9
     quarters = quarters[:, :, 2:-2] * kept[:, None]
-    quarters /= quarters.mean(axis=2, keepdims=True) / share[:, None, None] + 1e-200
+    quarters /= (mean(quarters) / share[:, None] + 1e-200)[..., None]
     halves = (quarters[:, :, ::2] + quarters[:, :, 1::2]) / 2
-    together = quarters.mean(axis=1)
-    slowly = halves.mean(axis=1)
+    together, slowly = mean(quarters, axis=1), mean(halves, axis=1)
     uneven = _unevenness(halves.reshape(rows, -1)) + 1.5 * _unevenness(together)
     score: Floats = ((uneven + _unevenness(slowly)) / share - 0.385) / 0.031 * np.sqrt(share)
     return score
@@ -60,5 +60,5 @@ def _unevenness(power: Floats) -> Floats:
 def _peaks(power: Floats) -> Floats:
     by_hz = np.log(power.reshape(len(power), -1, 3).sum(axis=2)[:, 1:])
     rest = by_hz - by_hz @ _LINE @ _LINE.T
-    score: Floats = (np.sqrt(np.vecdot(rest, rest) / len(_LOG_HZ)) - 0.174) / 0.0265
+    score: Floats = (rms(rest) - 0.174) / 0.0265
     return score

@@ -1,8 +1,8 @@
 """What the checks of all waveforms share: the faults that show before any filtering."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Final, cast
+from typing import Final
 
 import numpy as np
 
@@ -26,8 +26,11 @@ _ROUNDING: Final = 0.05
 class WaveformCheck:
     """A kind's `check`: rejects windows that are missing, railed or flat, and judges the rest."""
 
-    judge: Callable[[Floats, Mask], list[Checked]]
-    """Takes a row of cosine terms for each window, and which of its samples came."""
+    judge: Callable[[Floats, Mask], Iterable[Checked]]
+    """Takes a row of cosine terms for each window, and which of its samples came.
+
+    It filters the rows together. Its rules are cheaper on plain floats, a window at a time.
+    """
     held_share: float = 1 / 3
     """How much of a window may stand still."""
     may_clip: bool = False
@@ -45,8 +48,9 @@ class WaveformCheck:
             return results
         if len(live) < len(rows):
             rows, present = rows[live], present[live]
-        for i in _with_gaps(present):
-            rows[i] = bridged(rows[i], present[i])
+        for row, came in zip(rows, present, strict=True):
+            if not is_whole(came):
+                row[:] = bridged(row, came)
         for i, result in zip(live, self.judge(cosine_terms(rows), present), strict=True):
             results[i] = result
         return results
@@ -55,7 +59,7 @@ class WaveformCheck:
         """Whether an epoch's samples are a monitor's readings of the rate, and no waveform."""
         if not self.rates or not self.rates[0] <= samples.max() <= self.rates[1]:
             return False
-        changes = np.count_nonzero(np.diff(samples))
+        changes = np.count_nonzero(samples[1:] != samples[:-1])
         # A monitor renews its reading about once a second, and shows 0 while it has none.
         slow = len(samples) <= NUMERIC_HZ * EPOCH_S or 1 < changes <= EPOCH_S
         if not slow or samples.min() < -_ROUNDING:
@@ -66,20 +70,22 @@ class WaveformCheck:
         return readings.min() >= self.rates[0] and not _oscillates(readings, len(samples))
 
     def _raw_state(self, window: Window, row: Floats, present: Mask) -> SensorState:
-        known = row if present.all() else row[present]
+        known = row if is_whole(present) else row[present]
         if 2 * len(known) < len(row) or len(row) < _FEWEST_SAMPLES:
             return "missing"
         if self.is_rate(known):
             return "implausible"
-        low, high = known.min(), known.max()
+        low, high = float(known.min()), float(known.max())
         # A clipped signal rests at its own extremes, whatever the source says of its range.
         limits = [(low, high)] if low < high else []
         if rails := window.sensor.rails:
-            limits.append(rails)
+            limits.append((min(rails), max(rails)))
         for bottom, top in limits:
-            near = 1e-4 * abs(top - bottom)
+            near = 1e-4 * (top - bottom)
             if bottom + near >= low or top - near <= high:
-                at_rail = (np.abs(known - bottom) <= near) | (np.abs(known - top) <= near)
+                at_rail = (known <= bottom + near) | (known >= top - near)
+                if low < bottom or high > top:
+                    at_rail &= (known >= bottom - near) & (known <= top + near)
                 clipped = 3 * np.count_nonzero(at_rail) > len(row)
                 if clipped and not self._is_legible(known, at_rail):
                     return "railed"
@@ -112,30 +118,14 @@ def _oscillates(samples: Floats, length: int) -> bool:
     return any(centred[lag:] @ centred[:-lag] < -0.4 * (centred @ centred) for lag in lags)
 
 
-def first_fault(series: Floats | list[Floats], evidence: Floats, **faults: Mask) -> list[Checked]:
-    """For each row, the first of the states in `faults` that holds, or else its series."""
-    results = []
-    for i, row in enumerate(series):
-        state = next((state for state, found in faults.items() if found[i]), None)
-        if state:
-            results.append(Checked(cast(SensorState, state)))
-        else:
-            results.append(Checked("ok", row, min(1.0, max(-1.0, float(evidence[i])))))
-    return results
-
-
-def weakest(*signs: Floats) -> Floats:
+def passed(series: Floats, *signs: float) -> Checked:
     """A window's evidence is its weakest sign. Each is 0 at its limit and 1 where it is plain."""
-    evidence: Floats = np.minimum.reduce(signs)
-    return evidence
+    return Checked("ok", series, max(-1.0, min(1.0, *signs)))
 
 
 def filled(series: Floats, present: Mask) -> Floats:
-    for i in _with_gaps(present):
-        series[i] = mirrored_into_gaps(series[i], present[i])
-    return series
+    return series if is_whole(present) else mirrored_into_gaps(series, present)
 
 
-def _with_gaps(present: Mask) -> list[int]:
-    rows: list[int] = np.flatnonzero(~present.all(axis=1)).tolist()
-    return rows
+def is_whole(present: Mask) -> bool:
+    return bool(np.count_nonzero(present) == len(present))

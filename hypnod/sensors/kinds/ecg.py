@@ -1,17 +1,17 @@
 """The electrocardiogram, or a chest strap. Its series is beat times in seconds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 import numpy as np
 
-from hypnod.sensors.beats import find_beats, rhythm_state
+from hypnod.sensors.beats import QRS, find_beats, rhythm_state
 from hypnod.sensors.conditioning import WIDE, Band, Mask, series_of
 from hypnod.sensors.features import ecg, frames
 from hypnod.sensors.kind import ELECTRODE, Features, Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude, lone_steps
-from hypnod.sensors.screening import WaveformCheck, first_fault, weakest
+from hypnod.sensors.screening import WaveformCheck, passed
 from hypnod.sensors.signals import Checked, Floats, Window
 from hypnod.terms import EPOCH_S
 
@@ -34,36 +34,36 @@ def _check_beats(window: Window) -> Checked:
     return Checked(state, times_s, evidence=1) if state == "ok" else Checked(state)
 
 
-def _judge(terms: Floats, present: Mask) -> list[Checked]:
-    found = find_beats(terms)
-    for i, beats in enumerate(found):
-        if not beats.clear:
-            (sharp,) = find_beats(terms[i : i + 1], _SHARP)
-            if sharp.clear and len(sharp.times_s) > _FAST_BEATS:
-                found[i] = sharp
-    height_mv = np.array([beats.height for beats in found])
-    clear = np.array([beats.clear for beats in found])
-    needed_s = 0.6 * EPOCH_S * present.mean(axis=1)
-    beating = clear & [
-        rhythm_state(beats.times_s, needed_s=seconds) == "ok"
-        for beats, seconds in zip(found, needed_s, strict=True)
-    ]
-    pops = lone_steps(series_of(terms, WIDE), times=2.5) / (height_mv[:, None] + 1e-30)
+def _judge(terms: Floats, present: Mask) -> Iterable[Checked]:
+    return map(_verdict, terms, present, *series_of(terms, QRS, WIDE))
+
+
+def _verdict(terms: Floats, present: Mask, qrs: Floats, wide: Floats) -> Checked:
+    beats = find_beats(qrs, len(terms))
+    if not beats.clear:
+        sharp = find_beats(series_of(terms[None], _SHARP).ravel(), len(terms))
+        if sharp.clear and len(sharp.times_s) > _FAST_BEATS:
+            beats = sharp
+    height_mv, clear = beats.height, beats.clear
+    needed_s = 0.6 * EPOCH_S * np.count_nonzero(present) / len(present)
+    beating = clear and rhythm_state(beats.times_s, float(needed_s)) == "ok"
+    if beating and not 0.005 <= height_mv <= 10:
+        return Checked("wrong_unit")
+    if hum_amplitude(terms) > max(0.2, 3 * height_mv):
+        return Checked("mains")
+    if height_mv < 0.01 and not beating:
+        return Checked("flat")
+    if clear:
+        pops_mv = lone_steps(wide, times=2.5, least=2 * height_mv)
+        if len(pops_mv) >= 3 or max(pops_mv, default=0) > 8 * height_mv:
+            return Checked("pops")
+    elif band_power(terms, 24, 38) > 0.3 * band_power(terms, 4, 18):
+        return Checked("noise")
+    if not beating:
+        return Checked("no_beats")
     # An EEG or a muscle lead may carry faint beats, and a pulse wave has no sharp ones.
-    contrast = np.array([beats.contrast for beats in found])
     sharpness = decades(band_power(terms, 10, 25), band_power(terms, 2, 6))
-    evidence = weakest(((contrast - 5) / 5).clip(min=0), (sharpness + 1.6) / 0.5)
-    hum_mv = hum_amplitude(terms)
-    return first_fault(
-        [beats.times_s for beats in found],
-        evidence,
-        wrong_unit=beating & ((height_mv < 0.005) | (height_mv > 10)),
-        mains=(hum_mv > 0.2) & (hum_mv > 3 * height_mv),
-        flat=(height_mv < 0.01) & ~beating,
-        pops=clear & ((np.count_nonzero(pops > 2, axis=1) >= 3) | (pops.max(axis=1) > 8)),
-        noise=~clear & (band_power(terms, 24, 38) > 0.3 * band_power(terms, 4, 18)),
-        no_beats=~beating,
-    )
+    return passed(beats.times_s, max(0.0, (beats.contrast - 5) / 5), (sharpness + 1.6) / 0.5)
 
 
 KIND = Kind(

@@ -19,7 +19,9 @@ KIND = Kind(
     ),
     min_rate_hz=50,
     # A saccade is a step, and eye movements are larger than any rhythm of the brain.
-    check=WaveformCheck(partial(eeg.judge, largest_uv=500, pop_uv=150, steepest=3.9)),
+    check=WaveformCheck(
+        partial(eeg.judge, limits=eeg.Limits(largest_uv=500, pop_uv=150, steepest=3.9))
+    ),
     features=eeg.KIND.features,
     optional=True,
     shows_stages=True,

@@ -3,6 +3,7 @@
 A beat is the steepest point of a pulse's upstroke, which keeps better time than its rounded top.
 """
 
+from collections.abc import Iterable
 from typing import Final
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypnod.sensors.beats import beats_in, rhythm_state
 from hypnod.sensors.conditioning import Band, Mask, series_of
 from hypnod.sensors.kind import Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude
-from hypnod.sensors.screening import WaveformCheck, first_fault, weakest
+from hypnod.sensors.screening import WaveformCheck, passed
 from hypnod.sensors.signals import Checked, Floats
 from hypnod.terms import EPOCH_S
 
@@ -19,23 +20,27 @@ _PULSE: Final = Band(100, rise_hz=(0.2, 0.6), fall_hz=(5.0, 11.0), trend_degree=
 _AROUND: Final = np.arange(-20, 50, 2)
 
 
-def _judge(terms: Floats, present: Mask) -> list[Checked]:
-    slope = np.gradient(series_of(terms, _PULSE), axis=1)
-    # Raw light falls as the blood comes in. Either way up, the upstroke is the steeper flank.
-    slope *= np.where((np.sign(slope).sum(axis=1) > 0)[:, None], -1, 1)
-    found = [beats.times_s for beats in beats_in(slope.clip(min=0), terms.shape[1])]
-    needed_s = 0.6 * EPOCH_S * present.mean(axis=1)
-    regular = np.array([rhythm_state(*each) == "ok" for each in zip(found, needed_s, strict=True)])
-    likeness = np.array([_likeness(*each) for each in zip(slope, found, strict=True)])
+def _judge(terms: Floats, present: Mask) -> Iterable[Checked]:
+    return map(_verdict, terms, present, *np.gradient(series_of(terms, _PULSE), axis=2))
+
+
+def _verdict(terms: Floats, present: Mask, slope: Floats) -> Checked:
     pulse = band_power(terms, 0.4, 5)
+    if hum_amplitude(terms) ** 2 > 100 * pulse:
+        return Checked("mains")
+    # Raw light falls as the blood comes in. Either way up, the upstroke is the steeper flank.
+    if np.sign(slope).sum() > 0:
+        slope = -slope
+    times_s = beats_in(np.maximum(slope, 0), len(terms)).times_s
+    needed_s = 0.6 * EPOCH_S * np.count_nonzero(present) / len(present)
+    likeness = _likeness(slope, times_s)
+    if likeness < 0.8 or rhythm_state(times_s, float(needed_s)) != "ok":
+        return Checked("no_beats")
     # Breathing is slower than a pulse's harmonics, and an ECG is sharper.
     harmonics = decades(band_power(terms, 0.6, 5), band_power(terms, 0.2, 0.6))
     smoothness = decades(pulse, band_power(terms, 8, 20))
-    return first_fault(
-        found,
-        weakest((likeness - 0.86) / 0.08, (harmonics + 0.7) / 0.4, (smoothness - 1.3) / 0.4),
-        mains=hum_amplitude(terms) ** 2 > 100 * pulse,
-        no_beats=~regular | (likeness < 0.8),
+    return passed(
+        times_s, (likeness - 0.86) / 0.08, (harmonics + 0.7) / 0.4, (smoothness - 1.3) / 0.4
     )
 
 
