@@ -43,6 +43,10 @@ class Part:
     def initial(self, rng: np.random.Generator) -> Initial:
         return {}
 
+    def prepare(self, condition: Array) -> Array:
+        """The condition as the other methods take it, with all done that needs no points."""
+        return condition
+
 
 class Transform(Part):
     def forward(self, weights: Weights, x: Array, condition: Array) -> tuple[Array, Array]:
@@ -59,25 +63,28 @@ class LuLinear(Transform):
     def __init__(self, dim: int) -> None:
         self.dim = dim
         self.size = dim * dim + dim
+        # The triangles are damped because d² free numbers a row overfit long before the shift is
+        # learnt.
+        lower = np.tri(dim, k=-1) / dim
+        self._masks = np.array([np.eye(dim), lower, lower.T])
 
-    def _parts(self, condition: Array) -> tuple[Array, Array, Array]:
-        # One square holds both unit triangles and, between them, U's log diagonal. The triangles
-        # are damped because d² free numbers a row overfit long before the shift is learnt.
+    def prepare(self, condition: Array) -> tuple[Array, Array, Array, Array]:
+        # One square holds both unit triangles and, between them, U's log diagonal.
         xp, dim = namespace(condition), self.dim
-        square = condition[:, dim:].reshape(-1, dim, dim) / dim
-        eye = xp.eye(dim, dtype=square.dtype)
-        product = (eye + xp.tril(square, k=-1)) @ (eye + xp.triu(square, k=1))
-        return condition[:, :dim], product, _bounded(condition[:, dim :: dim + 1])
+        square = condition[:, dim:].reshape(-1, dim, dim)
+        masks = xp.asarray(self._masks, dtype=square.dtype)
+        product = (masks[0] + masks[1] * square) @ (masks[0] + masks[2] * square)
+        log_scale = _bounded(condition[:, dim :: dim + 1])
+        return condition[:, :dim], product, xp.exp(log_scale), log_scale.sum(-1)
 
     def forward(self, weights: Weights, x: Array, condition: Array) -> tuple[Array, Array]:
-        xp, (shift, product, log_scale) = namespace(x), self._parts(condition)
-        z = product @ xp.permute_dims((x - shift) * xp.exp(log_scale), (1, 2, 0))
-        return xp.permute_dims(z, (2, 0, 1)), log_scale.sum(-1)
+        shift, product, scale, log_det = condition
+        return (((x - shift) * scale).swapaxes(0, 1) @ product.mT).swapaxes(0, 1), log_det
 
     def inverse(self, weights: Weights, z: Array, condition: Array) -> Array:
-        xp, (shift, product, log_scale) = namespace(z), self._parts(condition)
-        x = xp.linalg.solve(product, xp.permute_dims(z, (1, 2, 0)))
-        return xp.permute_dims(x, (2, 0, 1)) / xp.exp(log_scale) + shift
+        shift, product, scale, _ = condition
+        x = namespace(z).linalg.solve(product, z.swapaxes(0, 1).mT)
+        return x.mT.swapaxes(0, 1) / scale + shift
 
 
 class Coupling(Transform):
@@ -92,12 +99,11 @@ class Coupling(Transform):
         return {"inner": inner, "outer": np.zeros((self.size, 2 * self.moved))}
 
     def _parts(self, weights: Weights, x: Array, condition: Array) -> list[Array]:
-        kept, moved = split(x, (self.kept, self.moved))
+        kept, moved = x[..., : self.kept], x[..., self.kept :]
         # The condition starts at zero, and so does `outer`: with a view of one feature, only the
         # sigmoid's offset gives either a gradient.
         raw = sigmoid(kept @ weights["inner"] + condition) @ weights["outer"]
-        log_scale, shift = split(raw, (self.moved, self.moved))
-        return [kept, moved, namespace(x).tanh(log_scale), shift]
+        return [kept, moved, namespace(x).tanh(raw[..., : self.moved]), raw[..., self.moved :]]
 
     def forward(self, weights: Weights, x: Array, condition: Array) -> tuple[Array, Array]:
         xp, (kept, moved, log_scale, shift) = namespace(x), self._parts(weights, x, condition)
@@ -113,7 +119,7 @@ class Reverse(Transform):
         return self.inverse(weights, x, condition), 0.0
 
     def inverse(self, weights: Weights, z: Array, condition: Array) -> Array:
-        return namespace(z).flip(z, axis=-1)
+        return z[..., ::-1] if isinstance(z, np.ndarray) else z.flip(-1)
 
 
 class LeakyRelu(Transform):
@@ -232,7 +238,9 @@ class Flow:
         return initial
 
     def condition(self, weights: Weights, context: Array) -> list[Array]:
-        return split(linear(weights / "conditions", context), self.sizes)
+        raw = split(linear(weights / "conditions", context), self.sizes)
+        parts = (*self.transforms, self.base)
+        return [part.prepare(each) for part, each in zip(parts, raw, strict=True)]
 
     def encode(self, weights: Weights, x: Array, conditions: list[Array]) -> tuple[Array, Array]:
         log_det = 0 * x[..., 0]
@@ -247,7 +255,9 @@ class Flow:
         return z
 
     def log_density(self, weights: Weights, x: Array, context: Array) -> Array:
-        conditions = self.condition(weights, context)
+        return self.log_density_given(weights, x, self.condition(weights, context))
+
+    def log_density_given(self, weights: Weights, x: Array, conditions: list[Array]) -> Array:
         z, log_det = self.encode(weights, x, conditions)
         return self.base.log_density(weights / "base", z, conditions[-1]) + log_det
 

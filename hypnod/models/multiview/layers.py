@@ -5,6 +5,7 @@ A network holds no weights. It names its initial ones, and is given them with ea
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ Array = Any
 Initial = dict[str, Floats]
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would treble the cost of the `/` at every layer.
+@dataclass(slots=True)
 class Weights:
     """Arrays by dotted name: `(weights / "joint")["bias"]` is "joint.bias"."""
 
@@ -94,12 +96,14 @@ def log_softmax(x: Array, axis: int = -1) -> Array:
 
 
 def softmax(x: Array, axis: int = -1) -> Array:
-    return namespace(x).exp(log_softmax(x, axis))
+    xp = namespace(x)
+    odds = xp.exp(x - detached(xp.max(x, axis=axis, keepdims=True)))
+    return odds / odds.sum(axis=axis, keepdims=True)
 
 
 def split(x: Array, sizes: Sequence[int]) -> list[Array]:
     """Along the last axis."""
-    return [x[..., sum(sizes[:at]) : sum(sizes[: at + 1])] for at in range(len(sizes))]
+    return [x[..., start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def zero_filled(views: Sequence[Array], available: Array) -> list[Array]:

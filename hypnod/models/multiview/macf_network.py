@@ -72,7 +72,8 @@ class MacfNetwork:
         return initial
 
     @staticmethod
-    def _context(own: Weights, view: int, views: Sequence[Array], given: Array) -> Array:
+    def context(own: Weights, view: int, views: Sequence[Array], given: Array) -> Array:
+        """What a view's flow, whose weights are `own`, is told of the others."""
         xp, filled = namespace(given), zero_filled(views, given)
         mask = xp.astype(given, filled[0].dtype)
         others = [*filled[:view], *filled[view + 1 :], mask[:, :view], mask[:, view + 1 :]]
@@ -83,11 +84,12 @@ class MacfNetwork:
         self, weights: Weights, views: Sequence[Array], available: Array, noise: Array
     ) -> list[Array]:
         xp, completed = namespace(noise), []
+        complete = available.all(0).tolist()
         for view, own_noise in enumerate(split(noise, self.dims)):
-            samples = xp.zeros_like(own_noise) + views[view]
-            if (rows := ~available[:, view]).any():
-                own = weights / f"flows.{view}"
-                context = self._context(own, view, [each[rows] for each in views], available[rows])
+            samples = xp.zeros(own_noise.shape, dtype=noise.dtype) + views[view]
+            if not complete[view]:
+                own, rows = weights / f"flows.{view}", ~available[:, view]
+                context = self.context(own, view, [each[rows] for each in views], available[rows])
                 samples[:, rows] = self.flows[view].sample(own, own_noise[:, rows], context)
             completed.append(samples)
         return completed
@@ -96,7 +98,7 @@ class MacfNetwork:
         self, weights: Weights, view: int, views: Sequence[Array], given: Array
     ) -> Array:
         own = weights / f"flows.{view}"
-        context = self._context(own, view, views, given)
+        context = self.context(own, view, views, given)
         return self.flows[view].log_density(own, views[view][None], context)[0]
 
     def loss(self, weights: Weights, batch: Batch) -> Array:
