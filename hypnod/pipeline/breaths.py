@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
+from scipy import fft
 
 from hypnod.sensors.conditioning import RESP
+from hypnod.sensors.features.common import centred, rms
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 
@@ -14,7 +16,7 @@ CLEAR: Final = 0.38
 
 _SLOWEST_PER_MIN, _FASTEST_PER_MIN = 4, 65
 _BINS: Final = 2 * EPOCH_S * RESP.rate_hz
-_HZ: Final = np.fft.rfftfreq(_BINS, 1 / RESP.rate_hz)
+_HZ: Final = fft.rfftfreq(_BINS, 1 / RESP.rate_hz)
 # Drift outweighs breathing in many sensors, and has its power at the slowest rates.
 _WEIGHTS: Final = _HZ * (60 * _HZ >= _SLOWEST_PER_MIN) * (60 * _HZ <= _FASTEST_PER_MIN)
 _PEAK_HZ: Final = 0.045
@@ -28,21 +30,20 @@ def breath_rates(series: Sequence[Floats]) -> list[tuple[float | None, float]]:
     """Each window's breaths a minute, and its clarity: the share of its power in that rhythm."""
     if not series:
         return []
-    rows = np.array(series)
-    rows -= rows.mean(axis=1, keepdims=True)
+    rows = centred(np.array(series))
     # A movement may be many times a breath's size.
-    limit = 3 * np.sort(np.abs(rows))[:, [3 * rows.shape[1] // 4]]
-    spectra = np.fft.rfft(rows.clip(-limit, limit), _BINS)
+    limit = 3 * np.sort(np.abs(rows))[:, 3 * rows.shape[1] // 4, None]
+    spectra = fft.rfft(np.minimum(np.maximum(rows, -limit), limit), _BINS)
     power = np.abs(spectra) ** 2 * _WEIGHTS
-    rhythm_hz = _HZ[power.argmax(axis=1, keepdims=True)].clip(min=_HZ[1])
+    rhythm_hz = np.maximum(_HZ[power.argmax(axis=1, keepdims=True)], _HZ[1])
     shares = (power * (abs(_HZ - rhythm_hz) < _PEAK_HZ)).sum(axis=1) / (power.sum(axis=1) + 1e-300)
     clarities = shares * np.minimum(rhythm_hz[:, 0] / _ENOUGH_CYCLES_HZ, 1)
 
     # The band runs from 0.4 to 1.7 times the rhythm, which keeps out drift and the heartbeat.
     ratio = (_HZ / rhythm_hz) ** 2
     gains = ratio / (ratio + 0.4**2) / (1 + (ratio / 1.7**2) ** 3)
-    breaths = np.fft.irfft(spectra * gains)[:, : rows.shape[1]]
-    swings = _SWING * breaths.std(axis=1, keepdims=True)
+    breaths = fft.irfft(spectra * gains)[:, : rows.shape[1]]
+    swings = _SWING * rms(centred(breaths))[:, None]
     sides = (breaths > swings).astype(np.int8) - (breaths < -swings)
     return list(zip(map(_rate_of, sides), clarities.tolist(), strict=True))
 

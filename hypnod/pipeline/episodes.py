@@ -52,9 +52,8 @@ def _pauses(job: Job) -> tuple[str | None, list[Episode]]:
 def _follow(job: Job, reading: Reading) -> tuple[PauseDetector, list[Pause], bool]:
     """A sensor's detector after this epoch, its pauses, and whether they are to be believed."""
     memory, key, from_s = job.night.memory, f"pauses/{reading.name}", job.epoch * EPOCH_S
-    breathed_at, detector = -np.inf, PauseDetector()
-    if key in memory:
-        breathed_at, detector = memory[key][0], PauseDetector.unpack(memory[key][1:])
+    breathed_at = float(memory[key][0]) if key in memory else -np.inf
+    detector = PauseDetector.unpack(memory[key][1:]) if key in memory else PauseDetector()
     breathes = reading.typical or reading.clarity >= CLEAR
     if breathes and detector.paused_s > LONGEST_S:
         detector.forget()

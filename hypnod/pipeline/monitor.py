@@ -1,8 +1,9 @@
 """One sleeper's signals to results. Synchronous, with no I/O and no clock."""
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from os import PathLike
 from pathlib import Path
 from typing import Any, Final
@@ -112,7 +113,7 @@ def analyse_batch(batch: Sequence[tuple[Monitor, Epoch]]) -> list[Result]:
     results = batch[0][0].stager.decide(jobs)
     # 3. The other analysers add their fields. They rest on the quality check, and on no bundle.
     parts = zip(results, *(analyser(jobs) for analyser in ANALYSERS), strict=True)
-    return [replace(result, **ChainMap(*fields)) for result, *fields in parts]
+    return [replace(result, **reduce(or_, fields, {})) for result, *fields in parts]
 
 
 def _reading(night: NightState, window: Window, checked: Checked) -> Reading:

@@ -4,6 +4,7 @@ That is the AASM's rule for an apnoea's signal. The raw samples are used, becaus
 30 s window bends a still stretch that lies beside deep breaths.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -62,7 +63,7 @@ class PauseDetector:
     @classmethod
     def unpack(cls, packed: Floats) -> "PauseDetector":
         end_s, start_s, limit = packed[:3].tolist()
-        start_s = None if np.isnan(start_s) else start_s
+        start_s = None if math.isnan(start_s) else start_s
         return cls(int(end_s), start_s, limit, packed[3:-KEPT_S], packed[-KEPT_S:])
 
     def forget(self) -> None:
@@ -106,10 +107,10 @@ def _means(samples: Samples, count: int) -> Floats:
     if not len(samples):
         return np.full(count, np.nan)
     edges = np.arange(count + 1) * len(samples) // count
-    values = np.where(np.isfinite(samples), samples, np.nan)
-    sums: Floats = np.add.reduceat(values, edges[:-1], dtype=np.float64)
+    with np.errstate(invalid="ignore"):
+        sums = np.add.reduceat(samples, edges[:-1], dtype=np.float64)
     sums /= np.maximum(edges[1:] - edges[:-1], 1)
-    return sums
+    return np.where(np.isfinite(sums), sums, np.nan)
 
 
 def _excursions(signal: Floats) -> Floats:

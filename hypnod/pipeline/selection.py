@@ -5,7 +5,6 @@ when it is probed. Two sensors are similar if their probes suggested the same st
 rejects a lead that is much more contaminated than another of its view.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -92,11 +91,12 @@ class Selector:
         wanted = selection.selected.union(selection.implausible)
         watch = Need([reading for reading in alive if reading.name in wanted], probe=False)
         expected = [reading for reading in alive if reading.name not in selection.implausible]
+        working = _working(readings, watch) if watch.met else expected
         if (
             epoch % self._probe_every == 0
             or _suspect(selection, expected)
             or self._must_choose(selection, epoch, expected)
-            or (watch.met and self._must_choose(selection, epoch, _working(readings, watch)))
+            or (working != expected and self._must_choose(selection, epoch, working))
         ):
             return Need(alive, probe=True)
         return watch
@@ -153,11 +153,11 @@ class Selector:
         return len(kept) < len(selected) or len(kept) < len(self._within_budget(sound))
 
     def _within_budget(self, best_first: Sequence[Reading]) -> list[Reading]:
-        taken: Counter[str | None] = Counter()
+        taken: dict[View | None, int] = {}
         chosen = []
         for reading in best_first:
-            taken[reading.view] += 1
-            if taken[reading.view] <= self._settings.per_view:
+            taken[reading.view] = place = taken.get(reading.view, 0) + 1
+            if place <= self._settings.per_view:
                 chosen.append(reading)
         return chosen[: self._settings.max_sensors]
 

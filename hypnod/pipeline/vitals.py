@@ -30,7 +30,7 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
 
 def heart_rate(times_s: Floats) -> float | None:
     """A minute's beats, leaving out the intervals that span a gap or a missed beat."""
-    intervals_s = sorted(np.diff(times_s).tolist())
+    intervals_s = sorted((times_s[1:] - times_s[:-1]).tolist())
     if not intervals_s:
         return None
     usual_s = intervals_s[len(intervals_s) // 2]

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from hypnod.sensors.conditioning import Mask
+from hypnod.sensors.features.common import as_columns
 from hypnod.sensors.signals import Floats
 
 WEIGHTS: Final = Path(__file__).with_name("weights.safetensors")
@@ -36,11 +37,11 @@ class ApnoeaModel:
     def beat_logits(self, rows: Floats) -> Floats:
         """Two columns: that the minute is a disturbed one, and that this epoch holds an event."""
         units = affine(rows, self.hidden)
-        units = np.stack([units, units + self.by_epoch], axis=1).clip(min=0)
-        return affine(units, self.output).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+        both = np.maximum([units, units + self.by_epoch], 0.0)
+        return _bounded(affine(both, self.output).T)
 
     def breath_logits(self, rows: Floats) -> Floats:
-        return affine(rows, self.breathing).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+        return _bounded(affine(rows, self.breathing))
 
     def combine(self, beats: Floats, breaths: Floats, paused: Mask | bool = False) -> Floats:
         """Probabilities from the logits, which are NaN where a signal is of no use."""
@@ -58,12 +59,16 @@ class ApnoeaModel:
 
 def joint_terms(beats: Floats, breaths: Floats) -> Floats:
     """Breathing that wanes says more than breathing that looks even: a sensor may miss a fall."""
-    return np.column_stack([beats[:, 1], breaths, breaths.clip(min=0)])
+    return as_columns([beats[:, 1], breaths, np.maximum(breaths, 0.0)])
 
 
 def affine(rows: Floats, weights: Floats) -> Floats:
     result: Floats = rows @ weights[:-1] + weights[-1]
     return result
+
+
+def _bounded(logits: Floats) -> Floats:
+    return np.minimum(np.maximum(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT)
 
 
 @cache

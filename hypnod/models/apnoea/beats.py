@@ -7,6 +7,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
+from hypnod.sensors.features.common import changes, mean, running_median
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 
@@ -19,7 +20,6 @@ _LENGTH: Final = _EPOCHS * _EACH
 _GRID_S: Final = (np.arange(_EACH) + 0.5) / _RATE_HZ
 _KEPT: Final = 0.5 ** (1 / np.array([[6], [30]]))
 """From epoch to epoch by the running means, whose half-lives are 3 and 15 minutes."""
-_NEIGHBOURS: Final = np.arange(-2, 3)
 _SWINGS, _RIPPLES = 18, 12
 """How many of the latest 5 s steps of each are features."""
 _FLOOR: Final = 0.003
@@ -46,9 +46,9 @@ _SPECTRA: Final = (
     _bands(120, (0.01, 0.02, 0.033, 0.05, 0.08, 0.12)),
     _bands(50, (0.02, 0.05, 0.1, 0.15, 0.2, 0.26, 0.33, 0.42, 0.55)),
 )
-_COLUMNS: Final = np.hstack([columns for columns, _ in _SPECTRA])
-_BANK: Final = np.hstack([_COLUMNS.real, _COLUMNS.imag])
-_BAND_STARTS: Final = np.cumsum([0, *(size for _, sizes in _SPECTRA for size in sizes)])[:-1]
+# Each wavelet's real and imaginary part, side by side.
+_BANK: Final = np.hstack([columns for columns, _ in _SPECTRA]).view(np.float64)
+_BAND_STARTS: Final = 2 * np.cumsum([0, *(size for _, sizes in _SPECTRA for size in sizes)])[:-1]
 
 
 def features(epochs: Sequence[tuple[Memory, int, Floats]]) -> Floats:
@@ -59,7 +59,7 @@ def features(epochs: Sequence[tuple[Memory, int, Floats]]) -> Floats:
     # The heart rate itself tells people apart, and only its change tells of their breathing.
     rates = lasting[:, :1] - means[:, :, 0]
     slow = means[:, :, 1:].reshape(len(epochs), -1)
-    return np.hstack([lasting[:, 1:], slow, rates, passing])
+    return np.concatenate([lasting[:, 1:], slow, rates, passing], axis=1)
 
 
 def _remember(memory: Memory, epoch: int, times_s: Floats) -> NDArray[np.float32]:
@@ -68,10 +68,9 @@ def _remember(memory: Memory, epoch: int, times_s: Floats) -> NDArray[np.float32
     passed = min(max(epoch - int(last), 1), _EPOCHS)
     course = np.full(_LENGTH, np.nan, np.float32)
     course[: _LENGTH - passed * _EACH] = memory.get("apnoea/course", course)[passed * _EACH :]
-    logs = np.log(times_s[1:] - times_s[:-1])
+    logs = np.log(changes(times_s))
     # Ectopic and missed beats stand out from the median of five intervals.
-    around = logs.take(np.arange(len(logs))[:, None] + _NEIGHBOURS, mode="clip")
-    normal = np.abs(logs - np.sort(around)[:, 2]) < 0.2
+    normal = np.abs(logs - running_median(logs, 2, "edge")) < 0.2
     course[-_EACH:] = np.interp(_GRID_S, times_s[1:][normal], logs[normal])
     memory["apnoea/course"], memory["apnoea/epoch"] = course, np.array([epoch])
     return course
@@ -81,38 +80,43 @@ def _describe(courses: Floats) -> tuple[Floats, Floats]:
     """The features that are worth a running mean, and those of the moment."""
     known = np.isfinite(courses)
     count = known.sum(axis=1, keepdims=True)
-    level = np.where(known, courses, 0).sum(axis=1, keepdims=True) / count
-    x = np.where(known, courses - level, 0)
+    x = np.where(known, courses, 0.0)
+    level = x.sum(axis=1, keepdims=True) / count
+    x -= level * known
     coverage = count / _LENGTH
-    parts = (x @ _BANK).reshape(len(x), 2, -1)
-    power = np.add.reduceat((parts * parts).sum(axis=1), _BAND_STARTS, axis=1)
+    power = np.add.reduceat((x @ _BANK) ** 2, _BAND_STARTS, axis=1)
     spectrum = 0.5 * np.log(power + 0.1 * _FLOOR**2)
-    size = spectrum.mean(axis=1, keepdims=True)
+    size = mean(spectrum)[:, None]
 
     # In steps of 5 s: the slow swings, and how much breathing moves the heart.
     steps = x.reshape(len(x), -1, 5 * _RATE_HZ)
-    slow = steps.mean(axis=2)
-    quick = np.log(np.abs(steps[:, :, 2:] - steps[:, :, :-2]).mean(axis=2) + _FLOOR)
-    seen = known[:, :: 5 * _RATE_HZ]
-    usual = (quick * seen).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
-    series = np.stack([slow, (quick - usual) * seen, np.diff(slow, prepend=slow[:, :1]) * seen], 1)
-    spread = np.sqrt((series * series).mean(axis=2) / coverage) + _FLOOR
+    quick = np.log(mean(np.abs(changes(steps, 2))) + _FLOOR)
+    seen = known[:, :: 5 * _RATE_HZ].astype(np.float64)
+    usual = (np.vecdot(quick, seen) / seen.sum(axis=1))[:, None]
+    series = np.zeros((len(x), 3, steps.shape[1]))
+    series[:, 0], series[:, 1] = mean(steps), (quick - usual) * seen
+    series[:, 2, 1:] = changes(series[:, 0]) * seen[:, 1:]
+    covered = coverage * steps.shape[1]
+    spread = np.sqrt(np.vecdot(series, series) / covered) + _FLOOR
     unit = series / spread[:, :, None]
     squared = unit * unit
-    skew = (squared * unit).mean(axis=2) / coverage
-    kurtosis = np.log((squared * squared).mean(axis=2) / coverage + 0.5)
-    coupling = (unit[:, 1:2] * unit[:, ::2]).mean(axis=2)
-    lagged = np.fft.irfft(np.abs(np.fft.rfft(unit[:, :2], 96)) ** 2) / unit.shape[2]
+    skew = np.vecdot(squared, unit) / covered
+    kurtosis = np.log(np.vecdot(squared, squared) / covered + 0.5)
+    coupling = np.vecdot(unit[:, 1:2], unit[:, ::2]) / steps.shape[1]
+    lagged = np.array([[np.correlate(each, each, "same") for each in row] for row in unit[:, :2]])
+    # Lag 0 is in the middle.
+    lagged = lagged[:, :, steps.shape[1] // 2 :] / steps.shape[1]
     rhythm = [lagged[:, :, 1], lagged[:, :, 2:9].min(axis=2), lagged[:, :, 6:20].max(axis=2)]
     shape = [np.log(spread), np.arcsinh(skew), kurtosis, coupling, *rhythm]
-    lasting = np.hstack([level, size, usual, spectrum - size, *shape])
-    return lasting, np.hstack([coverage, unit[:, 0, -_SWINGS:], unit[:, 1, -_RIPPLES:]])
+    lasting = [level, size, usual, spectrum - size, *shape]
+    passing = [coverage, unit[:, 0, -_SWINGS:], unit[:, 1, -_RIPPLES:]]
+    return np.concatenate(lasting, axis=1), np.concatenate(passing, axis=1)
 
 
 def _means(memory: Memory, row: Floats) -> Floats:
     """Running means, which are plain means until the night is as long as their memory."""
-    before = memory.get("apnoea/means", np.zeros((len(_KEPT), len(row) + 1)))
-    sums = memory["apnoea/means"] = _KEPT * before + np.append(row, 1)
+    sums = _KEPT * memory.get("apnoea/means", 0.0) + np.concatenate([row, [1.0]])
+    memory["apnoea/means"] = sums
     means: Floats = sums[:, :-1] / sums[:, -1:]
     return means
 
