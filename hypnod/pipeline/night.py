@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -88,7 +87,7 @@ class NightState:
     loss: Loss | None = None
 
     def dump(self) -> bytes:
-        arrays = {f"memory/{name}": a for name, a in self.memory.items()}
+        arrays = {f"memory/{name}": np.ascontiguousarray(a) for name, a in self.memory.items()}
         epochs, lead_epochs = {}, {}
         for at, (key, past) in enumerate(self.pasts.items()):
             epochs[key] = past.epoch
@@ -110,7 +109,7 @@ class NightState:
             self.loss,
         )
         arrays["header"] = np.frombuffer(_HEADER.dump_json(header), np.uint8)
-        return _as_safetensors(arrays | {"posterior": self.posterior})
+        return safetensors.numpy.save(arrays | {"posterior": self.posterior})
 
     @classmethod
     def load(cls, blob: bytes) -> "NightState":
@@ -129,16 +128,3 @@ class NightState:
                 )
             night.pasts[key] = past
         return night
-
-
-def _as_safetensors(arrays: dict[str, NDArray[Any]]) -> bytes:
-    """The library's own writer takes several times as long, and every epoch is saved."""
-    index, parts, end = {}, [], 0
-    for name, array in sorted(arrays.items()):
-        kind = array.dtype.kind
-        dtype = "BOOL" if kind == "b" else f"{kind.upper()}{8 * array.itemsize}"
-        start, end = end, end + array.nbytes
-        index[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": (start, end)}
-        parts.append(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
-    text = msgspec.json.encode(index)
-    return b"".join([len(text).to_bytes(8, "little"), text, *parts])

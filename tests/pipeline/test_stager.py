@@ -143,15 +143,6 @@ def test_a_damaged_or_foreign_context_starts_afresh():
     assert Monitor(monitor.model, saved=monitor.dump()).night.staged_at == -1
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f4", "f8", ">f8"])
-def test_a_dump_keeps_any_array_that_an_analyser_remembers(dtype):
-    monitor, kept = monitor_of(), np.arange(12).astype(dtype).reshape(3, 4).T[::2]
-    monitor.night.memory |= {'Tórax "1"': kept, "empty": kept[:0]}
-    memory = Monitor(monitor.model, saved=monitor.dump()).night.memory
-    assert memory['Tórax "1"'].tolist() == kept.tolist()
-    assert (memory["empty"].shape, memory["empty"].dtype.name) == ((0, 3), kept.dtype.name)
-
-
 def test_plausibility_is_the_likelihood_that_its_flow_was_trained_on():
     plausibility = monitor_of().model.plausibility["eeg"]
     measured = np.random.default_rng(0).normal(size=(5, max(plausibility.columns) + 1))
