@@ -31,7 +31,7 @@ test: lint
 
 HYPNOD_DATA ?= ../shared/data
 SLPDB := $(HYPNOD_DATA)/slpdb-excerpts $(HYPNOD_DATA)/slpdb-beats
-RECIPE := --hypnograms $(HYPNOD_DATA)/sleep-edf-hypnograms --teacher --gamma 10 --jobs 2 \
+RECIPE := --hypnograms $(HYPNOD_DATA)/sleep-edf-hypnograms --teacher --gamma 3 --jobs 2 \
 	--pretrained $(HYPNOD_DATA)/../models/robustsleepnet --taught-beats $(HYPNOD_DATA)/apnea-ecg-beats
 UCD := $(HYPNOD_DATA)/ucddb-wake-deep
 NIGHT := $(HYPNOD_DATA)/ucddb-night

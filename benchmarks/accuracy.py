@@ -80,7 +80,7 @@ def main():
             live = list(stage_recording(recording, Monitor(model), ["eeg"]))
             stagers = {
                 "hypnod, live": numbers(live)[present],
-                "hypnod, in hindsight": numbers(in_hindsight(live, model.hindsight))[present],
+                "hypnod, in hindsight": numbers(in_hindsight(live, model))[present],
                 "YASA, looking ahead": by_yasa(rows),
                 "the seven networks, looking ahead": by_published(networks, rows),
             }

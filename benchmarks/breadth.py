@@ -14,7 +14,7 @@ from benchmarks.output import table
 from hypnod.formats.recordings import open_recording
 from hypnod.models.multiview.fitting import tensors
 from hypnod.models.multiview.layers import Weights
-from hypnod.models.spectral import Lead
+from hypnod.models.spectral import Lead, spectrogram
 from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.signals import Epoch, Sensor, Window
 from hypnod.training.fit.pretrained import read_networks
@@ -49,7 +49,8 @@ def main():
             for name, change in CHANGES.items():
                 rows = change(recorded)
                 sensor, epochs = Sensor("EEG", "eeg", rows.shape[1] / 30), range(len(rows))
-                network = model.read_spectra("eeg", [Lead()] * len(rows), epochs, rows).argmax(1)
+                frames = spectrogram(rows)
+                network = model.read_spectra("eeg", [Lead()] * len(rows), epochs, frames).argmax(1)
                 whole = Monitor(model).analyse(
                     [Epoch(n, (Window(sensor, rows[n]),)) for n in epochs]
                 )

@@ -59,7 +59,7 @@ def cases_of(model, recordings, use=None):
     for recording in recordings:
         night = hypnod.stage(recording.path, model=model, use=use).hypnogram
         live = list(night.results.values())
-        later = in_hindsight(live, model.hindsight) if model.hindsight else live
+        later = in_hindsight(live, model)
         kept = [number for number, label in enumerate(recording.labels) if label]
         scored = stages_of([recording.labels[number] for number in kept])
         for found, results in zip(parts.values(), (later, live), strict=True):

@@ -76,14 +76,15 @@ class Nights:
             start,
             self._sources.simulated,
             lights_off=start if lights_off else None,
-            hindsight=self._shared.model.hindsight,
+            model=self._shared.model.id,
         )
         self._ids.add(night.id)
         checkpoint = Checkpoint(identity, 0, started.origin_s, b"", self._sources.followed_s)
         self.open, self._figures.night_active = self._run(night, checkpoint), True
         self._figures.latest, self._figures.sensors = None, []
         log.info("night %s begins", night.id)
-        self.put(Change(self._bed, night=night, checkpoint=checkpoint))
+        hindsight = self._shared.hindsight
+        self.put(Change(self._bed, night=night, checkpoint=checkpoint, hindsight=hindsight))
         return self.open
 
     def close(self, epoch: Epoch, wall_s: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from hypnod.config.selection import SelectionSettings
@@ -10,11 +11,12 @@ from hypnod.daemon.web.ward import Ward
 from hypnod.daemon.work import Waiting
 from hypnod.messages import BedStatus, Topics
 from hypnod.models.model import Model
+from hypnod.pipeline.hindsight import Hindsight
 from hypnod.pipeline.monitor import Monitor
 from hypnod.store.changes import Change, Outgoing
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Shared:
     model: Model
     selection: SelectionSettings
@@ -26,6 +28,10 @@ class Shared:
     publish: Callable[[str, str], None]
     """At once and unstored."""
     waiting: Waiting = field(default_factory=Waiting)
+
+    @cached_property
+    def hindsight(self) -> bytes | None:
+        return own.dump() if (own := Hindsight.of(self.model)) else None
 
     def monitor(self, context: bytes) -> Monitor:
         return Monitor(self.model, selection=self.selection, saved=context)

@@ -159,7 +159,7 @@ def _conclude(course: _Course) -> Iterator[Change]:
 def _change(
     work: NightWork, epoch: Epoch, result: Result | None, context: bytes | None, shared: Shared
 ) -> Change:
-    change = Change(work.night.bed, night=work.night)
+    change = Change(work.night.bed, night=work.night, spectrum=result.spectrum if result else None)
     try:
         if work.zero_s is not None:
             change.kept = _keep(work.run, epoch, context)

@@ -24,6 +24,8 @@ class Calibration:
     """The power of this epoch's probabilities: the inverse of a temperature."""
     memory: float = 0.0
     """The power of what the last epoch and the stage transitions lead one to expect."""
+    noise: float = 0.0
+    """The share of epochs in which the scorer's stage owes nothing to the evidence."""
     reliable_from: float | None = None
     """The confidence from which most held-out subjects were staged well enough, if there is one."""
     emphasis: tuple[float, ...] | None = None
@@ -32,6 +34,14 @@ class Calibration:
     """The probability that a label needs: wake or sleep, and anything finer than sleep."""
     hindsight: tuple[float, ...] | None = None
     """In a finished night, the weights of earlier epochs, the epoch and as many later ones."""
+    network_share: float = 0.0
+    """There, the weight of what the spectral network says when it looks both ways."""
+
+    def with_noise(self, probabilities: Floats, prior: Floats) -> Floats:
+        return probabilities + self.noise * (prior - probabilities)
+
+    def without_noise(self, probabilities: Floats, prior: Floats) -> Floats:
+        return np.maximum(probabilities - self.noise * prior, 0) / (1 - self.noise)
 
 
 def normalised(odds: Floats) -> Floats:
@@ -53,7 +63,8 @@ class Chain:
     def update(self, evidence: Floats, expected: Floats, calibration: Calibration) -> Floats:
         """One step of a forward filter, tempered because the evidence has context of its own."""
         recalled = (expected / self.prior) ** calibration.memory
-        return normalised((evidence + 1e-9) ** calibration.sharpness * recalled)
+        posterior = normalised((evidence + 1e-9) ** calibration.sharpness * recalled)
+        return calibration.with_noise(posterior, self.prior)
 
     def carry(self, posterior: Floats, at_loss: Floats, elapsed_epochs: int) -> Floats:
         """Add to the remaining views' `posterior` what a lost view had shown beyond them.

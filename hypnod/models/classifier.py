@@ -34,6 +34,12 @@ def code_of(evidence: Floats) -> Floats:
     return evidence @ _basis(evidence.shape[-1]).T / _LOGIT_SCALE
 
 
+@cache
+def wakefulness(classes: int) -> Floats:
+    """Reduces a code to what it says of W, N1 and deeper sleep: later classes get N2's evidence."""
+    return code_of(_LOGIT_SCALE * _basis(classes)[:, np.arange(classes).clip(max=2)])
+
+
 class EvidenceClassifier:
     """Adds up the views' evidence, each as far as it can be trusted.
 

@@ -65,7 +65,8 @@ class Encoder:
     def standardise(self, features: Floats, first: Floats) -> Floats:
         """On the population's scale; features without a unit, relative to the `first`."""
         x = features - np.where(self.unitless, first, 0)
-        x = np.nan_to_num((x - self.weights["centre"]) / self.weights["scale"]).clip(-_CLIP, _CLIP)
+        x = ((x - self.weights["centre"]) / self.weights["scale"]).clip(-_CLIP, _CLIP)
+        x[np.isnan(x)] = 0
         reduced: Floats = x @ self.weights["axes"] if self.settings.components else x
         return reduced
 

@@ -1,8 +1,7 @@
 """The whole stager's weights: encoders, imputer, classifier and calibration."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from hypnod.models import context, spectral
 from hypnod.models.adaptation import Adaptation
 from hypnod.models.calibration import Calibration, Chain, calibration_name, subset_name
-from hypnod.models.classifier import EvidenceClassifier, NetworkClassifier
+from hypnod.models.classifier import EvidenceClassifier, NetworkClassifier, wakefulness
 from hypnod.models.encoder import Encoder, EncoderSettings
 from hypnod.models.features import trailing
 from hypnod.models.multiview.arrays import Mask
@@ -20,7 +19,7 @@ from hypnod.models.multiview.macf_network import MacfNetwork, MacfSettings
 from hypnod.models.multiview.network import ImputerNetwork
 from hypnod.models.multiview.rmae_network import RmaeNetwork, RmaeSettings
 from hypnod.models.plausibility import Plausibility
-from hypnod.sensors.kinds import VIEWS
+from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, Label, View, stage_of
 
@@ -52,6 +51,8 @@ class ModelSettings:
     spectral_members: int = 0
     carries: bool = False
     """Whether what a view had shown is carried on when the view is lost."""
+    defers: bool = False
+    """Whether a view that shows the stages, where there is one, alone tells N2, N3 and R apart."""
 
 
 class Model:
@@ -64,6 +65,7 @@ class Model:
         if unknown := set(settings.encoders) - set(VIEWS):
             raise ValueError(f"it needs the view {min(unknown)}, which this hypnod does not have")
         self.views = tuple(view for view in VIEWS if view in settings.encoders)
+        self._shows_stages = np.array([KINDS[view].shows_stages for view in self.views])
         self.encoders: dict[View, Encoder] = {}
         self.plausibility: dict[View, Plausibility] = {}
         for view in self.views:
@@ -120,23 +122,24 @@ class Model:
         return known.get(subset_name(views)) or known.get(calibration_name(views), Calibration())
 
     @property
-    def hindsight(self) -> str | None:
-        """What `in_hindsight` needs of this model, as text that can be stored with a night."""
-        rules = {k: asdict(each) for k, each in self.settings.calibration.items() if each.hindsight}
-        return json.dumps(rules) if rules else None
+    def has_hindsight(self) -> bool:
+        return any(each.hindsight for each in self.settings.calibration.values())
 
     def plausible(self, view: View, measured: Floats) -> list[bool]:
         check = self.plausibility.get(view)
         return check(measured) if check else [True] * len(measured)
 
     def read_spectra(
-        self, view: View, leads: Sequence[spectral.Lead], epochs: Sequence[int], series: Floats
+        self, view: View, leads: Sequence[spectral.Lead], epochs: Sequence[int], frames: Floats
     ) -> Floats:
-        """The spectral network's logits, for this model's classes."""
-        population, split = self.encoders[view].weights["spectrum"], self.stages_of_classes
-        logits = spectral.read(self.weights / "spectral", population, leads, epochs, series)
-        by_class: Floats = (logits - np.log(split.sum(0))) @ split.T
-        return by_class
+        """The spectral network's logits for the five stages."""
+        population = self.encoders[view].weights["spectrum"]
+        return spectral.read(self.weights / "spectral", population, leads, epochs, frames)
+
+    def by_class(self, logits: Floats) -> Floats:
+        """A stage's probability is shared evenly among its classes."""
+        shared: Floats = (logits - np.log(self.stages_of_classes.sum(0))) @ self.stages_of_classes.T
+        return shared
 
     def classify(self, codes: Sequence[Floats]) -> Floats:
         probabilities: Floats = softmax(self.classifier(self.weights / "classifier", codes))
@@ -171,5 +174,16 @@ class Model:
         """The mean over imputations of what is missing."""
         noise = self.weights["noise"].repeat(len(observed), axis=1)
         completed = self.imputer.impute(self.weights / "imputer", codes, observed, noise)
-        averaged: Floats = self.classify(completed).mean(0)
+        averaged: Floats = self.classify(self.deferred(completed, observed)).sum(0) / len(noise)
         return averaged
+
+    def deferred(self, codes: Sequence[Floats], observed: Mask) -> Sequence[Floats]:
+        """Heart and breathing show how lightly one sleeps, but blur what an EEG shows."""
+        if not self.settings.defers:
+            return codes
+        shown = observed[:, self._shows_stages].any(1, keepdims=True)
+        reduction = wakefulness(len(self.settings.classes))
+        return [
+            code if direct else np.where(shown, code @ reduction, code)
+            for code, direct in zip(codes, self._shows_stages, strict=True)
+        ]

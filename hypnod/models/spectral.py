@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Final
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from hypnod.models.multiview.layers import Array, Initial, Weights, namespace, sigmoid, softmax
@@ -32,6 +31,7 @@ _GAP_HALF_LIFE_EPOCHS = 4
 _CHUNK = 32
 
 _TAPER = np.hanning(2 * BINS - 2) / np.hanning(2 * BINS - 2).sum()
+_SAMPLES = RATE_HZ * np.arange(FRAMES)[:, None] + np.arange(len(_TAPER))
 _HZ = fft.rfftfreq(RATE_HZ * EPOCH_S, 1 / RATE_HZ)
 # A Butterworth band-pass of order 2 from 0.2 to 30 Hz, run both ways.
 _GAIN = (29.8 * _HZ) ** 4 / ((29.8 * _HZ) ** 4 + (_HZ**2 - 6) ** 4)
@@ -46,22 +46,22 @@ def spectrogram(series: Floats) -> Floats:
     """(n, `FRAMES`, `BINS`) logarithms of power, from rows of 30 s at 60 Hz or more."""
     spectrum = fft.rfft(series, norm="forward")[:, : len(_HZ)] * _GAIN
     resampled = fft.irfft(spectrum, norm="forward")
-    frames = fft.rfft(sliding_window_view(resampled, len(_TAPER), axis=1)[:, ::RATE_HZ] * _TAPER)
+    frames = fft.rfft(resampled.take(_SAMPLES, axis=1) * _TAPER)
     power: Floats = np.log10(frames.real**2 + frames.imag**2 + 1e-20)
     return power
 
 
 def terms(frames: Floats) -> Floats:
     """What an epoch adds to its lead's decaying sums: each bin's mean and mean square, and 1."""
-    mean = frames.mean(-2)
-    return np.concatenate([mean, (frames**2).mean(-2), np.ones_like(mean[..., :1])], axis=-1)
+    mean, square = frames.sum(-2) / FRAMES, (frames * frames).sum(-2) / FRAMES
+    return np.concatenate([mean, square, np.ones((*mean.shape[:-1], 1), mean.dtype)], axis=-1)
 
 
 def standardised(frames: Floats, sums: Floats, population: Floats) -> Floats:
     """`population` is each bin's usual mean and variance. The lead's gain makes no difference."""
     count = sums[..., -1:]
-    mean, square = np.split(sums[..., :-1] / count, 2, axis=-1)
-    shape = population[0] + (mean - population[0]).mean(-1, keepdims=True)
+    mean, square = sums[..., :BINS] / count, sums[..., BINS:-1] / count
+    shape = population[0] + (mean - population[0]).sum(-1, keepdims=True) / BINS
     centre = (count * mean + _SHAPE_EPOCHS * shape) / (count + _SHAPE_EPOCHS)
     variance = count * (square - mean**2) + _SPREAD_EPOCHS * population[1]
     spread = np.sqrt(variance / (count + _SPREAD_EPOCHS))
@@ -94,21 +94,22 @@ def affine(weights: Weights, x: Array) -> Array:
     return y
 
 
-def gru(weights: Weights, x: Array, state: Array) -> Array:
-    """One step of both directions, from (2, members, n, inputs) and the like of their states."""
-    size = state.shape[-1]
-    given, held = affine(weights / "input", x), affine(weights / "hidden", state)
+def gru(weights: Weights, given: Array, state: Array) -> Array:
+    """One step of both directions, from the input layer's (2, members, n, units) and the state."""
+    size, held = state.shape[-1], affine(weights, state)
     gates = sigmoid(given[..., : 2 * size] + held[..., : 2 * size])
-    new = namespace(x).tanh(given[..., 2 * size :] + gates[..., :size] * held[..., 2 * size :])
+    new = namespace(state).tanh(given[..., 2 * size :] + gates[..., :size] * held[..., 2 * size :])
     return new + gates[..., size:] * (state - new)
 
 
 def both_ways(weights: Weights, x: Array) -> Array:
     """A bidirectional layer along the steps of (members, steps, n, inputs)."""
-    xp = namespace(x)
-    steps = xp.unstack(xp.stack([x, xp.flip(x, axis=1)]), axis=2)
-    state = xp.zeros((*steps[0].shape[:-1], weights["hidden.weight"].shape[-2]), dtype=x.dtype)
-    states = [state := gru(weights, step, state) for step in steps]
+    xp, hidden = namespace(x), weights / "hidden"
+    both = xp.stack([x, xp.flip(x, axis=1)])
+    given = affine(weights / "input", both.reshape(2, len(x), -1, x.shape[-1]))
+    steps = xp.unstack(given.reshape(*both.shape[:-1], -1), axis=2)
+    state = xp.zeros((*steps[0].shape[:-1], hidden["weight"].shape[-2]), dtype=x.dtype)
+    states = [state := gru(hidden, step, state) for step in steps]
     forward, backward = xp.unstack(xp.stack(states, axis=2))
     return xp.concat([forward, xp.flip(backward, axis=1)], axis=-1)
 
@@ -128,10 +129,21 @@ def step(weights: Weights, state: Array, x: Array) -> tuple[Array, Array]:
     xp, states = namespace(x), []
     for layer, held in enumerate(xp.unstack(state)):
         own = weights / f"epochs.{layer}"
-        forward, backward = xp.unstack(gru(own, x, xp.stack([held, 0 * held])))
+        both = gru(own / "hidden", affine(own / "input", x), xp.stack([held, 0 * held]))
+        forward, backward = both[0], both[1]
         x = (xp.concat([forward, backward], axis=-1) + affine(own / "residual", x)) / 2
         states.append(forward)
     return xp.stack(states), affine(weights / "classifier", x)
+
+
+def across(weights: Weights, x: Array) -> Array:
+    """The logits, both ways, from `embed`'s vectors as (members, epochs, windows, `HIDDEN`)."""
+    shape = x.shape[:-1]
+    for layer in range(LAYERS):
+        own = weights / f"epochs.{layer}"
+        residual = affine(own / "residual", x.reshape(len(x), -1, x.shape[-1]))
+        x = (both_ways(own, x) + residual.reshape(*shape, -1)) / 2
+    return affine(weights / "classifier", x.reshape(len(x), -1, x.shape[-1])).reshape(*shape, -1)
 
 
 @dataclass(slots=True, eq=False)
@@ -148,10 +160,10 @@ def read(
     population: Floats,
     leads: Sequence[Lead],
     epochs: Sequence[int],
-    series: Floats,
+    frames: Floats,
 ) -> Floats:
-    """The members' mean logits for rows of 30 s. Each lead's epochs come in order."""
-    frames, sums, kept = spectrogram(series), [], []
+    """The members' mean logits for spectrograms. Each lead's epochs come in order."""
+    sums, kept = [], []
     turns: Counter[Lead] = Counter()
     rounds: defaultdict[int, list[int]] = defaultdict(list)
     for row, (lead, epoch, newest) in enumerate(zip(leads, epochs, terms(frames), strict=True)):

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from hypnod.models import context
+from hypnod.models import context, spectral, two_way
 from hypnod.models.model import Model
 from hypnod.pipeline.night import SensorPast
 from hypnod.pipeline.reading import Job, Reading
@@ -34,8 +34,10 @@ def encode(
     logits = None
     if encoder.settings.spectral_share:
         leads = [past.lead for past in compress(pasts, used)]
-        epochs, series = zip(
-            *((j.epoch, r.series) for j, r in compress(examined, used)), strict=True
-        )
-        logits = model.read_spectra(view, leads, epochs, np.array(series, dtype=np.float64))
+        jobs, readings = zip(*compress(examined, used), strict=True)
+        frames = spectral.spectrogram(np.array([r.series for r in readings], dtype=np.float64))
+        by_stage = model.read_spectra(view, leads, [job.epoch for job in jobs], frames)
+        for reading, own, said in zip(readings, frames, by_stage, strict=True):
+            reading.spectrum = two_way.record(reading.name, own, said)
+        logits = model.by_class(by_stage)
     return encoder(x[used], np.array(sums)[used], logits)

@@ -1,16 +1,23 @@
-"""A finished night, staged again with what its later epochs showed."""
+"""A finished night, staged again with what its later epochs showed.
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TypeVar
+In each epoch's probabilities, the spectral network's live answer is exchanged for the one that it
+gives looking both ways. What the rest of the model said is smoothed over the epochs around.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
+import safetensors.numpy
 from pydantic import TypeAdapter
 
 from hypnod.messages import StageMessage
+from hypnod.models import two_way
 from hypnod.models.calibration import Calibration, calibration_name
 from hypnod.models.decision import decide
-from hypnod.models.multiview.layers import softmax
+from hypnod.models.model import Model
+from hypnod.models.multiview.layers import Weights, softmax, under
 from hypnod.pipeline.result import Result
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES
@@ -19,12 +26,16 @@ Staged = TypeVar("Staged", Result, StageMessage)
 _RULES = TypeAdapter(dict[str, Calibration])
 
 
-def neighbours(probabilities: Floats, reach: int) -> Floats:
-    """Each epoch's log-probabilities amid those `reach` epochs around: (epochs, classes, window).
+def neighbours(probabilities: Floats, network: Floats, reach: int) -> Floats:
+    """(epochs, 3, stages, window): each epoch's rows amid those of `reach` epochs on either side.
 
-    Past an end or a gap (NaN), the nearest epoch stands in. A lone gap takes its neighbours' mean.
+    The rows are the log-probabilities, then the network's two from `two_way.read`. Past an end or
+    a gap (NaN probabilities), the nearest epoch stands in. A lone gap takes its neighbours' mean.
     """
-    own = np.pad(np.log(probabilities + 1e-3), ((reach, reach), (0, 0)), constant_values=np.nan)
+    # With one floor for all three, the network's part can be taken out of the probabilities.
+    own = np.log(np.concatenate([probabilities[:, None], softmax(network)], axis=1) + 1e-3)
+    own[np.isnan(probabilities[:, 0])] = np.nan
+    own = np.pad(own, ((reach, reach), (0, 0), (0, 0)), constant_values=np.nan)
     own[1:-1] = np.where(np.isnan(own[1:-1]), (own[:-2] + own[2:]) / 2, own[1:-1])
     window = np.lib.stride_tricks.sliding_window_view(own, 2 * reach + 1, axis=0).copy()
     for step in range(1, reach + 1):
@@ -33,30 +44,75 @@ def neighbours(probabilities: Floats, reach: int) -> Floats:
     return window
 
 
-def in_hindsight(results: Sequence[Staged], rule: str) -> list[Staged]:
-    """One night's live results, in order, restaged by a model's `hindsight`."""
-    rules = _RULES.validate_json(rule)
-    if not results:
-        return []
-    first = results[0].epoch
-    live = np.full((results[-1].epoch - first + 1, len(STAGES)), np.nan)
-    names: dict[int, str] = {}
-    for result in results:
-        if result.probabilities:
-            live[result.epoch - first] = [result.probabilities[stage] for stage in STAGES]
-            views = [view for view, state in result.views.items() if state == "observed"]
-            names[result.epoch] = calibration_name(views)
-    windows = neighbours(live, len(next(iter(rules.values())).hindsight or ()) // 2)
+def combined(windows: Floats, calibration: Calibration, prior: Floats) -> Floats:
+    """The probabilities from `neighbours`, for one epoch or for many."""
+    logs, live, later = np.moveaxis(windows, -3, 0)
+    weights = np.array(calibration.hindsight)
+    exchanged = later[..., len(weights) // 2] - live @ weights
+    logits = logs @ weights + calibration.network_share * exchanged
+    return calibration.with_noise(softmax(logits), prior)
 
-    def restaged(result: Staged) -> Staged:
-        own = rules.get(names.get(result.epoch) or names.get(result.epoch - 1, ""))
-        window = windows[result.epoch - first]
-        if own is None or np.isnan(window).any():
-            return result
-        said = decide(softmax(window @ np.array(own.hindsight)).tolist(), own)
-        said["reliable"] = result.reliable and said["stage"] == result.stage
-        if isinstance(result, Result):
-            return replace(result, **said, by_class=None)
-        return result.model_copy(update=said)
 
-    return [restaged(result) for result in results]
+@dataclass(frozen=True)
+class Hindsight:
+    """All that it needs of a model. It is stored with the nights, which outlive their bundle."""
+
+    rules: dict[str, Calibration]
+    weights: Weights
+    """The stages' `prior`, and the `spectral` network if there is one."""
+
+    @classmethod
+    def of(cls, model: Model) -> Self | None:
+        rules = {name: each for name, each in model.settings.calibration.items() if each.hindsight}
+        arrays = under("spectral", (model.weights / "spectral").own())
+        arrays["prior"] = model.chain.prior @ model.stages_of_classes
+        weights = Weights({name: array.astype(np.float32) for name, array in arrays.items()})
+        return cls(rules, weights) if rules else None
+
+    def dump(self) -> bytes:
+        rules = np.frombuffer(_RULES.dump_json(self.rules), np.uint8)
+        return safetensors.numpy.save(self.weights.arrays | {"rules": rules})
+
+    @classmethod
+    def load(cls, blob: bytes) -> Self:
+        arrays = safetensors.numpy.load(blob)
+        return cls(_RULES.validate_json(arrays.pop("rules").tobytes()), Weights(arrays))
+
+    def restage(self, results: Sequence[Staged], spectra: Mapping[int, bytes]) -> list[Staged]:
+        """One night's live results, in order, with the `Result.spectrum` of each that has one."""
+        if not results:
+            return []
+        first, prior = results[0].epoch, self.weights["prior"]
+        answers = two_way.read(self.weights / "spectral", spectra)
+        live = np.full((results[-1].epoch - first + 1, len(STAGES)), np.nan)
+        network = np.zeros((len(live), 2, len(STAGES)))
+        rules: dict[int, Calibration] = {}
+        for result in results:
+            if result.probabilities:
+                views = [view for view, state in result.views.items() if state == "observed"]
+                rules[result.epoch] = own = self.rules.get(calibration_name(views), Calibration())
+                shares = np.array([result.probabilities[stage] for stage in STAGES])
+                live[result.epoch - first] = own.without_noise(shares, prior)
+                network[result.epoch - first] = answers.get(result.epoch, 0)
+        reach = len(next(iter(self.rules.values())).hindsight or ()) // 2
+        windows = neighbours(live, network, reach)
+
+        def restaged(result: Staged) -> Staged:
+            own = rules.get(result.epoch) or rules.get(result.epoch - 1, Calibration())
+            window = windows[result.epoch - first]
+            if not own.hindsight or np.isnan(window).any():
+                return result
+            said = decide(combined(window, own, prior).tolist(), own)
+            said["reliable"] = result.reliable and said["stage"] == result.stage
+            if isinstance(result, Result):
+                return replace(result, **said, by_class=None)
+            return result.model_copy(update=said)
+
+        return [restaged(result) for result in results]
+
+
+def in_hindsight(results: Sequence[Result], model: Model) -> list[Result]:
+    """A night that the model has just staged. With a model that has no hindsight, as it is."""
+    spectra = {result.epoch: result.spectrum for result in results if result.spectrum}
+    hindsight = Hindsight.of(model)
+    return hindsight.restage(results, spectra) if hindsight else list(results)

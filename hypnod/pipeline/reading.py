@@ -23,6 +23,8 @@ class Reading:
     plausible: bool | None = None
     probabilities: Floats | None = None
     """Of the classes, from this window alone, at a probe."""
+    spectrum: bytes | None = None
+    """A `two_way.record`, if the spectral network has read it."""
     window: Window | None = None
     """The samples as they came, whatever its state."""
     evidence: float = 1.0

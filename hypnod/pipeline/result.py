@@ -36,6 +36,8 @@ class Result:
     """The probabilities of the model's own classes, which may split N3 in two."""
     codes: Mapping[View, Floats] = field(default_factory=dict, compare=False)
     """What the encoders made of the observed views."""
+    spectrum: bytes | None = field(default=None, compare=False, repr=False)
+    """What hindsight needs of the best EEG or EOG lead."""
     label: StageGroup | None = None
     """The smallest group of stages that the probabilities support."""
     typical: bool | None = None

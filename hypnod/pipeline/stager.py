@@ -70,6 +70,8 @@ class Stager:
         """Give readings their features, a verdict and, at a probe, probabilities."""
         for view, encoder in self.model.encoders.items():
             own = [(r, need.probe) for need in needs for r in need.readings if r.view == view]
+            if not own:
+                continue
             new = [(r, r.series) for r, _ in own if r.features is None and r.series is not None]
             rows = encoder.settings.features.measure([series for _, series in new])
             for (reading, _), row in zip(new, rows, strict=True):
@@ -118,7 +120,8 @@ class Stager:
             # The threshold was set on the remaining views, so they must reach it by themselves.
             own = job.night.posterior @ self.model.stages_of_classes
             confidence = min(confidence, float(own[STAGES.index(said["stage"])]))
-        typical = all(reading.typical for reading in choice.used if reading.view == best)
+        leading = [reading for reading in choice.used if reading.view == best]
+        typical = all(reading.typical for reading in leading)
         return Result(
             epoch=job.epoch,
             reliable=typical and least is not None and confidence >= least,
@@ -128,6 +131,7 @@ class Stager:
             ranking=choice.ranking,
             by_class=tuple(posterior.tolist()),
             codes=observed,
+            spectrum=leading[0].spectrum,
             **said,
         )
 

@@ -44,9 +44,8 @@ def of_recording(
 ) -> Hypnogram:
     check_stageable(recording, use)
     results = list(stage_recording(recording, Monitor(model), use=use))
-    rule = model.hindsight if hindsight else None
-    if rule:
-        results = in_hindsight(results, rule)
+    if hindsight := hindsight and model.has_hindsight:
+        results = in_hindsight(results, model)
     states: States = defaultdict(Counter)
     for result in results:
         for name, state in result.sensors.items():
@@ -58,7 +57,7 @@ def of_recording(
         recording.start if recording.start and has_clock(recording.start) else None,
         format=recording.format,
         model=model.id,
-        hindsight=bool(rule),
+        hindsight=hindsight,
         results=dict(enumerate(results)),
         notes=tuple(notes),
     )

@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
+from safetensors import SafetensorError
+
 from hypnod.errors import HypnodError
-from hypnod.pipeline.hindsight import in_hindsight
+from hypnod.pipeline.hindsight import Hindsight
 from hypnod.reports.hypnogram import Hypnogram
 from hypnod.store.nights import Night, Store, open_store
 from hypnod.terms import EPOCH_S
@@ -51,13 +53,18 @@ def _hypnogram(store: Store, night: Night, hindsight: bool) -> Hypnogram:
     messages = store.stages(night.id)
     if not messages:
         raise HypnodError(f"the night {night.id} has no epochs yet")
-    rule = night.hindsight if hindsight else None
-    results = {m.epoch: m for m in (in_hindsight(messages, rule) if rule else messages)}
+    notes = [] if night.end else ["the night has not ended"]
+    restaged = None
+    if hindsight and (blob := store.hindsight(night)):
+        try:
+            restaged = Hindsight.load(blob).restage(messages, store.spectra(night.id))
+        except (SafetensorError, KeyError, ValueError):
+            notes.append("the store's copy of the model is damaged, so there is no hindsight")
+    results = {message.epoch: message for message in restaged or messages}
 
     def since_start(moment: datetime | None) -> float | None:
         return None if moment is None else (moment - night.start).total_seconds()
 
-    notes = [] if night.end else ["the night has not ended"]
     if night.simulated:
         notes.insert(0, "SIMULATED: these signals are not a person's")
     return Hypnogram(
@@ -68,7 +75,7 @@ def _hypnogram(store: Store, night: Night, hindsight: bool) -> Hypnogram:
         since_start(night.lights_on),
         bed=night.bed,
         model=", ".join(dict.fromkeys(message.model for message in messages)),
-        hindsight=bool(rule),
+        hindsight=bool(restaged),
         results=results,
         markers=tuple(store.markers(night.id)),
         notes=tuple(notes),

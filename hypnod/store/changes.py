@@ -91,6 +91,10 @@ class Change:
     mark: tuple[str, Mark, datetime | None] | None = None
     """For a night that has ended, by its id."""
     progress: Progress | None = None
+    spectrum: bytes | None = None
+    """The epoch's, for hindsight."""
+    hindsight: bytes | None = None
+    """What it takes to restage the nights of this night's model."""
 
 
 def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
@@ -124,28 +128,31 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
     times = (night.start, night.end, night.lights_off, night.lights_on)
     # Once a night has ended, another process may be correcting its marks.
     connection.execute(
-        "INSERT INTO nights (id, bed, simulated, written_s, hindsight, ended_by,"
+        "INSERT INTO nights (id, bed, simulated, written_s, model, ended_by,"
         " start_s, end_s, lights_off_s, lights_on_s) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (id) DO UPDATE SET written_s = excluded.written_s,"
         " ended_by = excluded.ended_by, start_s = excluded.start_s, end_s = excluded.end_s,"
         " lights_off_s = excluded.lights_off_s, lights_on_s = excluded.lights_on_s"
         " WHERE end_s IS NULL",
         (
-            *(night.id, night.bed, night.simulated, time.time(), night.hindsight, night.ended_by),
+            *(night.id, night.bed, night.simulated, time.time(), night.model, night.ended_by),
             *(moment and moment.timestamp() for moment in times),
         ),
     )
+    if change.hindsight:
+        insert = "INSERT OR IGNORE INTO models VALUES (?, ?)"
+        connection.execute(insert, (night.model, change.hindsight))
     if change.epoch and change.revised:
         connection.execute(
-            f"INSERT OR IGNORE INTO replaced SELECT * FROM epochs"
+            f"INSERT OR IGNORE INTO replaced SELECT night, number, message FROM epochs"
             f" WHERE night = {NIGHT_KEY} AND number = ?",
             (night.id, change.epoch[0]),
         )
     if change.epoch:
         connection.execute(
             f"INSERT OR {'REPLACE' if change.revised else 'IGNORE'} INTO epochs"
-            f" VALUES ({NIGHT_KEY}, ?, ?)",
-            (night.id, *change.epoch),
+            f" VALUES ({NIGHT_KEY}, ?, ?, ?)",
+            (night.id, *change.epoch, change.spectrum),
         )
     elif change.checkpoint and not change.checkpoint.next_epoch:
         _end_earlier_nights(connection, night)

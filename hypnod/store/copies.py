@@ -23,7 +23,7 @@ from hypnod.store.database import (
 from hypnod.terms import EPOCH_S
 
 LASTING: Final = (
-    *("nights", "epochs", "replaced", "events", "markers"),
+    *("nights", "epochs", "replaced", "events", "markers", "models"),
     *("checkpoints", "outbox", "retained", "deleted"),
 )
 JOURNAL: Final = ("beds", "journal", "signals")

@@ -53,8 +53,10 @@ _STEPS: Final = (
     )
     """,
     """
-    ALTER TABLE nights ADD COLUMN hindsight TEXT;
+    ALTER TABLE nights ADD COLUMN model TEXT;
     ALTER TABLE nights ADD COLUMN ended_by TEXT;
+    ALTER TABLE epochs ADD COLUMN spectrum BLOB;
+    CREATE TABLE models (id TEXT PRIMARY KEY, hindsight BLOB NOT NULL);
     CREATE TABLE events (
         night INTEGER NOT NULL REFERENCES nights ON DELETE CASCADE,
         id TEXT NOT NULL,

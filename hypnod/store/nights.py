@@ -43,8 +43,8 @@ class Night:
     lights_on: datetime | None = None
     epochs: int = 0
     """How many were stored when the night was read."""
-    hindsight: str | None = None
-    """The rule by which its model restages it, if that had one."""
+    model: str | None = None
+    """The id of the model that it began with."""
     ended_by: str | None = None
     """`end`, `new`, `idle`, `source` (its signals ended) or `removed`, where that is known."""
 
@@ -84,6 +84,19 @@ class Store:
         """In order. A skipped number is a gap, as is a null stage."""
         return [StageMessage.model_validate_json(text) for text in self.payloads(night_id, last)]
 
+    def hindsight(self, night: Night) -> bytes | None:
+        """What its model left to restage it with, if anything."""
+        select = "SELECT hindsight FROM models WHERE id = ?"
+        return next((blob for (blob,) in self.connection.execute(select, (night.model,))), None)
+
+    def spectra(self, night_id: str) -> dict[int, bytes]:
+        rows = self.connection.execute(
+            "SELECT number, spectrum FROM epochs"
+            " WHERE night = (SELECT key FROM nights WHERE id = ?) AND typeof(spectrum) = 'blob'",
+            (night_id,),
+        )
+        return dict(rows)
+
     def events(self, night_id: str) -> list[Event]:
         rows = self.connection.execute(
             "SELECT message FROM events WHERE night = (SELECT key FROM nights WHERE id = ?)"
@@ -117,6 +130,9 @@ class Store:
         execute = self.connection.execute
         with transaction(self.connection):
             execute("DELETE FROM nights WHERE id = ?", (night.id,))
+            execute(
+                "DELETE FROM models WHERE id NOT IN (SELECT model FROM nights WHERE model > '')"
+            )
             execute("INSERT OR IGNORE INTO deleted VALUES (?, ?)", (night.id, bed_hash(night.bed)))
             if night.end is None:
                 for table in ("beds", "journal"):
@@ -136,7 +152,7 @@ class Store:
     def _select(self, condition: str, *values: object) -> list[Night]:
         rows = self.connection.execute(
             "SELECT id, bed, start_s, simulated, end_s, lights_off_s, lights_on_s,"
-            " (SELECT count(*) FROM epochs WHERE night = key), hindsight, ended_by"
+            " (SELECT count(*) FROM epochs WHERE night = key), model, ended_by"
             f" FROM nights WHERE {condition} ORDER BY key DESC",
             values,
         )

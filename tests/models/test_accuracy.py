@@ -49,12 +49,12 @@ def test_an_eeg_lost_in_rem_wakes_nobody(data):
         epochs = list(epochs_of(open_recording(scored.path), ("eeg", "ecg", "resp")))
         off = changed(epochs, epochs[0].windows[0].sensor.name, range(at, 999))
         results = Monitor().analyse(off)
-        if results[at - 1].label == "R":
+        if results[at - 1].stage == "R":
             lost += 1
             assert results[at].views["eeg"] == "imputed"
             assert results[at].stage == "R"
             assert "W" not in [result.label for result in results[at : at + 4]]
-    assert lost >= 2
+    assert lost >= 3
 
 
 def test_the_published_networks_are_read_as_their_authors_meant(data):

@@ -1,6 +1,5 @@
 """What is said of an epoch, live and in hindsight."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hypnod.models.bundle import load_model
 from hypnod.models.calibration import Calibration, Chain
 from hypnod.models.decision import decide
-from hypnod.pipeline.hindsight import in_hindsight
+from hypnod.models.multiview.layers import Weights
+from hypnod.pipeline.hindsight import Hindsight
 from hypnod.pipeline.result import Result
 from hypnod.terms import GROUPS
 from hypnod.training.data.hypnograms import fit_chain
 
-RULE = json.dumps({"eeg": {"hindsight": [0.3, 0.4, 0.3]}})
 W, N2, R = 0.02 + 0.9 * np.eye(5)[[0, 2, 4]]
 
 
@@ -64,6 +64,10 @@ def test_what_a_lost_view_showed_fades_until_the_others_speak_alone():
     assert carried[3] == pytest.approx(heart, abs=1e-4)
 
 
+def in_hindsight(results, rule=Calibration(hindsight=(0.3, 0.4, 0.3))):
+    return Hindsight({"eeg": rule}, Weights({"prior": np.full(5, 0.2)})).restage(results, {})
+
+
 def night(*rows):
     none = Result(0, None, None, False, None, None, {"eeg": "missing"}, {}, ())
     seen = {"views": {"eeg": "observed"}, "reliable": True}
@@ -74,7 +78,7 @@ def night(*rows):
 
 
 def test_hindsight_corrects_a_stray_epoch_and_no_longer_calls_it_reliable():
-    later = in_hindsight(night(N2, N2, R, N2, N2), RULE)
+    later = in_hindsight(night(N2, N2, R, N2, N2))
     assert [(r.stage, r.reliable) for r in later[1:4]] == [
         ("N2", True),
         ("N2", False),
@@ -83,13 +87,30 @@ def test_hindsight_corrects_a_stray_epoch_and_no_longer_calls_it_reliable():
 
 
 def test_hindsight_bridges_a_lone_gap_and_no_longer_one():
-    later = in_hindsight(night(None, N2, None, N2, None, None, W, None), RULE)
+    later = in_hindsight(night(None, N2, None, N2, None, None, W, None))
     assert [r.stage for r in later] == [None, "N2", "N2", "N2", None, None, "W", None]
     assert not later[2].reliable
 
 
 def test_hindsight_reaches_across_no_epochs_that_were_never_stored():
     first, _, _, last = night(N2, None, None, W)
-    assert [r.probabilities for r in in_hindsight([first, last], RULE)] == [
+    assert [r.probabilities for r in in_hindsight([first, last])] == [
         pytest.approx(r.probabilities, abs=0.01) for r in (first, last)
     ]
+
+
+def test_hindsight_counts_the_scorers_noise_once():
+    rule = Calibration(noise=0.1, hindsight=(0.5, 0.5, 0.5))
+    surest = rule.with_noise(np.eye(5)[2], np.full(5, 0.2))
+    for result in in_hindsight(night(surest, surest), rule):
+        assert [*result.probabilities.values()] == pytest.approx(surest, abs=1e-3)
+
+
+def test_beside_an_eeg_heart_and_breathing_tell_only_how_lightly_one_sleeps():
+    model, rng = load_model(), np.random.default_rng(0)
+    head, others = [np.tile(rng.normal(size=4), (6, 1))] * 2, [*rng.normal(size=(2, 6, 4))]
+    with_eeg = model.evidence(head + others, np.ones((6, 4), bool))
+    assert np.ptp(with_eeg[:, 3:] / with_eeg[:, [2]], axis=0) == pytest.approx(0, abs=1e-9)
+    assert np.ptp(np.log(with_eeg[:, :2] / with_eeg[:, [2]]), axis=0).min() > 0.5
+    alone = model.evidence(head + others, np.tile([False, False, True, True], (6, 1)))
+    assert np.ptp(np.log(alone[:, 3:] / alone[:, [2]]), axis=0).min() > 0.5

@@ -7,9 +7,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 from hypnod.errors import HypnodError
-from hypnod.models import spectral
+from hypnod.models import spectral, two_way
 from hypnod.models.bundle import load_model
-from hypnod.models.multiview.layers import Weights
+from hypnod.models.multiview.layers import Weights, softmax
 from hypnod.training.fit.pretrained import as_published, read_networks
 from tests.support.recordings import brainlike
 from tests.support.sleepers import write_scored
@@ -67,10 +67,42 @@ def test_our_layers_give_what_torchs_give(published):
 
 def test_gain_polarity_and_batching_change_nothing():
     model, signal, lead = load_model(), rows(), spectral.Lead()
-    together = model.read_spectra("eeg", [spectral.Lead()] * 6, range(6), signal)
-    apart = [model.read_spectra("eeg", [lead], [n], -50 * signal[[n]])[0] for n in range(6)]
+    frames, inverted = spectral.spectrogram(signal), spectral.spectrogram(-50 * signal)
+    together = model.read_spectra("eeg", [spectral.Lead()] * 6, range(6), frames)
+    apart = [model.read_spectra("eeg", [lead], [n], inverted[[n]])[0] for n in range(6)]
     assert np.array(apart) == pytest.approx(together, abs=1e-6)
     assert np.ptp(together, axis=0).min() > 0.01
+
+
+def records(frames, lead="EEG", first=0):
+    return {first + n: two_way.record(lead, each, np.arange(5)) for n, each in enumerate(frames)}
+
+
+def test_a_short_night_is_read_both_ways_as_the_published_networks_read_it(published):
+    network, frames = Weights(read_networks(published[0])), spectral.spectrogram(rows(9))
+    live, later = np.swapaxes([*two_way.read(network, records(frames)).values()], 0, 1)
+    assert softmax(later) == pytest.approx(as_published(network, frames[None])[0], abs=0.03)
+    assert (live == np.arange(5)).all()
+
+
+def test_each_lead_is_standardised_by_itself_and_by_the_epochs_near_it():
+    network, frames = load_model().weights / "spectral", spectral.spectrogram(rows(100))
+
+    def read(second, lead="C4", first=50):
+        both = records(frames[:50], "C3") | records(second, lead, first)
+        return np.array([*two_way.read(network, both).values()])[:, 1]
+
+    usual, tilted = read(frames[50:]), frames[50:] + np.linspace(-1, 1, spectral.BINS)
+    assert read(tilted) == pytest.approx(usual, abs=0.1)
+    assert np.abs(read(tilted, "C3") - usual)[45:55].max() > 0.5
+    assert read(tilted, "C3", first=70) == pytest.approx(read(frames[50:], first=70), abs=0.1)
+
+
+def test_stray_and_damaged_records_are_passed_over():
+    network, frames = load_model().weights / "spectral", spectral.spectrogram(rows())
+    stored = records(frames) | records(frames[:2], first=40) | {6: b"torn"}
+    assert [*two_way.read(network, stored)] == [*range(6)]
+    assert two_way.read(network, {}) == {}
 
 
 def test_a_folder_without_networks_is_named(tmp_path):

@@ -2,20 +2,26 @@ import json
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from hypnod import stage
 from hypnod.errors import HypnodError
 from hypnod.formats.scorings import read_scoring
 from hypnod.models.bundle import load_model
+from hypnod.pipeline.hindsight import Hindsight
+from hypnod.reports.stored import of_store
+from hypnod.store.nights import open_store
 from tests.support.daemon import Daemon
 from tests.support.device import MQTT_BED, Device
 from tests.support.nights import START, store_night, sure
 from tests.support.processes import hypnod, wait_until
+from tests.support.sleepers import write_scored
 from tests.support.subscriber import Subscriber
 
 STATE = Path("state")
-NIGHT = [sure(stage) for stage in ["W"] * 20 + ["N2"] * 160 + ["W"] * 20]
+NIGHT = [sure(each) for each in ["W"] * 20 + ["N2"] * 160 + ["W"] * 20]
 END = START + timedelta(minutes=100)
 
 
@@ -107,7 +113,7 @@ def test_the_morning_with_the_device_still_on(figures, mosquitto):
 def test_hindsight_is_used_where_the_night_has_it_unless_live_is_asked_for(run):
     asleep = [sure("N2", views={"eeg": "observed", "ecg": "imputed", "resp": "imputed"})] * 10
     night = [*asleep, None, *asleep]
-    store_night(STATE, night, hindsight=load_model().hindsight)
+    store_night(STATE, night, model="m", hindsight=Hindsight.of(load_model()).dump())
     store_night(STATE, night, bed="old")
     for arguments, hindsight in ((["bed-1"], True), (["bed-1", "--live"], False), (["old"], False)):
         report = json.loads(run("report", "--json", *arguments))
@@ -116,3 +122,41 @@ def test_hindsight_is_used_where_the_night_has_it_unless_live_is_asked_for(run):
         run("export", *arguments, "-o", "a.csv")
         assert read_scoring("a.csv").labels[10] == ("N2" if hindsight else None)
         Path("a.csv").unlink()
+
+
+def test_a_damaged_copy_of_the_model_leaves_the_stages_as_published(figures):
+    store_night(STATE, NIGHT, model="m", hindsight=Hindsight.of(load_model()).dump()[:-9])
+    report = figures("bed-1")
+    assert (report["hindsight"], report["total_sleep_min"]) == (False, 80)
+    assert "no hindsight" in report["notes"][0]
+
+
+def test_the_copy_of_a_model_goes_with_its_last_night(run):
+    ids = [store_night(STATE, NIGHT, bed=bed, model="m", hindsight=b"weights") for bed in "ab"]
+    store_night(STATE, NIGHT, bed="old")
+    with open_store(STATE, write=True) as store:
+        last = store.night(ids[1])
+        store.delete(ids[0])
+        assert store.hindsight(last) == b"weights"
+        store.delete(ids[1])
+        assert store.hindsight(last) is None
+
+
+def test_a_daemons_night_has_scores_hindsight_even_from_a_backup(run, mosquitto):
+    path = write_scored(Path("night.edf").absolute(), 0, views=("eeg", "ecg"))
+    bed = {"sources": [{"type": "replay", "path": path, "speed": 3000}]}
+    ward = Daemon(Path("ward").absolute(), mosquitto.port, {"bed-1": bed})
+    ward.launch()
+    assert ward.process.wait(120) == 0
+    STATE.mkdir()
+    assert hypnod("backup", STATE.absolute() / "hypnod.db", "-c", ward.config).returncode == 0
+
+    def shares(results):
+        return np.array([[*each.probabilities.values()] for each in results])
+
+    stored = shares(of_store(STATE, "bed-1").results.values())
+    scored = stage(path, hindsight=True).hypnogram.results.values()
+    assert stored == pytest.approx(shares(scored), abs=0.01)
+    live = of_store(STATE, "bed-1", hindsight=False).results.values()
+    smoothed = Hindsight.of(load_model()).restage([*live], {})
+    assert np.abs(stored - shares(smoothed)).max() > 0.1

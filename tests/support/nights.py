@@ -43,7 +43,9 @@ def sure(stage, share=0.98, **fields):
     return {"stage": stage} | usual | fields
 
 
-def store_night(state_dir, stages, *, bed="bed-1", start=START, markers=(), **night_fields):
+def store_night(
+    state_dir, stages, *, bed="bed-1", start=START, markers=(), hindsight=None, **night_fields
+):
     """Store one night and return its id.
 
     `stages` is a list, or a dict by epoch number, of stages, None, or dicts of message fields.
@@ -51,7 +53,7 @@ def store_night(state_dir, stages, *, bed="bed-1", start=START, markers=(), **ni
     stages = stages if isinstance(stages, dict) else dict(enumerate(stages))
     end = start + timedelta(seconds=(max(stages, default=-1) + 1) * EPOCH_S)
     night = Night(night_id(bed, start), bed, start, **({"end": end} | night_fields))
-    changes = [Change(bed, night=night, markers=markers)]
+    changes = [Change(bed, night=night, markers=markers, hindsight=hindsight)]
     for number, stage in stages.items():
         fields = stage if isinstance(stage, dict) else {"stage": stage}
         payload = stage_message(night, number, **fields).model_dump_json()

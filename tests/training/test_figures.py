@@ -94,6 +94,14 @@ def test_calibration_undoes_overconfidence():
     assert found.sharpness == pytest.approx(0.4, abs=0.05)
 
 
+def test_calibration_finds_the_share_of_epochs_that_owe_nothing_to_the_evidence():
+    truth = np.random.default_rng(0).integers(5, size=4000)
+    said = np.where(np.arange(4000) % 10, truth, np.roll(truth, 1))
+    found, posterior = fit_filter(UNIFORM, softmax(9 * np.eye(5)[said], axis=1), truth, truth * 0)
+    assert posterior.max() == pytest.approx(np.mean(said == truth), abs=0.01)
+    assert found.noise > 0.05
+
+
 def test_calibration_leans_on_the_last_epoch_when_stages_persist():
     rng = np.random.default_rng(0)
     truth = rng.integers(5, size=200).repeat(20)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from hypnod.models import spectral, two_way
 from hypnod.models.model import Model
-from hypnod.models.spectral import Lead
 from hypnod.sensors.signals import Floats
+from hypnod.terms import STAGES
 from hypnod.training.data.composing import Composer
-from hypnod.training.data.examples import Example, Ints, Mask, class_numbers
+from hypnod.training.data.examples import Example, Ints, Mask, Track, class_numbers
 from hypnod.training.data.sequences import Run, unroll
 
 
@@ -22,6 +23,8 @@ class Coded:
     recordings: Ints
     """The index of each row's example, or −1. A recording's rows are consecutive epochs."""
     subjects: Ints
+    network: Floats
+    """For each view, the two rows of `two_way.read`, or zeros."""
 
     def __getitem__(self, rows: Mask | np.bool) -> "Coded":
         others = (getattr(self, field.name)[rows] for field in fields(self)[1:])
@@ -37,12 +40,16 @@ class Coded:
 def _blank(
     model: Model, classes: Ints, folds: Ints, recording: int = -1, subject: int = -1
 ) -> Coded:
-    rows = len(classes)
-    codes, available = (
+    rows, views = len(classes), len(model.views)
+    return Coded(
         [np.zeros((rows, dim)) for dim in model.dims],
-        np.zeros((rows, len(model.dims)), bool),
+        np.zeros((rows, views), bool),
+        classes,
+        folds,
+        np.full(rows, recording),
+        np.full(rows, subject),
+        np.zeros((rows, views, 2, len(STAGES))),
     )
-    return Coded(codes, available, classes, folds, np.full(rows, recording), np.full(rows, subject))
 
 
 def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]) -> Coded:
@@ -65,17 +72,27 @@ def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]
                 encoder, Run(track.columns(encoder.settings.features.names), ok, classes)
             )
             if encoder.settings.spectral_share:
-                series, epochs = np.array(track.series, np.float64), np.flatnonzero(ok).tolist()
-                logits = model.read_spectra(track.view, [Lead()] * len(x), epochs, series)
+                logits, answers = _read(model, track)
+                for epoch, rows in answers.items():
+                    part.network[epoch, place] = rows
             for member in np.unique(fold[ok]).tolist():
                 own = fold[ok] == member
-                spectral = None if logits is None else logits[own]
+                by_network = None if logits is None else logits[own]
                 part.codes[place][ok & (fold == member)] = encoder(
-                    x[own], sums[own], spectral, member
+                    x[own], sums[own], by_network, member
                 )
             part.available[:, place] = ok
         parts.append(part)
     return Coded.joined(parts)
+
+
+def _read(model: Model, track: Track) -> tuple[Floats, dict[int, Floats]]:
+    """The spectral network's live logits by class, and `two_way.read`'s."""
+    frames = spectral.spectrogram(np.array(track.series, np.float64))
+    epochs = np.flatnonzero(track.ok).tolist()
+    live = model.read_spectra(track.view, [spectral.Lead()] * len(frames), epochs, frames)
+    records = {n: two_way.record("", *own) for n, *own in zip(epochs, frames, live, strict=True)}
+    return model.by_class(live), two_way.read(model.weights / "spectral", records)
 
 
 def code_composed(

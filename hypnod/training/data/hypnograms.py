@@ -42,13 +42,12 @@ def trimmed(classes: Ints) -> Ints:
 
 
 def usual_odds(classes: Ints, prior: Floats) -> Floats:
-    """Weights under which the stages of sleep have their usual shares, and wake keeps its own.
+    """Weights under which the classes have the prior's shares. An unscored epoch's is 1.
 
     The few people at hand have little REM and deep sleep, which no model should come to expect.
     """
     counts = np.bincount(classes[classes >= 0], minlength=len(prior)) + _STEADYING_EPOCHS
-    weights = prior / prior[1:].sum() * counts[1:].sum() / counts
-    odds: Floats = np.where(classes > 0, weights[classes], 1)
+    odds: Floats = np.append(prior * counts.sum() / counts, 1)[classes]
     return odds
 
 

@@ -24,7 +24,8 @@ class MeanFill(Model):
 
     def classify_incomplete(self, codes: Sequence[Floats], observed: Mask) -> Floats:
         parts = zip(codes, observed.T, self._means, strict=True)
-        return self.classify([np.where(seen[:, None], code, mean) for code, seen, mean in parts])
+        filled = [np.where(seen[:, None], code, mean) for code, seen, mean in parts]
+        return self.classify(self.deferred(filled, observed))
 
 
 class PerSubset(Model):
@@ -44,7 +45,7 @@ class PerSubset(Model):
         return Weights(fusion.fit_classifier(self, rows, self._recipe))
 
     def classify_incomplete(self, codes: Sequence[Floats], observed: Mask) -> Floats:
-        filled = zero_filled(codes, observed)
+        filled = self.deferred(zero_filled(codes, observed), observed)
         logits = np.zeros((len(observed), len(self.settings.classes)))
         for shown in np.unique(observed, axis=0):
             if (key := shown.tobytes()) not in self._fitted:

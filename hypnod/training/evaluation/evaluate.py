@@ -174,17 +174,13 @@ def _scenarios(example: Example, model: Model) -> Iterator[tuple[str, Mask]]:
 def _stage(
     method: str, model: Model, examples: Iterable[tuple[int, Example]]
 ) -> Iterator[tuple[tuple[str, str, int], Epochs]]:
-    stager, classes, rule = (
-        Stager(model, SelectionSettings()),
-        model.settings.classes,
-        model.hindsight,
-    )
+    stager, classes = Stager(model, SelectionSettings()), model.settings.classes
     for index, example in examples:
         truth, tracks = class_numbers(example.labels, classes), example.tracks
         present = np.array([track.states for track in tracks]) != "missing"
         for scenario, shown in _scenarios(example, model):
             live = restage(stager, example, shown)
-            later = in_hindsight(live, rule) if rule else live
+            later = in_hindsight(live, model)
             rows = epochs_of(classes, truth, (present & shown).any(0), live, later)
             yield (method, scenario, index), rows
             if scenario == DROPOUT:

@@ -41,9 +41,10 @@ _YOUNG_EPOCHS = 40
 _MOST_ROWS = 60_000
 COMPOSED_NIGHTS = 150
 _COMPOSED_STRIDE = 8
+_STEADYING_SHARE = 0.01
 # With fewer subjects than this, a view borrows the encoder of an earlier one with its features.
 _OWN_ENCODER_SUBJECTS = 8
-_SPECTRAL_SHARE, _BORROWER_SPECTRAL_SHARE = 0.55, 1.0
+_SPECTRAL_SHARE, _BORROWER_SPECTRAL_SHARE = 0.6, 1.0
 # With taught nights there is far more to learn from.
 _TAUGHT = Tuning(hidden=48, steps=700, penalty=0.001, absolute_emphasis=0.25)
 _TAUGHT_SHARE = 4.0
@@ -251,11 +252,9 @@ def _fit_member(
     targets = tensor(np.concatenate([y for (_, y), _ in parts]))
     prior, odds = np.exp(encoder.weights["log_prior"]), []
     for (_, y), share in parts:
-        own = (
-            usual_odds(y.argmax(1), prior)
-            if tuning is _TAUGHT and np.isfinite(y).all()
-            else np.ones(len(y))
-        )
+        # Beside taught nights, the scored ones must have the same shares of the stages.
+        weighted = tuning is _TAUGHT and np.isfinite(y).all()
+        own = usual_odds(y.argmax(1), prior) if weighted else np.ones(len(y))
         odds += list(share * own / own.sum()) if len(y) else []
     emphasis = np.ones(inputs.shape[1])
     emphasis[: len(context.HALF_LIVES) * encoder.size] = tuning.absolute_emphasis
@@ -264,7 +263,10 @@ def _fit_member(
     def loss(weights: Weights, rows: Tensor) -> Tensor:
         size: Tensor = weights["weights.0"].square().sum() + weights["weights.1"].square().sum()
         logits, wanted = ensemble(weights, inputs[rows]), targets[rows]
-        # Where wake is unknown, only the stages of sleep compete.
+        # The teacher sees neither wake nor N1: there only light sleep, N3 and R compete.
+        taught, light = wanted[:, 0].isnan(), slice(1, 3)
+        own_split = logits[taught, light].detach().softmax(1)
+        wanted[taught, light] = wanted[taught, light].sum(1, keepdim=True) * own_split
         logits = logits.masked_fill(wanted.isnan(), -1e4)
         error = nn.functional.cross_entropy(logits, wanted.nan_to_num())
         return error + tuning.penalty * size
@@ -274,4 +276,8 @@ def _fit_member(
     if len(odds):
         training = Training(recipe.scaled(tuning.steps), weight_decay=0, seed=seed)
         member = fitted(member, loss, odds, training)
+        if tuning is not _TAUGHT:
+            # A code is evidence against the prior, whatever share each stage had in these rows.
+            shares = np.average(targets.numpy(), axis=0, weights=odds)
+            member["biases.1"] += np.log((prior + _STEADYING_SHARE) / (shares + _STEADYING_SHARE))
     return member | {"weights.0": member["weights.0"] * emphasis[:, None]}

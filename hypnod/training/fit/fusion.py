@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hypnod.models.calibration import normalised
 from hypnod.models.classifier import EvidenceClassifier
 from hypnod.models.model import Model
 from hypnod.models.multiview.dsl import DownstreamLoss
@@ -64,7 +65,10 @@ def fit_imputer(model: Model, rows: Coded, recipe: Recipe, gamma: float | None =
     classify = partial(model.classifier, Weights(tensors((model.weights / "classifier").own())))
     composed = rows.recordings < 0
     odds = np.where(composed, _COMPOSED_SHARE * (~composed).sum() / (composed.sum() + 1), 1.0)
-    odds[~composed] = usual_odds(rows.classes[~composed], model.chain.prior)
+    # Wake keeps its share, which depends on who is recorded and from when.
+    classes, prior = rows.classes[~composed], model.chain.prior
+    awake = np.mean(classes[classes >= 0] == 0)
+    odds[~composed] = usual_odds(classes, np.append(awake, (1 - awake) * normalised(prior[1:])))
     imputer = Imputer(model.imputer, (model.weights / "imputer").own()).fit(
         [tensor(code) for code in rows.codes],
         torch.tensor(rows.available),

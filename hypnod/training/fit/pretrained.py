@@ -57,11 +57,5 @@ def as_published(weights: Weights, frames: Array) -> Array:
     centred = frames - frames.mean((1, 2))[:, None, None]
     scores = centred / (centred**2).mean((1, 2))[:, None, None] ** 0.5
     x = spectral.embed(weights, scores.swapaxes(0, 1).reshape(-1, *frames.shape[2:]))
-    for layer in range(spectral.LAYERS):
-        own = weights / f"epochs.{layer}"
-        recurrent = spectral.both_ways(own, x.reshape(len(x), epochs, windows, -1))
-        x = (
-            recurrent.reshape(len(x), epochs * windows, -1) + spectral.affine(own / "residual", x)
-        ) / 2
-    probabilities = softmax(spectral.affine(weights / "classifier", x)).mean(0)
-    return probabilities.reshape(epochs, windows, -1).swapaxes(0, 1)
+    logits = spectral.across(weights, x.reshape(len(x), epochs, windows, -1))
+    return softmax(logits).mean(0).swapaxes(0, 1)

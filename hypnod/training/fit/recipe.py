@@ -54,21 +54,23 @@ class Tuning:
 
     hidden: int = 16
     steps: int = 200
-    penalty: float = 0.025
+    penalty: float = 0.035
     """On the squared weights. With a dozen people to learn from, it matters more than size."""
     trust: float = 0.3
     """Its usual weight among the views. Fitted freely to a dozen people, that is mostly chance."""
-    absolute_emphasis: float = 1.0
+    absolute_emphasis: float = 0.4
     """Below 1, features on the population's scale count for less than those on the night's."""
     composed_share: float = 0.0
     young_share: float = 0.0
 
 
-_FROM_THE_HEAD = Tuning(hidden=48, steps=400, penalty=0.012, trust=0.7, composed_share=0.9)
+_FROM_THE_HEAD = Tuning(
+    hidden=48, steps=400, penalty=0.012, trust=0.7, absolute_emphasis=1, composed_share=0.9
+)
 _TUNING = {
     "eeg": _FROM_THE_HEAD,
     "eog": replace(_FROM_THE_HEAD, trust=0.2),
-    "ecg": Tuning(hidden=32, steps=400, penalty=0.01, absolute_emphasis=0.4, young_share=0.2),
+    "ecg": Tuning(hidden=32, steps=400, penalty=0.01, young_share=0.2),
 }
 
 

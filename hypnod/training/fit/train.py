@@ -174,6 +174,7 @@ def _plan(
             spectral_members=min(networks, spectral.MEMBERS)
             * any(e.spectral_share for e in encoders.values()),
             carries=True,
+            defers=recipe.features == "standard",
         )
     )
 
