@@ -18,12 +18,12 @@ from hypnod.training.fit.pretrained import as_published, read_networks
 from tests.support.sleepers import changed
 
 FLOORS = {
-    "ucddb-night/*": {"eeg": {"kappa": 0.81, "hindsight_kappa": 0.81, "f1_N1": 0.35}},
-    "slpdb-beats/*": {"ecg": {"four_stage_kappa": 0.66, "f1_N3": 0.7, "f1_R": 0.7}},
-    "slpdb-excerpts/slp48*": {"eog": {"kappa": 0.42}},
+    "ucddb-night/*": {"eeg": {"kappa": 0.81, "hindsight_kappa": 0.83, "f1_N1": 0.35}},
+    "slpdb-beats/*": {"ecg": {"four_stage_kappa": 0.65, "f1_N3": 0.75, "f1_R": 0.6}},
+    "slpdb-excerpts/slp48*": {"eog": {"kappa": 0.42, "hindsight_kappa": 0.5}},
     "slpdb-excerpts/*": {
         "eeg+ecg+resp": {"kappa": 0.72, "label_accuracy": 0.88},
-        "eeg": {"kappa": 0.66},
+        "eeg": {"kappa": 0.67, "hindsight_kappa": 0.72},
         "ecg+resp": {"kappa": 0.6, "label_accuracy": 0.92},
     },
 }

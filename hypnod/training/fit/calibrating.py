@@ -21,9 +21,8 @@ _LEAST_EPOCHS, _SHORT_EPOCHS = 30, 100
 # By whether the best view shows the stages: one that does not varies more from person to person.
 _SUPPORTED = {True: (0.62, 0.75), False: (0.7, 0.82)}
 _MEAN_ACCURACY = {True: 0.85, False: 0.92}
-_LEAST_PERCENT = {True: 65, False: 90}
-# Such a view seldom makes a rarer stage likelier than N2, so without these it would give none.
-_EMPHASIS = {True: None, False: (1.4, 1.0, 2.0, 2.0)}
+# Such a view seldom makes N3 or R likelier than N2, so without these it would give none.
+_EMPHASIS = {True: None, False: (1.0, 1.0, 2.5, 2.5)}
 # The spectral network is recurrent. More memory on top of its own prolongs its mistakes.
 _MEMORY_BESIDE_NETWORK = 0.2
 HINDSIGHT_EPOCHS, _HINDSIGHT_DECAY = 6, 0.6
@@ -68,10 +67,11 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
     # A short recording has no past to go by, and must keep the promise as well as a night.
     short = np.concatenate([np.full(len(night), len(night) < _SHORT_EPOCHS) for night in nights])
     people = 2 * rows.subjects + short * (len(np.unique(rows.subjects)) >= _LEAST_SUBJECTS)
-    return replace(
-        fit_hindsight(calibration, windows[scored], truth, prior),
-        reliable_from=reliable_from(confidence, right, people[scored], direct=direct),
-    )
+    least = reliable_from(confidence, right, people[scored], _MEAN_ACCURACY[direct])
+    # Thresholds for the heart alone or breathing alone did not hold on new people.
+    vouched = direct or (rows.available.sum(1) > 1).all()
+    calibration = replace(calibration, reliable_from=least if vouched else None)
+    return fit_hindsight(calibration, windows[scored], truth, prior)
 
 
 def fit_filter(
@@ -84,6 +84,7 @@ def fit_filter(
     step = (np.arange(len(recordings)) - starts.repeat(lengths)) % 120
     by_step = [np.flatnonzero(step == at) for at in range(step.max() + 1)]
     scored = np.flatnonzero(classes >= 0)
+    truth = np.eye(len(chain.prior))[classes[scored]]
 
     def filtered(calibration: Calibration) -> Floats:
         posterior = np.empty_like(evidence)
@@ -93,11 +94,11 @@ def fit_filter(
         return posterior
 
     def loss(parameters: Floats) -> float:
-        right = filtered(Calibration(*parameters))[scored, classes[scored]]
-        return float(-np.log(right + 1e-6).mean())
+        """The Brier score. The likelihood would let one misjudged person blunt every epoch."""
+        return float(((filtered(Calibration(*parameters))[scored] - truth) ** 2).sum(1).mean())
 
-    bounds = [(0.1, 2.0), (0.0, most_memory), (0.001, 0.15)]
-    best = minimize(loss, [0.8, 0.2, 0.05], bounds=bounds, options={"ftol": 1e-5})
+    bounds = [(0.1, 2.0), (0.0, most_memory), (0.001, 0.1)]
+    best = minimize(loss, [0.8, 0.2, 0.05], bounds=bounds, options={"ftol": 1e-6})
     calibration = Calibration(*best.x.round(4).tolist())
     return calibration, filtered(calibration)
 
@@ -122,21 +123,20 @@ def fit_hindsight(
 
 
 def reliable_from(
-    confidence: Floats, right: Mask, subjects: Ints, *, direct: bool = True
+    confidence: Floats, right: Mask, subjects: Ints, mean_accuracy: float = _MEAN_ACCURACY[True]
 ) -> float | None:
     """The lowest confidence above which nine subjects in ten get the promised accuracy.
 
     One person's epochs err together, so pooled epochs would promise too much. The subjects' mean
-    must reach `_MEAN_ACCURACY` too, which leaves a margin where they are too few to show a spread.
+    must reach `mean_accuracy` too, which leaves a margin where they are too few to show a spread.
     """
-    for least in np.arange(_LEAST_PERCENT[direct], 99) / 100:
+    for least in np.arange(65, 99) / 100:
         sure = confidence >= least
         counts, hits = np.bincount(subjects, sure), np.bincount(subjects, sure & right)
         enough = counts >= _LEAST_SUBJECT_EPOCHS
         if enough.sum() < max(_LEAST_SUBJECTS, len(np.unique(subjects)) / 2):
             return None
         accuracy = hits[enough] / counts[enough]
-        worst = np.quantile(accuracy, 0.1)
-        if worst >= RELIABLE_ACCURACY and accuracy.mean() >= _MEAN_ACCURACY[direct]:
+        if np.quantile(accuracy, 0.1) >= RELIABLE_ACCURACY and accuracy.mean() >= mean_accuracy:
             return float(least)
     return None
