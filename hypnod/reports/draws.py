@@ -55,8 +55,8 @@ class ErrorSizes:
 
 
 # `python -m benchmarks.ranges` fits these.
-WITH_EEG: Final = ErrorSizes(wake=0.65, rem=0.65, depth=0.8, awakenings=0.5)
-WITHOUT_EEG: Final = ErrorSizes(wake=0.6, rem=0.55, depth=0.75, awakenings=0.4)
+WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.8, awakenings=0.3)
+WITHOUT_EEG: Final = ErrorSizes(wake=0.6, rem=0.65, depth=0.75, awakenings=0.5)
 APNOEA_ERROR: Final = 0.75
 """Above its fit, which is of beats alone: estimates from breathing alone err more."""
 

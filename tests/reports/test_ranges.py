@@ -136,6 +136,6 @@ def test_a_real_night_with_eeg_stays_sharp(run, data):
     """The shipped model learnt from this night, so it is no measure of accuracy."""
     night = data / "ucddb-night" / "ucddb022"
     figures = json.loads(run("report", night, "--scoring", night.with_suffix(".st"), "--json"))
-    assert np.ptp(figures["ranges"]["total_sleep_min"]) <= 60
+    assert np.ptp(figures["ranges"]["total_sleep_min"]) <= 65
     for key in ("total_sleep_min", "rem_latency_min"):
         assert figures[key] == pytest.approx(figures["scorer"][key], abs=30)
