@@ -111,9 +111,12 @@ class Stager:
         for view in views.keys() & self.model.views:
             views[view] = "observed" if view in observed else "imputed"
         calibration, best = self.model.calibration_for([*observed]), next(iter(observed))
-        posterior = self._filter(job, best, evidence, calibration)
+        posterior, prior = self._filter(job, best, evidence, calibration), self._chain.prior
         for adaptation in self.model.settings.adaptations:
-            posterior = adaptation.apply(posterior, observed)
+            if adaptation.needs in observed:
+                # The noise caps how sure the model seems, and a correction would overrule it.
+                adapted = adaptation.apply(calibration.without_noise(posterior, prior), observed)
+                posterior = calibration.with_noise(adapted, prior)
         said = decide((posterior @ self.model.stages_of_classes).tolist(), calibration)
         least, confidence = calibration.reliable_from, said["confidence"]
         if job.night.loss:

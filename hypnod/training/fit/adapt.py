@@ -5,7 +5,7 @@ corrections towards the site's scorer, and the unscored ones make the views agre
 """
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -13,10 +13,11 @@ from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from hypnod.errors import HypnodError
 from hypnod.models.adaptation import Adaptation, log_of
+from hypnod.models.calibration import Calibration
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
 from hypnod.models.multiview.cmv_med import CmvMed, CmvMedSettings
@@ -36,7 +37,8 @@ VARIANCES = (0.1, 0.01, 1.0)
 # Fewer scored epochs than this cannot choose among those, and get a cautious one.
 FEW_EPOCHS, FEW_VARIANCE = 200, 0.03
 # A gain counts if it is this large, and holds in this share of resamples of five-minute stretches.
-LEAST_GAIN, LEAST_SUPPORT = 0.01, 0.9
+# With few stretches, one try in ten reached the usual share by chance.
+LEAST_GAIN, LEAST_SUPPORT, FEW_SUPPORT = 0.01, 0.9, 0.99
 _STRETCH_EPOCHS = 10
 
 Split = Literal["subject", "recording", "time"]
@@ -75,8 +77,8 @@ class Staged:
 
     @classmethod
     def of(cls, model: Model, scored: Site, probabilities: Floats) -> "Staged":
-        rules = [model.calibration_for([*compress(scored.codes, row)]) for row in scored.observed]
-        by_stage = (probabilities @ model.stages_of_classes).tolist()
+        rules = _rules(model, scored)
+        by_stage = (_with_noise(model, rules, probabilities) @ model.stages_of_classes).tolist()
         said = [decide(row, rule) for row, rule in zip(by_stage, rules, strict=True)]
         confidence = np.array([each["confidence"] for each in said])
         return cls(
@@ -86,6 +88,16 @@ class Staged:
             confidence,
             confidence >= np.array([rule.reliable_from or np.inf for rule in rules]),
         )
+
+
+def _rules(model: Model, site: Site) -> list[Calibration]:
+    return [model.calibration_for([*compress(site.codes, row)]) for row in site.observed]
+
+
+def _with_noise(model: Model, rules: Sequence[Calibration], probabilities: Floats) -> Floats:
+    prior = model.chain.prior
+    rows = [rule.with_noise(row, prior) for rule, row in zip(rules, probabilities, strict=True)]
+    return np.reshape(rows, probabilities.shape)
 
 
 def adapt(
@@ -99,7 +111,7 @@ def adapt(
         )
     split, folds = deal(site)
     known, logits = site[scored], _held_out(site, fit, on_fit)
-    sharpness = _sharpness(logits, known.classes)
+    sharpness = _sharpness(model, known, logits)
     start = Staged.of(model, known, known.probabilities)
     held_out = Staged.of(model, known, softmax(sharpness * logits, axis=1))
     before, after = (_confusions(each.truth, each.stages) for each in (start, held_out))
@@ -208,17 +220,23 @@ def _is_gain(before: Floats, after: Floats) -> bool:
     rises = _kappa(np.tensordot(draws, after, 1)) > _kappa(np.tensordot(draws, before, 1))
     old, new = _agreement(before), _agreement(after)
     large = new.kappa >= old.kappa + LEAST_GAIN and new.accuracy >= old.accuracy
-    return large and bool(rises.mean() >= LEAST_SUPPORT)
+    least = FEW_SUPPORT if before.sum() < FEW_EPOCHS else LEAST_SUPPORT
+    return large and bool(rises.mean() >= least)
 
 
-def _sharpness(logits: Floats, truth: Ints) -> float:
+def _sharpness(model: Model, scored: Site, logits: Floats) -> float:
     """Margins are not log-odds, so their scale is fitted again, on held-out epochs.
 
     It is only ever lowered: a few people's epochs would make it too sure of others.
     """
+    if len(logits) < FEW_EPOCHS:
+        # The narrow prior leaves the scale as it was, and so few epochs would mislead.
+        return 1.0
+    rules = _rules(model, scored)
 
     def loss(sharpness: float) -> float:
-        return -float(log_softmax(sharpness * logits, axis=1)[np.arange(len(truth)), truth].mean())
+        said = _with_noise(model, rules, softmax(sharpness * logits, axis=1))
+        return -float(np.log(said[np.arange(len(said)), scored.classes]).mean())
 
     return round(float(minimize_scalar(loss, bounds=(0.3, 1.0)).x), 4)
 

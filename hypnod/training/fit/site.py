@@ -7,6 +7,7 @@ import numpy as np
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.models.model import Model
+from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
@@ -19,6 +20,7 @@ class Site:
     codes: dict[View, Floats]
     """NaN where the view was not observed."""
     probabilities: Floats
+    """Without their calibration's noise, as an adaptation takes them."""
     classes: Ints
     """The scorer's, or −1."""
     subjects: Ints
@@ -40,11 +42,16 @@ def stage_site(
     stager, names = Stager(model, SelectionSettings()), model.settings.classes
     subjects = sorted({example.subject for example in examples})
     absent = {view: np.full(dim, np.nan) for view, dim in zip(model.views, model.dims, strict=True)}
+
+    def noiseless(result: Result) -> Floats:
+        rule = model.calibration_for([*result.codes])
+        return rule.without_noise(np.array(result.by_class), model.chain.prior)
+
     parts = []
     for index, example in enumerate(examples):
         subject, classes = subjects.index(example.subject), class_numbers(example.labels, names)
         rows = [
-            np.hstack([index, subject, y, r.by_class, *(absent | dict(r.codes)).values()])
+            np.hstack([index, subject, y, noiseless(r), *(absent | dict(r.codes)).values()])
             for y, r in zip(classes, restage(stager, example), strict=True)
             if r.by_class
         ]
