@@ -82,6 +82,7 @@ def staged(bundles, night_bundle):
         "slpdb excerpts": (bundles, "slpdb-excerpts", KINDS, False),
         "the same, EEG lost halfway": (bundles, "slpdb-excerpts", KINDS, True),
         "the same, no EEG": (bundles, "slpdb-excerpts", kinds_named(["ecg", "resp"]), False),
+        "whole nights of beats": (bundles, "slpdb-beats", KINDS, False),
         "ucddb-night": ([night_bundle] * bool(night_bundle), "ucddb-night", KINDS, False),
     }
     for title, (models, folder, use, loses) in cases.items():

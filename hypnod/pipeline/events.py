@@ -13,7 +13,8 @@ SLEEP_EPOCHS: Final = 3
 WITHDRAWN_EPOCHS: Final = 2
 SENSOR_EPOCHS: Final = 2
 # `reliable` speaks of the stage, and sleep can be sure while its stage is not.
-SURE_OF_SLEEP: Final = 0.85
+SURE: Final = 0.85
+"""The probability of sleep, or of wake, that counts without `reliable`."""
 
 T = TypeVar("T")
 
@@ -86,9 +87,9 @@ class EventDetector:
         if message.label in (None, "unsure"):
             return []
         was_asleep, asleep = self._asleep.value, message.label != "W"
+        clear = message.asleep is not None and max(message.asleep, 1 - message.asleep) >= SURE
         # The model is sure that noise is asleep.
-        sleeps = message.typical is not False and (message.asleep or 0) >= SURE_OF_SLEEP
-        sure = message.reliable or sleeps
+        sure = message.reliable or (clear and message.typical is not False)
         since = self._asleep.see(asleep, message.start, sure=sure)
         # Someone who is awake when the night begins has not woken.
         if since and (asleep or was_asleep):

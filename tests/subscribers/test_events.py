@@ -55,6 +55,16 @@ def test_a_night_gives_onset_stage_changes_and_waking():
     ]
 
 
+@pytest.mark.parametrize(
+    ("asleep", "typical", "woken"), [(0.1, True, True), (0.2, True, False), (0.1, False, False)]
+)
+def test_a_strap_alone_wakes_if_its_signal_is_typical_and_clear(asleep, typical, woken):
+    unvouched = {"label": "W", "reliable": False, "asleep": asleep, "typical": typical}
+    awake = [stage_message(NIGHT, epoch, "W", **unvouched) for epoch in (3, 4, 5)]
+    kinds = [event.kind for event in events_of(night_of("N2 N2 N2") + awake)]
+    assert ("waking" in kinds) == woken
+
+
 def test_an_event_says_when_the_change_began_and_from_what():
     messages = night_of("W W W N2 N2 N2")
     _, withdrawal, _, change = events_of(messages)
