@@ -18,7 +18,6 @@ from benchmarks import apnoea
 from benchmarks.excerpts import DATA
 from benchmarks.held_out import parser_of, unseen
 from benchmarks.output import table
-from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.reports import draws, sleep
 from hypnod.reports.draws import ErrorSizes
 from hypnod.reports.figures import estimate
@@ -57,14 +56,12 @@ def cases_of(model, recordings, use=None):
     """The recordings of one subject as one case in hindsight, and as one live."""
     parts = {"hindsight": [], "live": []}
     for recording in recordings:
-        night = hypnod.stage(recording.path, model=model, use=use).hypnogram
-        live = list(night.results.values())
-        later = in_hindsight(live, model)
         kept = [number for number, label in enumerate(recording.labels) if label]
         scored = stages_of([recording.labels[number] for number in kept])
-        for found, results in zip(parts.values(), (later, live), strict=True):
-            evidence = evidence_of(replace(night, results=dict(enumerate(results))), kept)
-            found.append(([results[number].stage for number in kept], *evidence, scored))
+        for how, found in parts.items():
+            night = hypnod.stage(recording.path, model=model, use=use, hindsight=how != "live")
+            evidence = evidence_of(night.hypnogram, kept)
+            found.append(([night.stages[number] for number in kept], *evidence, scored))
     cases = {}
     for how, found in parts.items():
         stages, probabilities, has_eeg, scored = (

@@ -28,7 +28,7 @@ HALF_LIFE_EPOCHS: Final = 16
 _SHAPE_EPOCHS, _SPREAD_EPOCHS = 1.5, 10.0
 _GAP_HALF_LIFE_EPOCHS = 4
 # More epochs at once fall out of the processor's cache.
-_CHUNK = 32
+_CHUNK = 16
 
 _TAPER = np.hanning(2 * BINS - 2) / np.hanning(2 * BINS - 2).sum()
 _SAMPLES = RATE_HZ * np.arange(FRAMES)[:, None] + np.arange(len(_TAPER))

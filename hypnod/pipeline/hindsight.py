@@ -83,7 +83,9 @@ class Hindsight:
         if not results:
             return []
         first, prior = results[0].epoch, self.weights["prior"]
-        answers = two_way.read(self.weights / "spectral", spectra)
+        # A night can go on under another model, which may leave spectra that this one cannot read.
+        reads = any(rule.network_share for rule in self.rules.values())
+        answers = two_way.read(self.weights / "spectral", spectra) if reads else {}
         live = np.full((results[-1].epoch - first + 1, len(STAGES)), np.nan)
         network = np.zeros((len(live), 2, len(STAGES)))
         rules: dict[int, Calibration] = {}

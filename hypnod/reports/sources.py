@@ -43,9 +43,11 @@ def of_recording(
     recording: Recording, model: Model, use: Collection[str], *, hindsight: bool
 ) -> Hypnogram:
     check_stageable(recording, use)
-    results = list(stage_recording(recording, Monitor(model), use=use))
+    staged = stage_recording(recording, Monitor(model), use=use)
     if hindsight := hindsight and model.has_hindsight:
-        results = in_hindsight(results, model)
+        staged = iter(in_hindsight([*staged], model))
+    # The spectrograms would take as much memory as all else.
+    results = [replace(result, spectrum=None) for result in staged]
     states: States = defaultdict(Counter)
     for result in results:
         for name, state in result.sensors.items():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hypnod.models import two_way
 from hypnod.models.bundle import load_model
 from hypnod.models.calibration import Calibration, Chain
 from hypnod.models.decision import decide
@@ -97,6 +98,12 @@ def test_hindsight_reaches_across_no_epochs_that_were_never_stored():
     assert [r.probabilities for r in in_hindsight([first, last])] == [
         pytest.approx(r.probabilities, abs=0.01) for r in (first, last)
     ]
+
+
+def test_a_model_without_the_network_passes_over_another_models_spectra():
+    hindsight = Hindsight({"eeg": Calibration(hindsight=(0, 1, 0))}, Weights({"prior": N2}))
+    spectra = dict.fromkeys(range(6), two_way.record("EEG", np.ones((28, 65)), R))
+    assert [r.stage for r in hindsight.restage(night(*[N2] * 6), spectra)] == ["N2"] * 6
 
 
 def test_hindsight_counts_the_scorers_noise_once():
