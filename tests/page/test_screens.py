@@ -236,6 +236,8 @@ def test_a_page_that_wakes_shows_no_old_stage_and_then_the_present(visit, home, 
         time.sleep(2.2)
         with scene.held():
             scene.stage("bed-1", label)
+    # The daemon reuses a bed's description for a quarter of a second.
+    time.sleep(0.6)
     session.send("Debugger.disable")
     expect(card(page, "bed-1")).to_contain_text("Awake")
     assert page.evaluate("titles")[:2] == ["Unknown", "Awake"]
