@@ -50,9 +50,10 @@ class MqttSource:
             if setting_for(name, self._wiring.sensors) == "none":
                 return None
         reading = decode(payload)
-        if known and math.isclose(reading.rate_hz or 0, known.sensor.rate_hz or 0, rel_tol=0.01):
-            # A rate that the device measures wavers. That is drift, and no new signal.
-            reading.rate_hz = known.sensor.rate_hz
+        known_hz = known.sensor.rate_hz if known else None
+        if known_hz and reading.rate_hz and math.isclose(reading.rate_hz, known_hz, rel_tol=0.01):
+            # Some devices send a measured rate, which varies slightly. Treat that as clock drift.
+            reading.rate_hz = known_hz
         if known is None or known.form != (reading.rate_hz, reading.unit, reading.rails):
             known = self._recognise(name, reading, now_s)
         samples, rate_hz = reading.samples, reading.rate_hz

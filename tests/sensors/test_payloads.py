@@ -115,6 +115,15 @@ def test_a_bad_message_is_refused_for_its_reason_and_harms_no_other(reason, name
     assert list(source.receive("C3", message(), 0).blocks[0].samples) == [1, 2]
 
 
+@pytest.mark.parametrize("samples", [[], [1, 2, 3], [None, None]])
+def test_samples_at_0_hz_are_not_taken_for_a_straps_beats(samples):
+    source = bed().mqtt
+    source.receive("II", strap(800), 0)
+    with pytest.raises(Refused) as refusal:
+        source.receive("II", message(fs=0, unit="", samples=samples), 0)
+    assert refusal.value.reason == "sampling_frequency"
+
+
 def test_the_sensors_of_a_bed_are_limited_until_one_has_long_gone():
     source = sources_of({"type": "mqtt"}, limits={"sensors": 2}).mqtt
     source.receive("C3", message(), 0)
