@@ -14,13 +14,12 @@ from typing import Final
 
 from hypnod.errors import HypnodError
 
-# By name: the command that writes it, and its media type.
-FILES: Final = {
-    "report.html": ("report", "text/html"),
-    "hypnogram.png": ("report", "image/png"),
-    "stages.csv": ("export", "text/csv"),
-    "stages.edf": ("export", "application/octet-stream"),
-    "stages.st": ("export", "application/octet-stream"),
+MEDIA_TYPES: Final = {
+    "report.html": "text/html",
+    "hypnogram.png": "image/png",
+    "stages.csv": "text/csv",
+    "stages.edf": "application/octet-stream",
+    "stages.st": "application/octet-stream",
 }
 MAKE_S: Final = 120
 
@@ -32,22 +31,22 @@ async def make(state_dir: Path, night: str, name: str, zone: str) -> bytes:
         environment["TZ"] = zoneinfo.ZoneInfo(zone).key
     with TemporaryDirectory(prefix="hypnod-") as folder:
         path = Path(folder, name)
+        command = (sys.executable, "-m", "hypnod", "download", state_dir, night, path)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "hypnod", FILES[name][0], night),
-            *("--state-dir", state_dir, "--output", path),
+            *command,
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
         )
         try:
-            _, complaint = await asyncio.wait_for(process.communicate(), MAKE_S)
+            _, stderr = await asyncio.wait_for(process.communicate(), MAKE_S)
         except TimeoutError:
             raise HypnodError(f"it was not ready within {MAKE_S} s") from None
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
         if process.returncode:
-            last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+            last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise HypnodError(last_line.removeprefix("hypnod: ") or "its process was stopped")
         return await asyncio.to_thread(path.read_bytes)

@@ -29,7 +29,7 @@ class Nights:
         self._waiting = 0
 
     def routes(self) -> list[web.RouteDef]:
-        names = "|".join(map(re.escape, downloads.FILES))
+        names = "|".join(map(re.escape, downloads.MEDIA_TYPES))
         return [
             web.get("/api/beds/{bed}/nights", self._list),
             web.get(f"/api/nights/{{id:.+}}/{{file:{names}}}", self._file),
@@ -81,7 +81,7 @@ class Nights:
             return refuse(409, f"{name} cannot be made: {error}")
         finally:
             self._waiting -= 1
-        media_type = downloads.FILES[name][1]
+        media_type = downloads.MEDIA_TYPES[name]
         shown = media_type == "text/html" and "download" not in request.query
         saved_as = re.sub(r"[^\w.-]", "", f"{night}/{name}".replace("/", "_"), flags=re.ASCII)
         headers = {
