@@ -1,9 +1,8 @@
-from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
 
-from hypnod.cli import app, complain
+from hypnod.cli import app, complain, options
 from hypnod.cli._broker import ConfigOption, HostOption, PortOption, PrefixOption, broker_settings
 from hypnod.errors import HypnodError
 
@@ -17,10 +16,7 @@ def night(
     host: HostOption = None,
     port: PortOption = None,
     prefix: PrefixOption = None,
-    state_dir: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The store, for a stored night.  [default: ./state]"),
-    ] = None,
+    state_dir: options.StateDirOption = None,
     at: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="When the lights went off or on, such as 23:10."),
@@ -37,12 +33,12 @@ def night(
     import asyncio
     from datetime import UTC, datetime, timedelta
 
-    from hypnod.config.settings import check_bed_name, default_state_dir, load_settings
+    from hypnod.config.settings import load_settings
     from hypnod.daemon.commands import ask, delete_night, list_nights, mark_ended_night, time_meant
     from hypnod.messages import NightAction
 
     settings = load_settings(config) if config else None
-    folder = state_dir or (settings.state_dir if settings else default_state_dir())
+    folder = options.state_dir_of(config, state_dir)
     actions: dict[str, NightAction] = {action: action for action in get_args(NightAction)}
     if at and words[-1] not in ("lights-off", "lights-on"):
         raise HypnodError("--at goes with lights-off or lights-on")
@@ -53,10 +49,7 @@ def night(
             is_off = action == "lights-off"
             print(mark_ended_night(folder, night_id, "lights_off" if is_off else "lights_on", at))
         case [bed, action] if action in actions:
-            try:
-                check_bed_name(bed)
-            except ValueError as error:
-                raise HypnodError(str(error)) from None
+            options.parse_bed(bed, "bed")
             if settings and bed not in settings.beds:
                 raise HypnodError(f"{config} has no bed {bed!r}")
             mqtt = broker_settings(config, host, port, prefix)

@@ -32,6 +32,13 @@ ModelOption = Annotated[
     Path | None,
     typer.Option("--model", metavar="DIR", help="A model bundle, in place of the shipped one."),
 ]
+StoreConfigOption = Annotated[
+    Path | None, typer.Option("--config", "-c", help="The daemon's file, which names its store.")
+]
+StateDirOption = Annotated[
+    Path | None,
+    typer.Option("--state-dir", metavar="DIR", help="The store's folder.  [default: ./state]"),
+]
 JobsOption = Annotated[
     int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Work in this many processes.")
 ]
@@ -41,6 +48,21 @@ SchedulerOption = Annotated[
         "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address."
     ),
 ]
+
+
+def state_dir_of(config: Path | None, state_dir: Path | None) -> Path:
+    from hypnod.config.settings import default_state_dir, load_settings
+
+    return state_dir or (load_settings(config).state_dir if config else default_state_dir())
+
+
+def parse_bed(name: str, what: str = "--bed") -> str:
+    from hypnod.config.settings import check_bed_name
+
+    try:
+        return check_bed_name(name)
+    except ValueError as error:
+        raise HypnodError(f"{what} {name!r}: {error}") from None
 
 
 def parse_sensors(pairs: list[str] | None) -> dict[str, str]:

@@ -5,16 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hypnod.cli import app, complain
+from hypnod.cli import app, complain, options
 from hypnod.cli._broker import ConfigOption, HostOption, PortOption, PrefixOption, broker_settings
-from hypnod.cli.options import (
-    SensorOption,
-    UnitOption,
-    UseOption,
-    parse_sensors,
-    parse_units,
-    parse_use,
-)
 from hypnod.errors import HypnodError
 
 
@@ -24,9 +16,9 @@ def send(
     bed: Annotated[str, typer.Option(help="The bed whose signal topics get it.")],
     speed: Annotated[float, typer.Option(help="Times real time.")] = 1,
     binary: Annotated[bool, typer.Option("--binary", help="The compact form, not JSON.")] = False,
-    use: UseOption = None,
-    sensor: SensorOption = None,
-    unit: UnitOption = None,
+    use: options.UseOption = None,
+    sensor: options.SensorOption = None,
+    unit: options.UnitOption = None,
     config: ConfigOption = None,
     host: HostOption = None,
     port: PortOption = None,
@@ -37,22 +29,19 @@ def send(
     """Play a recording to MQTT as a device would."""
     import asyncio
 
-    from hypnod.config.settings import check_bed_name
     from hypnod.daemon.mqtt.sender import send_recording
     from hypnod.formats.recordings import open_recording
 
     if not speed > 0:
         raise HypnodError(f"--speed {speed:g}: it should be above 0")
-    try:
-        check_bed_name(bed)
-    except ValueError as error:
-        raise HypnodError(f"--bed {bed!r}: {error}") from None
+    options.parse_bed(bed)
     if password_file and not username:
         raise HypnodError("--password-file needs --username")
-    mqtt, kinds = broker_settings(config, host, port, prefix), parse_use(use)
+    mqtt, kinds = broker_settings(config, host, port, prefix), options.parse_use(use)
     if username:
         mqtt = mqtt.model_copy(update={"username": username, "password_file": password_file})
-    recording = open_recording(path, sensors=parse_sensors(sensor), units=parse_units(unit))
+    sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
+    recording = open_recording(path, sensors=sensors, units=units)
     recording.require(kinds)
     for note in recording.notes:
         complain(f"{recording.path}: {note}")

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hypnod.cli import app
+from hypnod.cli import app, options
 from hypnod.cli._broker import ConfigOption, HostOption, PortOption, PrefixOption, broker_settings
-from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
     from hypnod.client import Client
@@ -28,13 +27,9 @@ def watch(
     import logging
 
     from hypnod.client import Client
-    from hypnod.config.settings import check_bed_name
     from hypnod.daemon.mqtt.connection import client_options
 
-    try:
-        beds = "+" if bed is None else check_bed_name(bed)
-    except ValueError as error:
-        raise HypnodError(f"--bed: {error}") from None
+    beds = "+" if bed is None else options.parse_bed(bed)
     mqtt = broker_settings(config, host, port, prefix)
     logging.basicConfig(format="hypnod: %(message)s")
     client = Client(bed=beds, prefix=mqtt.prefix, **client_options(mqtt))
