@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from hypnod.daemon.logs import warn_rarely
-from hypnod.store.ledger import Change, Ledger
+from hypnod.store.changes import Change
+from hypnod.store.ledger import Ledger
 from hypnod.store.shards import Shard
 
 T = TypeVar("T")

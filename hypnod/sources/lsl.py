@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from hypnod.config.sources import LslSettings
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings.reader import MAX_CHANNELS
+from hypnod.formats.limits import MAX_CHANNELS
 from hypnod.sources.amplifier import PULL_EVERY_S
 from hypnod.sources.extras import import_pylsl
 from hypnod.sources.lsl_streams import decoder_of

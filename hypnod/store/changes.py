@@ -5,15 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import datetime
-from typing import Final, Literal
+from typing import Literal
 
 from hypnod.messages import Event, Published
 from hypnod.sensors.intake import Marker
-from hypnod.store.nights import Mark, Night, Store
+from hypnod.store.nights import NIGHT_KEY, Mark, Night, Store
 from hypnod.store.shards import bed_hash
 from hypnod.terms import EPOCH_S
-
-NIGHT_KEY: Final = "(SELECT key FROM nights WHERE id = ?)"
 
 
 @dataclass(slots=True)
@@ -113,12 +111,10 @@ def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
                 (message.topic, message.night),
             )
         if not message.acknowledged:
+            content = (message.topic, message.payload, message.kind, message.closed_s)
             cursor = execute(
                 f"INSERT INTO outbox VALUES (NULL, ?, {NIGHT_KEY}, ?, ?, ?, ?)",
-                (
-                    *(bed_hash(change.bed), message.night),
-                    *(message.topic, message.payload, message.kind, message.closed_s),
-                ),
+                (bed_hash(change.bed), message.night, *content),
             )
             placed.append((message, cursor.lastrowid))
     return placed
@@ -126,6 +122,7 @@ def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
 
 def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -> None:
     times = (night.start, night.end, night.lights_off, night.lights_on)
+    times_s = [moment and moment.timestamp() for moment in times]
     # Once a night has ended, another process may be correcting its marks.
     connection.execute(
         "INSERT INTO nights (id, bed, simulated, written_s, model, ended_by,"
@@ -134,10 +131,7 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
         " ended_by = excluded.ended_by, start_s = excluded.start_s, end_s = excluded.end_s,"
         " lights_off_s = excluded.lights_off_s, lights_on_s = excluded.lights_on_s"
         " WHERE end_s IS NULL",
-        (
-            *(night.id, night.bed, night.simulated, time.time(), night.model, night.ended_by),
-            *(moment and moment.timestamp() for moment in times),
-        ),
+        (night.id, night.bed, night.simulated, time.time(), night.model, night.ended_by, *times_s),
     )
     if change.hindsight:
         insert = "INSERT OR IGNORE INTO models VALUES (?, ?)"

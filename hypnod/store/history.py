@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hypnod.messages import Event, StageMessage
-from hypnod.store.changes import NIGHT_KEY, Checkpoint
-from hypnod.store.nights import Night, Store
+from hypnod.store.changes import Checkpoint
+from hypnod.store.nights import NIGHT_KEY, Night, Store
 
 
 @dataclass(slots=True)

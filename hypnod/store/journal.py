@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Final
 
-from hypnod.store.changes import NIGHT_KEY, KeptEpoch, Progress
+from hypnod.store.changes import KeptEpoch, Progress
+from hypnod.store.nights import NIGHT_KEY
 from hypnod.store.shards import Shard
 
 MAX_HELD_EPOCHS: Final = 500
@@ -90,10 +91,12 @@ class Journal:
         # Deletions come first: the pages that they wipe are used again, and written only once.
         connection.executemany("DELETE FROM journal WHERE key = ?", zip(self._released))
         for night_id, number in self._revisable_from.items():
-            first = "?" if number == NO_EPOCH else _LAST_CONTEXT
-            values = (number,) if number == NO_EPOCH else (night_id, number)
-            delete = f"DELETE FROM signals WHERE night = {NIGHT_KEY} AND number < {first}"
-            connection.execute(delete, (night_id, *values))
+            delete = f"DELETE FROM signals WHERE night = {NIGHT_KEY}"
+            if number == NO_EPOCH:
+                connection.execute(delete, (night_id,))
+            else:
+                delete += f" AND number < {_LAST_CONTEXT}"
+                connection.execute(delete, (night_id, night_id, number))
         for (night_id, number), epoch in self._kept.items():
             if self._revisable_from.get(night_id) != NO_EPOCH:
                 connection.execute(
@@ -109,23 +112,15 @@ class Journal:
                 upsert = "INSERT INTO beds VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2"
                 connection.execute(upsert, (bed, state))
         for chunk in self._unwritten:
-            row = (chunk.bed, chunk.last, chunk.entries)
-            chunk.key = connection.execute(
-                "INSERT INTO journal VALUES (NULL, ?, ?, ?)", row
-            ).lastrowid
+            insert = "INSERT INTO journal VALUES (NULL, ?, ?, ?)"
+            chunk.key = connection.execute(insert, (chunk.bed, chunk.last, chunk.entries)).lastrowid
 
     def written(self) -> None:
         for chunk in self._unwritten:
             chunk.entries = None
         self.unwritten_bytes = 0
-        for done in (
-            self._unwritten,
-            self._released,
-            self._kept,
-            self._states,
-            self._revisable_from,
-        ):
-            done.clear()
+        self._unwritten, self._released = {}, []
+        self._kept, self._states, self._revisable_from = {}, {}, {}
 
     def failed(self) -> None:
         while len(self._kept) > MAX_HELD_EPOCHS:

@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from hypnod.errors import HypnodError
-from hypnod.store.changes import Change as Change
-from hypnod.store.changes import Checkpoint, KeptEpoch, Outgoing, apply
+from hypnod.store.changes import Change, Checkpoint, KeptEpoch, Outgoing, apply
 from hypnod.store.copies import open_or_recover
 from hypnod.store.database import FILE_NAME, create_folder, is_damage, transaction
 from hypnod.store.history import History, read_history
@@ -189,11 +188,9 @@ class Ledger:
                     return read_history(store, bed, recent_epochs)
             history = read_history(self._store, bed, recent_epochs)
             # A store of format 1 does not know what is retained.
-            for night in islice((night for night in history.nights if night.epochs), 1):
-                rows = [(topic, night.id) for topic in topics]
-                self._store.connection.executemany(
-                    "INSERT OR IGNORE INTO retained VALUES (?, ?)", rows
-                )
+            if last := next((night for night in history.nights if night.epochs), None):
+                insert = "INSERT OR IGNORE INTO retained VALUES (?, ?)"
+                self._store.connection.executemany(insert, [(topic, last.id) for topic in topics])
         except sqlite3.Error as error:
             self._failed(error)
         except HypnodError:
@@ -205,9 +202,8 @@ class Ledger:
         if self.failure or self._store is None:
             return []
         store, connection = self._store, self._store.connection
-        deleted = [
-            n for (n,) in self._read(f"SELECT night FROM deleted WHERE {_MINE}", self._share)
-        ]
+        rows = self._read(f"SELECT night FROM deleted WHERE {_MINE}", self._share)
+        deleted = [night_id for (night_id,) in rows]
         try:
             for night_id in deleted:
                 with transaction(connection):
@@ -219,9 +215,8 @@ class Ledger:
                     )
                     connection.execute("DELETE FROM deleted WHERE night = ?", (night_id,))
                 self.depth += len(topics)
-            (free,), (pages,) = (
-                connection.execute(f"PRAGMA {n}_count").fetchone() for n in ("freelist", "page")
-            )
+            (free,) = connection.execute("PRAGMA freelist_count").fetchone()
+            (pages,) = connection.execute("PRAGMA page_count").fetchone()
             if free > max(SPARE_PAGES, pages // 4):
                 connection.executescript(f"PRAGMA incremental_vacuum({16 * SPARE_PAGES})")
         except sqlite3.Error as error:

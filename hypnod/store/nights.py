@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from hypnod.errors import HypnodError
 from hypnod.messages import Event, StageMessage
@@ -25,6 +25,7 @@ from hypnod.store.database import (
 from hypnod.store.shards import bed_hash
 
 Mark = Literal["lights_off", "lights_on"]
+NIGHT_KEY: Final = "(SELECT key FROM nights WHERE id = ?)"
 
 log = logging.getLogger(__name__)
 
@@ -73,11 +74,8 @@ class Store:
 
     def payloads(self, night_id: str, last: int = -1) -> list[str]:
         """The stage messages as last published or revised, in order: all, or the `last` ones."""
-        rows = self.connection.execute(
-            "SELECT message FROM epochs WHERE night = (SELECT key FROM nights WHERE id = ?)"
-            " ORDER BY number DESC LIMIT ?",
-            (night_id, last),
-        )
+        select = f"SELECT message FROM epochs WHERE night = {NIGHT_KEY} ORDER BY number DESC"
+        rows = self.connection.execute(f"{select} LIMIT ?", (night_id, last))
         return [message for (message,) in rows][::-1]
 
     def stages(self, night_id: str, last: int = -1) -> list[StageMessage]:
@@ -90,28 +88,18 @@ class Store:
         return next((blob for (blob,) in self.connection.execute(select, (night.model,))), None)
 
     def spectra(self, night_id: str) -> dict[int, bytes]:
-        rows = self.connection.execute(
-            "SELECT number, spectrum FROM epochs"
-            " WHERE night = (SELECT key FROM nights WHERE id = ?) AND typeof(spectrum) = 'blob'",
-            (night_id,),
-        )
-        return dict(rows)
+        select = f"SELECT number, spectrum FROM epochs WHERE night = {NIGHT_KEY}"
+        return dict(self.connection.execute(f"{select} AND typeof(spectrum) = 'blob'", (night_id,)))
 
     def events(self, night_id: str) -> list[Event]:
-        rows = self.connection.execute(
-            "SELECT message FROM events WHERE night = (SELECT key FROM nights WHERE id = ?)"
-            " ORDER BY epoch, rowid",
-            (night_id,),
-        )
+        select = f"SELECT message FROM events WHERE night = {NIGHT_KEY} ORDER BY epoch, rowid"
+        rows = self.connection.execute(select, (night_id,))
         return [Event.model_validate_json(message) for (message,) in rows]
 
     def markers(self, night_id: str) -> list[Marker]:
         """In order, with their times in seconds into the night."""
-        rows = self.connection.execute(
-            "SELECT time_s, text, source FROM markers"
-            " WHERE night = (SELECT key FROM nights WHERE id = ?) ORDER BY time_s, rowid",
-            (night_id,),
-        )
+        select = f"SELECT time_s, text, source FROM markers WHERE night = {NIGHT_KEY}"
+        rows = self.connection.execute(f"{select} ORDER BY time_s, rowid", (night_id,))
         return [Marker(*row) for row in rows]
 
     def ended_before(self, time_s: float) -> list[Night]:

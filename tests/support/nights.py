@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from hypnod.messages import StageMessage, night_id
 from hypnod.sensors.kinds import KINDS, VIEWS
-from hypnod.store.ledger import Change, Ledger
+from hypnod.store.changes import Change
+from hypnod.store.ledger import Ledger
 from hypnod.store.nights import Night
 from hypnod.store.shards import Shard
 from hypnod.terms import EPOCH_S, STAGES

@@ -9,7 +9,6 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hypnod.formats.limits import MAX_CHANNELS as MAX_CHANNELS
 from hypnod.sensors.signals import Floats
 
 # Samples in one read, over all channels: large enough to make each read's fixed cost vanish.
