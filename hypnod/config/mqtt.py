@@ -59,15 +59,13 @@ class Endpoint(Section):
         return self
 
     def password(self) -> str | None:
-        if self.password_file is None:
-            return None
-        return read_password(self.password_file)
+        return _read_password(self.password_file) if self.password_file else None
 
     def check_listening(self) -> None:
         """Refuse to serve other machines without a password."""
         if self.username and not self.password_file:
             raise BadSetting("needs a `password_file` beside it", "username")
-        if not self.password_file and not _is_loopback(self.host):
+        if not self.password_file and not is_loopback(self.host):
             raise BadSetting(
                 f"{self.host} is no loopback address, so it needs authentication: "
                 "set `username` and `password_file`",
@@ -75,14 +73,14 @@ class Endpoint(Section):
             )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
-def read_password(path: Path) -> str:
+def _read_password(path: Path) -> str:
     try:
         password = path.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:

@@ -8,9 +8,11 @@ from typing import Final
 
 import msgspec
 
+from hypnod.daemon import now as provisional
+from hypnod.daemon import outlets, pauses, totals
 from hypnod.daemon.clock import Moment
-from hypnod.daemon.handle import Handle
 from hypnod.daemon.inbox import Entry, Inbox, command_of, delivery_of
+from hypnod.daemon.listeners import BedHandle
 from hypnod.daemon.metrics import BedFigures
 from hypnod.daemon.nights import Nights
 from hypnod.daemon.plans import Examined
@@ -36,6 +38,8 @@ from hypnod.store.changes import Change, Outgoing, Progress
 from hypnod.store.history import History
 from hypnod.store.journal import NO_EPOCH
 
+LISTENERS: Final = (provisional.listen, pauses.listen, outlets.listen, totals.listen)
+"""Each returns a bed's listener, or None if its settings turn the feature off."""
 LATE_QUIET_S: Final = 0.5
 LATE_LONGEST_S: Final = 5.0
 """Late samples are staged once they have paused for the first time, or waited for the second."""
@@ -71,7 +75,7 @@ class Bed:
         self.intake.counts = figures.samples
         self.live = self.intake if isinstance(self.intake, LiveIntake) else None
         self.status = Reporter(self)
-        self.handle = Handle(self, {event.id for event in history.events})
+        self.handle = BedHandle(self, LISTENERS, {event.id for event in history.events})
         self.intake.keeps_s = self.handle.keeps_s
         self._identity = examined.identity
         self._with_signals = {night.id for night in history.nights[:2]}
@@ -133,10 +137,8 @@ class Bed:
             self.status.update(self._time_s)
             self.handle.tick()
             is_steady = self.status.is_steady and not self.handle.ticking
-            self._ticked_s, self._tick_s = (
-                now.now_s,
-                now.now_s + (STEADY_TICK_S if is_steady else 1),
-            )
+            self._ticked_s = now.now_s
+            self._tick_s = now.now_s + (STEADY_TICK_S if is_steady else 1)
         self._plan_poll()
 
     def take_steps(self, now: Moment, *, revise: bool) -> list[Change | NightWork]:
@@ -151,9 +153,8 @@ class Bed:
         self._with_signals = set(needed)
         state.handled, state.sources = self.inbox.handled, self._identity
         state.night, state.followed_s = self.nights.open_id, self.sources.followed_s
-        saved = pack(
-            msgspec.structs.replace(state, intake=self.live and self.live.save(now.skew_s))
-        )
+        intake = self.live.save(now.skew_s) if self.live else None
+        saved = pack(msgspec.structs.replace(state, intake=intake))
         progress = Progress(state.handled, saved, revisable_from)
         return [*self.nights.take(), Change(self.name, progress=progress)]
 
@@ -243,11 +244,8 @@ class Bed:
             self.nights.add_late(run, windower.take_late())
 
     def _obey(self, entry: Entry) -> None:
-        state, command, key = (
-            self.state,
-            command_of(entry),
-            (entry.packet_id, entry.payload),
-        )
+        state, command = self.state, command_of(entry)
+        key = (entry.packet_id, entry.payload)
         if entry.redelivered and key in state.commands:
             return
         state.commands = [*state.commands[-9:], key]

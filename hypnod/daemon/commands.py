@@ -82,7 +82,7 @@ def delete_night(state_dir: Path, night_id: str, mqtt: MqttSettings | None) -> b
             raise HypnodError(f"{night.id} is still open: first `hypnod night {night.bed} end`")
         store.delete(night.id)
         locks.release(night.bed)
-        until_s = time.monotonic() + ANSWER_S * is_running
+        until_s = time.monotonic() + (ANSWER_S if is_running else 0)
         while (topics := store.retained_topics(night.id)) and time.monotonic() < until_s:
             time.sleep(0.1)
     if topics and mqtt and not is_running:
@@ -103,7 +103,7 @@ def list_nights(state_dir: Path, bed: str | None = None) -> list[str]:
 
 
 def _state(night: Night) -> str:
-    return ("ended" if night.end else "open") + "  simulated" * night.simulated
+    return ("ended" if night.end else "open") + ("  simulated" if night.simulated else "")
 
 
 async def _clear(mqtt: MqttSettings, topics: list[str]) -> None:

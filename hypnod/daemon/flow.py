@@ -18,7 +18,6 @@ from hypnod.daemon.shared import Shared
 from hypnod.daemon.systemd import Watchdog
 from hypnod.daemon.work import NightWork
 from hypnod.daemon.writer import Writer
-from hypnod.errors import HypnodError
 from hypnod.messages import NightAction, NightCommand, NightReply
 from hypnod.sources.payloads import Refused
 from hypnod.store.changes import Change
@@ -27,7 +26,6 @@ TURN_ENTRIES: Final = 32
 TURN_S: Final = 0.005
 REST_S: Final = 0.01
 """Messages that are handled together cost less each."""
-COMMAND_S: Final = 10
 _COMMAND_BYTES: Final = 1024
 
 log = logging.getLogger(__name__)
@@ -63,8 +61,7 @@ class Flow:
             why = f"{len(payload)} bytes; limits.payload_mb is {inbox.limits.payload_mb:g}"
             self._refuse(name, sensor, "oversized", why)
         else:
-            now_s, wall_s = time.monotonic(), time.time()
-            self.put(inbox, Entry("signal", sensor, payload, now_s, wall_s, redelivered, packet_id))
+            self.put(inbox, Entry("signal", sensor, payload, *clock.now(), redelivered, packet_id))
 
     async def run(self) -> None:
         with ThreadPoolExecutor(1, "staging") as thread:
@@ -126,15 +123,13 @@ class Flow:
                 self._refuse(inbox.bed, "", "rate", excess)
 
     async def command(self, bed: str, action: NightAction) -> NightReply:
-        """For the page. The reply comes once the change is stored."""
+        """For the page. Returns once the change is stored. Cancelling does not undo it."""
         request = uuid.uuid4().hex
         reply = self._replies[request] = asyncio.Future[NightReply]()
         payload = NightCommand(action=action, request=request).model_dump_json()
         self.receive(self.shared.topics.night(bed), payload.encode(), False, False, 0)
         try:
-            return await asyncio.wait_for(reply, COMMAND_S)
-        except TimeoutError:
-            raise HypnodError(f"{bed} has not answered within {COMMAND_S} s") from None
+            return await reply
         finally:
             del self._replies[request]
 

@@ -101,8 +101,9 @@ class Inboxes:
             self._unsealed_bytes -= size
             is_stuck = count >= MAX_WITHHELD or time.monotonic() - self._asked_s > self._withhold_s
             has_given_up = bool(ledger.failure) and (has_given_up or is_stuck)
+            if has_given_up:
+                self.unjournaled += count
             if has_given_up or not ledger.failure:
-                self.unjournaled += count * has_given_up
                 for commit in withheld:
                     commit.set_result(None)
                 withheld, count = [], 0

@@ -1,6 +1,7 @@
 """Logs on stderr: with priorities for the journal, and with times for anything else."""
 
 import logging
+import math
 import os
 import sys
 import time
@@ -10,7 +11,7 @@ from typing import Final
 QUIET_S: Final = 60
 
 _PRIORITIES: Final = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
-_said: dict[Hashable, tuple[float, int]] = {}
+_last_logged: dict[Hashable, tuple[float, int]] = {}
 
 
 class _JournalFormatter(logging.Formatter):
@@ -42,12 +43,14 @@ def start_logging(level: int = logging.INFO, handler: logging.Handler | None = N
 
 
 def _due(key: Hashable) -> int | None:
-    """How often this has been held back since it was last said, or None to hold it back again."""
+    """None if this key was logged recently. Otherwise how many lines were suppressed since."""
     now_s = time.monotonic()
-    said_s, held = _said.get(key, (-QUIET_S + now_s, 0))
-    due = said_s <= -QUIET_S + now_s
-    _said[key] = (now_s, 0) if due else (said_s, held + 1)
-    return held if due else None
+    logged_s, suppressed = _last_logged.get(key, (-math.inf, 0))
+    if now_s - logged_s < QUIET_S:
+        _last_logged[key] = logged_s, suppressed + 1
+        return None
+    _last_logged[key] = now_s, 0
+    return suppressed
 
 
 def warn_rarely(
@@ -62,3 +65,9 @@ def warn_rarely(
     if (held := _due(key)) is not None:
         more = f" (and {held} more since the last such line)" if held else ""
         log.log(level, text + more, *values, exc_info=exc_info)
+
+
+def log_fault(log: logging.Logger, bed: str, where: str) -> None:
+    """Log the exception being handled, once a minute at most for each bed and place."""
+    text = "%s: a fault in hypnod"
+    warn_rarely(log, (bed, where), text, bed, level=logging.ERROR, exc_info=True)

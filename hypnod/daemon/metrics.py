@@ -1,6 +1,5 @@
 """Prometheus metrics. Labels come from the configuration or from bounded sets, never from peers."""
 
-import collections
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -172,11 +171,16 @@ class Metrics(Collector):
             registry=registry,
         )
         self.last_reload_successful.set(1)
-        self.reloads = collections.Counter(ok=0, failed=0)
-        self.rejected = collections.Counter(dict.fromkeys(REJECTIONS, 0))
+        reloads = Counter(
+            "hypnod_config_reloads", "Reloads of the configuration.", ["result"], registry=registry
+        )
+        self.reloads = {result: reloads.labels(result) for result in ("ok", "failed")}
+        text = "Incoming messages that were refused."
+        rejected = Counter("hypnod_rejected_messages", text, ["reason"], registry=registry)
+        self._rejected = {reason: rejected.labels(reason) for reason in REJECTIONS}
 
     def reject(self, bed: str | None, reason: str) -> None:
-        self.rejected[reason] += 1
+        self._rejected[reason].inc()
         if figures := self.beds.get(bed or ""):
             figures.rejected[reason] = figures.rejected.get(reason, 0) + 1
 
@@ -185,14 +189,6 @@ class Metrics(Collector):
         for name, read in self.readings.items():
             family_of, text = _READINGS[name]
             yield family_of(f"hypnod_{name}", text, read())
-        for name, text, label, counts in (
-            ("config_reloads", "Reloads of the configuration.", "result", self.reloads),
-            ("rejected_messages", "Incoming messages that were refused.", "reason", self.rejected),
-        ):
-            family = CounterMetricFamily(f"hypnod_{name}", text, labels=[label])
-            for key, count in counts.items():
-                family.add_metric([key], count)
-            yield family
         beds = list(self.beds.items())
         yield GaugeMetricFamily("hypnod_beds", "The beds of this daemon.", len(beds))
         yield from _of_beds(beds)

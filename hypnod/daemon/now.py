@@ -9,7 +9,7 @@ from typing import Final
 
 from hypnod.config.now import NowSettings
 from hypnod.daemon.listeners import BedHandle, Listener
-from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.logs import log_fault
 from hypnod.daemon.outlets import NowOutlet
 from hypnod.messages import NowMessage
 from hypnod.pipeline import arousal
@@ -109,7 +109,7 @@ class Now(Listener):
                 if gate is self._gate:
                     self._say(seen, sampled_s)
         except Exception:
-            warn_rarely(log, (bed.name, "now"), "%s: a fault in hypnod", bed.name, exc_info=True)
+            log_fault(log, bed.name, "now")
         finally:
             self._task = None
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import Final, Self
 
@@ -114,8 +113,10 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
     notes = []
 
     def blame(problem: object, *keys: str) -> HypnodError:
-        line = reduce(lambda node, key: node.children.get(key, node), keys, root).line
-        return HypnodError(f"{config}, line {line}: {'.'.join(keys)}: {problem}")
+        node = root
+        for key in keys:
+            node = node.children.get(key, node)
+        return HypnodError(f"{config}, line {node.line}: {'.'.join(keys)}: {problem}")
 
     for key, read in (
         ("mqtt", lambda: client_options(settings.mqtt)),

@@ -12,7 +12,7 @@ from hypnod.daemon import clock
 from hypnod.daemon.bed import Bed
 from hypnod.daemon.flow import Flow
 from hypnod.daemon.inbox import Inbox, delivery_entry
-from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.logs import log_fault
 from hypnod.daemon.metrics import BedFigures
 from hypnod.daemon.nights import ended
 from hypnod.daemon.plans import CANNOT_WORK, Examined, without_paths
@@ -131,8 +131,7 @@ class Roster:
                 if now.now_s >= bed.poll_s:
                     bed.poll(now)
             except Exception:
-                text, level = "%s: a fault in hypnod", logging.ERROR
-                warn_rarely(log, (bed.name, "poll"), text, bed.name, level=level, exc_info=True)
+                log_fault(log, bed.name, "poll")
 
     async def forget_deleted(self) -> None:
         """Nights are also deleted by other processes."""
@@ -172,7 +171,7 @@ class Roster:
             expected = isinstance(error, HypnodError)
             cause = without_paths(str(error), bed.plan) if expected else "a fault in hypnod"
             log.error("%s: a source has stopped: %s", bed.name, cause, exc_info=not expected)
-            flow.shared.ward.trouble("stopped", cause, bed.name, STOPPED_CURE)
+            flow.shared.ward.trouble(bed.name, "stopped", cause, STOPPED_CURE)
         if bed.sources.played:
             bed.play(None, clock.now())
 

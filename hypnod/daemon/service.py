@@ -27,7 +27,8 @@ from hypnod.daemon.roster import Roster
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.systemd import notify, notify_reloading
 from hypnod.daemon.web.guard import Access
-from hypnod.daemon.web.server import Health, serve_http
+from hypnod.daemon.web.health import Health
+from hypnod.daemon.web.server import serve_http
 from hypnod.daemon.web.ward import Ward
 from hypnod.daemon.writer import Writer
 from hypnod.errors import HypnodError
@@ -113,9 +114,14 @@ class Service:
         threadpool_limits(1)
         topics, metrics = Topics(settings.mqtt.prefix), Metrics(model.id)
         shared = Shared(
-            *(model, settings.selection, settings.state_dir, topics, topics.daemon(shard.name)),
-            *(settings.mqtt.home_assistant, self.ward),
-            lambda topic, payload: self._link.send_once(topic, payload),
+            model=model,
+            selection=settings.selection,
+            state_dir=settings.state_dir,
+            topics=topics,
+            daemon_topic=topics.daemon(shard.name),
+            home_assistant=settings.mqtt.home_assistant,
+            ward=self.ward,
+            publish=lambda topic, payload: self._link.send_once(topic, payload),
         )
         self._flow = flow = Flow(shared, writer, metrics, settings.queue_mb * 1e6)
         self._roster, self._outbox = Roster(flow, shard, locks), Outbox(writer, metrics)
@@ -151,7 +157,7 @@ class Service:
             from hypnod.daemon.mqtt.embedded import embedded_broker
 
             broker = embedded_broker(
-                settings.mqtt, settings.limits.packet_bytes, self._account, self._link.receiver
+                self._account, settings.limits.packet_bytes, self._link.receiver
             )
             await stack.enter_async_context(broker)
         if audience:
@@ -248,7 +254,7 @@ class Service:
             async with self._reloading:
                 notify_reloading()
                 good = await self._reload()
-                self._flow.metrics.reloads["ok" if good else "failed"] += 1
+                self._flow.metrics.reloads["ok" if good else "failed"].inc()
                 self._flow.metrics.last_reload_successful.set(good)
                 notify("READY=1", f"STATUS=beds: {len(self._roster.beds)}")
 

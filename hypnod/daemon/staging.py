@@ -82,9 +82,8 @@ def _plan(work: NightWork) -> _Course:
         changed = (old.number for old, new in zip(stored, merged, strict=False) if new is not old)
         first_changed, epochs = next(changed, first_changed), merged[len(stored) :]
         if first_changed < run.checkpoint.next_epoch:
-            start = [e for e in work.kept if e.number <= first_changed and e.context is not None][
-                -1
-            ]
+            starts = [e for e in work.kept if e.number <= first_changed and e.context is not None]
+            start = starts[-1]
             context, run.monitor = start.context or b"", None
             epochs = [epoch for epoch in merged if epoch.number >= start.number]
     before = [epoch for epoch in epochs if epoch.number < first_changed]
@@ -201,10 +200,8 @@ def _publish(change: Change, work: NightWork, epoch: Epoch, result: Result, shar
             run.advised.add(name)
             text = "%s: %s has an implausible amplitude; give its true unit under `units:`"
             log.warning(text, bed, name)
-    payload, closed_s = (
-        message.model_dump_json(),
-        work.closed_s[epoch.number - work.closed[0].number],
-    )
+    payload = message.model_dump_json()
+    closed_s = work.closed_s[epoch.number - work.closed[0].number]
     published: list[Published] = [message]
     outgoing = [Outgoing(topics.stage(bed), payload, "stage", closed_s, night=night)]
     if result.ranking != run.ranking:

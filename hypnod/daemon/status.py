@@ -44,11 +44,10 @@ class Reporter:
         assert self._status
         for message in (self._status, *recent):
             self._ward.show(message)
-        # It still shows the troubles of the bed that a reload has replaced with this one.
-        for key, (text, cure) in (
-            {"stopped": (fault, STOPPED_CURE), "overload": (None, "")} | self._troubles
-        ).items():
-            self._ward.trouble(key, text, self._bed.name, cure)
+        # After a reload the page still has the previous bed's problems, so overwrite them.
+        troubles = {"stopped": (fault, STOPPED_CURE), "overload": (None, "")} | self._troubles
+        for key, (text, cure) in troubles.items():
+            self._ward.trouble(self._bed.name, key, text, cure)
         self.report(self._bed.now.now_s)
 
     def update(self, time_s: float) -> None:
@@ -91,7 +90,7 @@ class Reporter:
     def trouble(self, key: str, text: str | None, cure: str = "") -> None:
         if self._troubles.get(key) != (text, cure):
             self._troubles[key] = text, cure
-            self._ward.trouble(key, text, self._bed.name, cure)
+            self._ward.trouble(self._bed.name, key, text, cure)
             if text:
                 warn_rarely(log, (self._bed.name, key), "%s: %s", self._bed.name, text)
 

@@ -18,13 +18,12 @@ def notify(*assignments: str) -> None:
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return
+    if address.startswith("@"):  # An abstract socket.
+        address = f"\0{address[1:]}"
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.setblocking(False)
-            abstract = address.startswith("@")
-            manager.sendto(
-                "\n".join(assignments).encode(), f"\0{address[1:]}" if abstract else address
-            )
+            manager.sendto("\n".join(assignments).encode(), address)
     except OSError as error:
         warn_rarely(log, "notify", "cannot notify the service manager: %s", error)
 

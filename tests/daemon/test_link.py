@@ -12,6 +12,7 @@ from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt import outbox as outbox_module
 from hypnod.daemon.mqtt import session, version5
+from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.embedded import embedded_broker
 from hypnod.daemon.mqtt.link import Link
 from hypnod.daemon.mqtt.outbox import Outbox
@@ -176,7 +177,7 @@ def test_the_embedded_broker_acknowledges_a_signal_once_it_is_stored(qos):
     async def main():
         disk = Disk()
         async with (
-            embedded_broker(MqttSettings(embedded=True, port=port), 1000, receiver=disk.receiver),
+            embedded_broker(Account(MqttSettings(port=port)), 1000, disk.receiver),
             aiomqtt.Client("127.0.0.1", port) as device,
             aiomqtt.Client("127.0.0.1", port) as other,
         ):
@@ -200,7 +201,7 @@ def test_the_embedded_broker_drops_the_sender_of_a_huge_packet_and_serves_the_re
         # The link is not told that this broker knows only MQTT 3.
         disk = Disk()
         async with (
-            embedded_broker(MqttSettings(embedded=True, port=port), 1000),
+            embedded_broker(Account(MqttSettings(port=port)), 1000, Receiver(print, disk.stored)),
             linked(port, disk),
         ):
             async with aiomqtt.Client("127.0.0.1", port) as device:

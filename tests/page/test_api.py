@@ -111,6 +111,18 @@ def test_without_a_password_only_this_machines_own_page_commands(
     assert scene.commands == ([("bed-1", "new")] if expected == 200 else [])
 
 
+def test_a_command_that_is_not_stored_in_time_says_so(scene, tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "COMMAND_S", 0.05)
+    scene.command = lambda *_: asyncio.Event().wait()
+
+    async def post(url):
+        async with aiohttp.request("POST", url, json={"action": "end"}) as response:
+            return response.status
+
+    with scene.served(tmp_path) as url:
+        assert asyncio.run(post(url.rstrip("/") + COMMAND)) == 504
+
+
 def test_a_bed_has_its_documented_keys_and_its_vitals(ask, scene):
     scene.sleep("bed-1")
     bed = json.loads(ask("/api/beds")[1])["beds"][0]

@@ -99,7 +99,7 @@ def test_twelve_beds_and_all_that_need_a_hand_show_at_once_and_none_moves(visit,
     with scene.held():
         scene.report(NO_BROKER)
         for bed in scene.ward.beds:
-            scene.ward.trouble("source", "the amplifier is unplugged " * 4, bed, "Plug it in.")
+            scene.ward.trouble(bed, "source", "the amplifier is unplugged " * 4, "Plug it in.")
     expect(page.get_by_role("alert")).to_have_text("▲ The MQTT broker is unreachable")
     assert boxes(page, ".card") == places
     in_view(page, ".card", 12)
@@ -255,7 +255,7 @@ def test_a_page_that_wakes_shows_no_old_stage_and_then_the_present(visit, home, 
 
 def test_a_large_ward_is_searched_and_its_needs_stay_in_view(visit, tmp_path):
     scene = Scene(*(f"bed-{number}" for number in range(40)), "constructor")
-    scene.ward.trouble("source", "the recording: no such file", "constructor")
+    scene.ward.trouble("constructor", "source", "the recording: no such file")
     with scene.served(tmp_path) as home:
         page = visit(home, PHONE)
         page.goto("/")

@@ -6,7 +6,9 @@ import pytest
 
 from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.mqtt import sender
+from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.embedded import embedded_broker
+from hypnod.daemon.mqtt.session import Receiver
 from hypnod.formats.recordings import open_recording
 from hypnod.sensors.kinds import KINDS
 from tests.support.broker import Mosquitto
@@ -55,7 +57,7 @@ def test_a_broker_without_mqtt_5_is_recognised_at_once(tmp_path, monkeypatch):
     mqtt = MqttSettings(port=free_port())
 
     async def send():
-        async with embedded_broker(mqtt, 10**7):
+        async with embedded_broker(Account(mqtt), 10**7, Receiver(print, asyncio.Future)):
             return await sender.send_recording(recording, KINDS, mqtt, "a", speed=1e6, binary=True)
 
     sent, unheard = asyncio.run(send())

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Final
@@ -16,7 +16,6 @@ from amqtt.mqtt.publish import PublishPacket
 from amqtt.plugins.base import BaseAuthPlugin
 from paho.mqtt.client import topic_matches_sub
 
-from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.session import Receiver
@@ -72,9 +71,9 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
         """Nothing at the connection's end."""
         stream = StreamReaderAdapter(self._reader)
         with suppress(OSError, EOFError, ValueError, AMQTTError, MQTTError, NoDataError):
-            while (
-                header := await MQTTFixedHeader.from_stream(stream)
-            ) and not self._writer.is_closing():
+            while header := await MQTTFixedHeader.from_stream(stream):
+                if self._writer.is_closing():
+                    break
                 if header.remaining_length > self._broker.packet_bytes:
                     text = "the embedded broker disconnects a client for a packet of %d bytes"
                     warn_rarely(log, "packet", text, header.remaining_length)
@@ -90,7 +89,7 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
         receiver = self._broker.receiver
         packet = await PublishPacket.from_stream(BufferReader(body), header)
         topic, payload = packet.topic_name, bytes(packet.data or b"")
-        if receiver is None or not self._is_for(receiver, topic):
+        if not self._is_for(receiver, topic):
             return False
         if not receiver.is_open:
             return True
@@ -122,7 +121,7 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
 class _Broker(Broker):  # type: ignore[misc]
     """It keeps retained messages itself: amqtt would send each client those of every filter."""
 
-    def __init__(self, config: Any, packet_bytes: int, receiver: Receiver | None) -> None:
+    def __init__(self, config: Any, packet_bytes: int, receiver: Receiver) -> None:
         super().__init__(config)
         self.packet_bytes, self.receiver = packet_bytes, receiver
         self.writers: set[asyncio.StreamWriter] = set()
@@ -149,11 +148,12 @@ class _Broker(Broker):  # type: ignore[misc]
     async def add_subscription(self, subscription: tuple[str, int], session: Any) -> int:
         granted: int = await super().add_subscription(subscription, session)
         _, handler = self.sessions[session.client_id]
-        for topic, (data, qos) in self._kept.items() if granted < 0x80 else ():
+        if granted >= 0x80:  # The subscription is refused.
+            return granted
+        for topic, (data, qos) in self._kept.items():
             if topic_matches_sub(subscription[0], topic):
-                task = asyncio.create_task(
-                    handler.mqtt_publish(topic, data, min(qos, granted), True)
-                )
+                sending = handler.mqtt_publish(topic, data, min(qos, granted), True)
+                task = asyncio.create_task(sending)
                 self._sending.add(task)
                 task.add_done_callback(self._sent)
         return granted
@@ -182,26 +182,19 @@ class _Broker(Broker):  # type: ignore[misc]
             log.debug("a retained message was not delivered: %s", error)
 
 
-def _admitting(account: Account) -> Callable[[Any], bool]:
+@asynccontextmanager
+async def embedded_broker(
+    account: Account, packet_bytes: int, receiver: Receiver
+) -> AsyncIterator[None]:
     def admit(session: Any) -> bool:
         # Without a password, it would queue without bound for any client that never returns.
         session.is_anonymous = account.password is None
         return account.admits(session.username, session.password)
 
-    return admit
-
-
-@asynccontextmanager
-async def embedded_broker(
-    mqtt: MqttSettings,
-    packet_bytes: int,
-    account: Account | None = None,
-    receiver: Receiver | None = None,
-) -> AsyncIterator[None]:
-    account = account or Account(mqtt)
+    mqtt = account.mqtt
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{mqtt.host}:{mqtt.port}"}},
-        "plugins": {f"{__name__}.{AccountPlugin.__name__}": {"admit": _admitting(account)}},
+        "plugins": {f"{__name__}.{AccountPlugin.__name__}": {"admit": admit}},
     }
     broker = _Broker(config, packet_bytes, receiver)
     account.on_change = broker.disconnect_all

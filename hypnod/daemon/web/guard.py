@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from hypnod.config.mqtt import is_loopback
 from hypnod.config.settings import HttpSettings
 from hypnod.errors import HypnodError
 
@@ -26,7 +27,7 @@ class Access:
     def update(self, http: HttpSettings) -> None:
         """A reload cannot move the listener, so it cannot take the password off an open one."""
         password = http.password()
-        if not password and not _is_loopback(self._listens_on):
+        if not password and not is_loopback(self._listens_on):
             raise HypnodError(f"http: the daemon listens on {self._listens_on}: keep a password")
         machine = socket.gethostname()
         names = ("localhost", machine, f"{machine}.local", self._listens_on, *http.allowed_hosts)
@@ -43,7 +44,7 @@ class Access:
     def may_command(self, request: web.Request) -> bool:
         """Without a password, only on this machine. A proxy's visitors are not on it."""
         proxied = any(header in request.headers for header in _PROXY_HEADERS)
-        local = _is_loopback(request.remote or "") and _is_loopback(_host(request.host))
+        local = is_loopback(request.remote or "") and is_loopback(_host(request.host))
         return self._token is not None or (local and not proxied)
 
     def middleware(self) -> Middleware:
@@ -65,7 +66,7 @@ class Access:
         # no other name, makes that safe; without one the metrics need the check: they hold stages.
         any_host = ("/healthz", "/metrics") if self._token else ("/healthz",)
         host = _host(request.host)
-        if not (request.path in any_host or host in self._hosts or _address(host)):
+        if not (request.path in any_host or host in self._hosts or _is_address(host)):
             raise web.HTTPForbidden(text="Unknown host name: add it to http.allowed_hosts.\n")
         origin = request.headers.get("Origin")
         if origin is not None and origin.lower().partition("://")[2] != request.host.lower():
@@ -79,13 +80,9 @@ def _host(authority: str) -> str:
         return ""
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _is_address(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host)
+        ipaddress.ip_address(host)
     except ValueError:
-        return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
+        return False
+    return True

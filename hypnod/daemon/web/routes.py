@@ -16,7 +16,6 @@ from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.nights import Nights
 from hypnod.daemon.web.replies import encode, refuse, respond
 from hypnod.daemon.web.ward import Bed, Ward
-from hypnod.errors import HypnodError
 from hypnod.messages import NightAction, NightReply
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import GROUPS
@@ -122,12 +121,9 @@ class Page:
         if "night" in asked.model_fields_set and asked.night != bed.status.night:
             return refuse(409, "the bed's night has changed meanwhile, so nothing was done")
         try:
-            obeyed = asyncio.shield(self._command(name, asked.action))
-            reply = await asyncio.wait_for(obeyed, COMMAND_S)
+            reply = await asyncio.wait_for(self._command(name, asked.action), COMMAND_S)
         except TimeoutError:
             return refuse(504, "the command is taken, but is not stored yet")
-        except HypnodError as error:
-            return refuse(409, str(error))
         self._described_at = 0
         return respond(reply)
 

@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web.guard import Access
-from hypnod.daemon.web.health import Health as Health
+from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.routes import Command, Page
 from hypnod.daemon.web.sensors import standing_refusals
 from hypnod.daemon.web.state import behind_s

@@ -249,11 +249,11 @@ class Ward:
             if bed.night == night:
                 bed.dismiss(night)
 
-    def trouble(self, key: str, text: str | None, bed: str | None = None, cure: str = "") -> None:
-        """Report something that needs a hand, of one bed or of the daemon. None withdraws it."""
-        if bed is not None and bed not in self.beds:
+    def trouble(self, bed: str, key: str, text: str | None, cure: str = "") -> None:
+        """Show a problem with a bed. None clears it."""
+        if bed not in self.beds:
             return
-        troubles = self.troubles if bed is None else self.beds[bed].troubles
+        troubles = self.beds[bed].troubles
         if text is None:
             troubles.pop(key, None)
         else:
