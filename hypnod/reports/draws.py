@@ -21,22 +21,21 @@ Mask = NDArray[np.bool_]
 Codes = NDArray[np.int8]
 """(hypnograms, epochs) of places in `STAGES`, with −1 for no stage."""
 
-# The stage that each choice takes if it comes out true, and the stages that it chooses among.
-_CHOICES: Final = [
-    (STAGES.index(taken), [STAGES.index(stage) for stage in among.split()])
-    for taken, among in (
-        ("W", "W N1 N2 N3 R"),
-        ("R", "N1 N2 N3 R"),
-        ("N3", "N1 N2 N3"),
-        ("N1", "N1 N2"),
-    )
-]
+_W, _N1, _N2, _N3, _R = map(np.int8, range(len(STAGES)))
+_TAKEN: Final = [_W, _R, _N3, _N1]
+"""The stage that each choice takes if it comes out true."""
 _SHARED: Final = 0.7
 """The share of the error's variance that holds all night."""
 _CORRELATION: Final = 0.85
 """Of the drifting part, from one epoch to the next."""
 _NEIGHBOUR: Final = 0.2
 """The weight of each adjacent epoch. However sure the model, a change may be an epoch off."""
+_MISSED_N1: Final = 0.15
+"""The share of wake's probability that counts for N1 once an epoch is drawn as sleep.
+
+Where the model is sure of wake, its shares of the other stages are only the usual ones. A scorer
+who differs there mostly says N1: 31 of 45 such epochs in slpdb, and none N3.
+"""
 
 _USUAL_SHARES: Final = np.array([0.25, 0.08, 0.39, 0.13, 0.15])
 _GAP_MEMORY_EPOCHS: Final = 20
@@ -55,8 +54,8 @@ class ErrorSizes:
 
 
 # `python -m benchmarks.ranges` fits these.
-WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.8, awakenings=0.3)
-WITHOUT_EEG: Final = ErrorSizes(wake=0.6, rem=0.65, depth=0.75, awakenings=0.5)
+WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.75, awakenings=0.3)
+WITHOUT_EEG: Final = ErrorSizes(wake=0.6, rem=0.65, depth=0.7, awakenings=0.5)
 APNOEA_ERROR: Final = 0.75
 """Above its fit, which is of beats alone: estimates from breathing alone err more."""
 
@@ -71,14 +70,16 @@ def draw_hypnograms(
     gap = np.isnan(probabilities[:, 0])
     padded = np.pad(_fill_gaps(probabilities, gap), ((1, 1), (0, 0)), "edge") + 1e-9
     filled = (1 - 2 * _NEIGHBOUR) * padded[1:-1] + _NEIGHBOUR * (padded[:-2] + padded[2:])
-    chances = np.stack([filled[:, i] / filled[:, among].sum(1) for i, among in _CHOICES], 1)
+    wake, n1, n2, n3, rem = (filled / filled.sum(1, keepdims=True)).T
+    n1 = n1 + _MISSED_N1 * wake * ~gap
+    light = n1 + n2
+    chances = np.stack([wake, rem / (light + n3 + rem), n3 / (light + n3), n1 / light], 1)
     by_signal = np.array([[s.wake, s.rem, s.depth, s.depth] for s in (without_eeg, with_eeg)])
     # In a gap, the error of the epochs around it fades as their probabilities do.
     known = np.where(gap[:, None], np.nan, by_signal[has_eeg.astype(int)])
-    sizes = np.minimum(*_from_both_sides(known, gap, np.ones(len(_CHOICES))))
+    sizes = np.minimum(*_from_both_sides(known, gap, np.ones(len(_TAKEN))))
     outcomes = _below(ndtri(chances) / sizes, gap, seed=0)
-    taken = [np.int8(stage) for stage, _ in _CHOICES]
-    return np.select(list(outcomes), taken, np.int8(STAGES.index("N2")))
+    return np.select(list(outcomes), _TAKEN, _N2)
 
 
 def draw_disturbed(p_apnoea: Floats, size: float = APNOEA_ERROR) -> Mask:

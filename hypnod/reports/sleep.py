@@ -149,7 +149,4 @@ def _widest(key: str, period_min: float) -> float:
     """The width beyond which a range says nothing."""
     if key == "awakenings":
         return period_min / 4
-    if key == "rem_latency_min":
-        # Scorers too miss or find a short first REM period, and then differ by two hours.
-        return 0.8 * period_min
     return 2 / 3 * (100 if "percent" in key else period_min)

@@ -48,6 +48,18 @@ def test_an_intact_night_is_sharp_and_each_figure_lies_in_its_range(report):
     assert SLEEP_MIN - 30 < low < high < SLEEP_MIN + 30
 
 
+def test_doubt_about_clear_wake_puts_no_rem_or_deep_sleep_at_the_start_of_the_night():
+    """A calibrated model is never sure: it leaves a tenth to the stages in their usual shares."""
+    usual = np.array([0.2, 0.11, 0.41, 0.11, 0.17])
+    stages = tuple(["W"] * 80 + CYCLE * 4)
+    chances = 0.9 * np.eye(5)[sleep.codes_of(stages)[0]] + 0.1 * usual
+    draws = draw_hypnograms(chances, np.ones(len(stages), bool))
+    missed = draws[:, :79][draws[:, :79] > 0]
+    assert np.mean(missed == STAGES.index("N1")) > 0.6
+    assert np.mean(missed >= STAGES.index("N3")) < 0.1
+    assert sleep.with_ranges(stages, draws, WITH_EEG)["rem_latency_min"].range[0] > 60
+
+
 def test_an_hour_without_signal_widens_the_range_to_what_it_may_have_held(report):
     cut = report([None if 250 <= n < 370 else epoch for n, epoch in enumerate(NIGHT)], "cut")
     (low, high), intact = cut["ranges"]["total_sleep_min"], report(NIGHT)["ranges"]
