@@ -1,5 +1,6 @@
 """The words that every part shares."""
 
+from collections.abc import Mapping
 from typing import Final, Literal, get_args
 
 EPOCH_S: Final = 30
@@ -39,8 +40,11 @@ SensorState = Literal[
     "no_beats",
     "implausible",
 ]
-SENSOR_STATES: Final[tuple[SensorState, ...]] = get_args(SensorState)
 
 
 def stage_of(label: Label) -> Stage:
     return "N3" if label == "N4" else label
+
+
+def observed_in(views: Mapping[View, str]) -> list[View]:
+    return [view for view, state in views.items() if state == "observed"]

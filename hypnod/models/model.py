@@ -116,6 +116,10 @@ class Model:
     def chain(self) -> Chain:
         return Chain(self.weights["prior"], self.weights["transitions"])
 
+    @property
+    def stage_prior(self) -> Floats:
+        return self.chain.prior @ self.stages_of_classes
+
     def calibration_for(self, views: Sequence[View]) -> Calibration:
         """For observed views, in the model's order."""
         known = self.settings.calibration

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import fft
 
 from hypnod.models.multiview.layers import Array, Initial, Weights, namespace, sigmoid, softmax
-from hypnod.sensors.features import eeg
+from hypnod.sensors.features import common, eeg
 from hypnod.sensors.kinds import FEATURES
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, STAGES, View
@@ -53,8 +53,8 @@ def spectrogram(series: Floats) -> Floats:
 
 def terms(frames: Floats) -> Floats:
     """What an epoch adds to its lead's decaying sums: each bin's mean and mean square, and 1."""
-    mean, square = frames.sum(-2) / FRAMES, (frames * frames).sum(-2) / FRAMES
-    return np.concatenate([mean, square, np.ones((*mean.shape[:-1], 1), mean.dtype)], axis=-1)
+    moments = [common.mean(frames, -2), common.mean(frames * frames, -2)]
+    return np.concatenate([*moments, np.ones_like(frames[..., 0, :1])], axis=-1)
 
 
 def standardised(frames: Floats, sums: Floats, population: Floats) -> Floats:

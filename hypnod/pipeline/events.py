@@ -12,9 +12,8 @@ from hypnod.terms import EPOCH_S, GROUPS, StageGroup
 SLEEP_EPOCHS: Final = 3
 WITHDRAWN_EPOCHS: Final = 2
 SENSOR_EPOCHS: Final = 2
-# `reliable` speaks of the stage, and sleep can be sure while its stage is not.
 SURE: Final = 0.85
-"""The probability of sleep, or of wake, that counts without `reliable`."""
+"""The probability of sleep, or of wake, that counts without `reliable`, which is of the stage."""
 
 T = TypeVar("T")
 

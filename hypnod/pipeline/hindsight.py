@@ -20,7 +20,7 @@ from hypnod.models.model import Model
 from hypnod.models.multiview.layers import Weights, softmax, under
 from hypnod.pipeline.result import Result
 from hypnod.sensors.signals import Floats
-from hypnod.terms import STAGES
+from hypnod.terms import STAGES, observed_in
 
 Staged = TypeVar("Staged", Result, StageMessage)
 _RULES = TypeAdapter(dict[str, Calibration])
@@ -65,7 +65,7 @@ class Hindsight:
     def of(cls, model: Model) -> Self | None:
         rules = {name: each for name, each in model.settings.calibration.items() if each.hindsight}
         arrays = under("spectral", (model.weights / "spectral").own())
-        arrays["prior"] = model.chain.prior @ model.stages_of_classes
+        arrays["prior"] = model.stage_prior
         weights = Weights({name: array.astype(np.float32) for name, array in arrays.items()})
         return cls(rules, weights) if rules else None
 
@@ -91,7 +91,7 @@ class Hindsight:
         rules: dict[int, Calibration] = {}
         for result in results:
             if result.probabilities:
-                views = [view for view, state in result.views.items() if state == "observed"]
+                views = observed_in(result.views)
                 rules[result.epoch] = own = self.rules.get(calibration_name(views), Calibration())
                 shares = np.array([result.probabilities[stage] for stage in STAGES])
                 live[result.epoch - first] = own.without_noise(shares, prior)

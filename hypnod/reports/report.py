@@ -19,9 +19,9 @@ from hypnod.reports.hypnogram import Hypnogram, Stages, stages_of
 from hypnod.reports.period import Period, moment_s, period_of
 from hypnod.reports.stored import of_store
 from hypnod.reports.stray import without_stray_signal
-from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.kinds import DIRECT_VIEWS
 from hypnod.sensors.signals import Floats
-from hypnod.terms import EPOCH_S, GROUPS, STAGES
+from hypnod.terms import EPOCH_S, GROUPS, STAGES, observed_in
 
 _NOTABLE_GAP_MIN = 5
 
@@ -119,15 +119,14 @@ def report_on(
 
 def evidence_of(night: Hypnogram, epochs: Sequence[int]) -> tuple[Floats, Mask]:
     """Each epoch's probabilities, NaN without a stage, and whether an EEG or its like gave them."""
-    telling = {kind.view for kind in KINDS.values() if kind.shows_stages and kind.view}
     probabilities = np.full((len(epochs), len(STAGES)), np.nan)
     has_eeg = np.zeros(len(epochs), bool)
     for place, result in enumerate(map(night.results.get, epochs)):
         if result and result.stage and result.probabilities:
             probabilities[place] = [result.probabilities.get(stage, 0) for stage in STAGES]
-            observed = {view for view, state in result.views.items() if state == "observed"}
+            observed = set(observed_in(result.views))
             # An epoch that hindsight bridged rests on its neighbours' signals.
-            has_eeg[place] = bool(observed & telling) if observed else has_eeg[place - 1]
+            has_eeg[place] = bool(observed & DIRECT_VIEWS) if observed else has_eeg[place - 1]
     return probabilities, has_eeg
 
 

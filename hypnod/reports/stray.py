@@ -6,7 +6,8 @@ from typing import Any
 from hypnod.messages import StageMessage
 from hypnod.pipeline.result import Result
 from hypnod.reports.hypnogram import Hypnogram, runs
-from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.kinds import DIRECT_VIEWS
+from hypnod.terms import observed_in
 
 # In the slpdb excerpts, a worn belt went at most 11 epochs without a sign of breathing.
 _LEAST_EPOCHS = 20
@@ -25,7 +26,7 @@ def without_stray_signal(night: Hypnogram) -> Hypnogram:
     each = [results.get(number) for number in range(len(stages))]
     for first, count, living in runs(tuple(map(_shows_life, each))):
         staged = [r for r in each[first : first + count] if r and r.stage and not living]
-        indirect = sum(not _has_eeg(result) for result in staged)
+        indirect = sum(DIRECT_VIEWS.isdisjoint(observed_in(result.views)) for result in staged)
         if indirect >= max(_LEAST_EPOCHS, len(staged) / 2):
             for result in staged:
                 results[result.epoch], stages[result.epoch] = _unstaged(result), None
@@ -33,15 +34,10 @@ def without_stray_signal(night: Hypnogram) -> Hypnogram:
 
 
 def _shows_life(result: Result | StageMessage | None) -> bool:
-    if result is None or "observed" not in result.views.values():
+    if result is None or not observed_in(result.views):
         return False
     # An older store's epochs do not say whether they were typical.
     return result.typical is not False or result.pause_sensor is not None
-
-
-def _has_eeg(result: Result | StageMessage) -> bool:
-    telling = (kind.view for kind in KINDS.values() if kind.shows_stages and kind.view)
-    return any(result.views.get(view) == "observed" for view in telling)
 
 
 def _unstaged(result: Result | StageMessage) -> Result | StageMessage:

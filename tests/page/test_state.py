@@ -1,11 +1,13 @@
 """What the daemon makes of a bed."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from hypnod.daemon.web import state
 from hypnod.sensors.signals import Sensor
-from hypnod.terms import GROUPS, SENSOR_STATES
+from hypnod.terms import GROUPS, SensorState
 from tests.page.scene import BELT, ECG, EEG, NO_BROKER, NO_EEG, WELL, Scene, full_ward, waves
 
 ALL_OK = {"C4-M1": "ok", "II": "ok", "flow": "ok"}
@@ -124,7 +126,7 @@ def test_a_configured_sensor_that_never_sent_is_a_fault_once_the_bed_is_in_use()
     assert scene.needs("a") == ["F4-M1: no data"]
 
 
-@pytest.mark.parametrize("fault", [fault for fault in SENSOR_STATES if fault != "ok"])
+@pytest.mark.parametrize("fault", [fault for fault in get_args(SensorState) if fault != "ok"])
 def test_a_fault_that_lasts_has_one_name_and_a_cure(scene, fault):
     epochs(scene, 1, II=fault)
     assert scene.needs("a") == []

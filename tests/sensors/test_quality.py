@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import soxr
@@ -14,7 +16,7 @@ from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.sensors.kinds import VIEWS
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Sensor, Window
-from hypnod.terms import SENSOR_STATES
+from hypnod.terms import SensorState
 
 RATES_HZ = (100, 128, 200, 256, 512)
 BEATS_S = 0.4 + np.cumsum(0.9 + 0.06 * np.sin(np.arange(32)))
@@ -250,7 +252,7 @@ def test_any_samples_get_a_state_and_a_finite_series(view, rate_hz, scale, drawn
     samples = np.where(odd != 0, odd, scale * SIGNALS[view](rate_hz))
     kept = samples.copy()
     result = checked(view, samples)
-    assert result.state in SENSOR_STATES
+    assert result.state in get_args(SensorState)
     assert np.isfinite(result.series).all() if result.state == "ok" else result.series is None
     np.testing.assert_array_equal(samples, kept)
 

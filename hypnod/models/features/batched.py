@@ -30,6 +30,11 @@ def _mean_of_largest(x: Floats, number_of_maxima: int) -> Any:
     return mean(np.partition(np.abs(x), -number_of_maxima)[:, -number_of_maxima:])
 
 
+def _share_beyond(x: Floats, r: float) -> Floats:
+    x = centred(x)
+    return mean(np.abs(x) > r * rms(x)[:, None])
+
+
 def _over_triples(term: Callable[[Floats, Floats, Floats], Floats]) -> Callable[..., Any]:
     """The mean of a term of three samples that lie `lag` apart."""
 
@@ -49,6 +54,6 @@ CALCULATORS: dict[str, Callable[..., Any]] = {
     "mean_abs_change": lambda x: mean(np.abs(changes(x))),
     "mean_n_absolute_max": _mean_of_largest,
     "number_crossing_m": lambda x, m: np.diff(x > m).sum(axis=1),
-    "ratio_beyond_r_sigma": lambda x, r: mean(abs(centred(x)) > r * rms(centred(x))[:, None]),
+    "ratio_beyond_r_sigma": _share_beyond,
     "time_reversal_asymmetry_statistic": _over_triples(lambda a, b, c: b * (c * c - a * a)),
 }

@@ -15,6 +15,8 @@ _FOUND = [
 KINDS: Final[dict[str, Kind]] = {k.name: k for k in sorted(_FOUND, key=lambda k: k.order)}
 FEATURES: Final[dict[View, Features]] = {k.name: k.features for k in KINDS.values() if k.features}
 VIEWS: Final[tuple[View, ...]] = tuple(FEATURES)
+DIRECT_VIEWS: Final = frozenset(view for view in VIEWS if KINDS[view].shows_stages)
+"""Those that tell the stages of sleep apart, as an EEG does."""
 BEAT_KIND: Final = next(kind.name for kind in KINDS.values() if kind.check_beats)
 """The kind of a sensor that delivers beat times."""
 

@@ -60,8 +60,7 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
     confidence = np.array([each["confidence"] for each in said])
     right = np.array([STAGES.index(each["stage"]) for each in said]) == truth
     ends = np.flatnonzero(np.diff(rows.recordings)) + 1
-    prior = model.chain.prior @ model.stages_of_classes
-    nights = np.split(calibration.without_noise(by_stage, prior), ends)
+    nights = np.split(calibration.without_noise(by_stage, model.stage_prior), ends)
     parts = zip(nights, np.split(rows.network[:, model.views.index(best)], ends), strict=True)
     windows = np.concatenate([neighbours(*part, HINDSIGHT_EPOCHS) for part in parts])
     # A short recording has no past to go by, and must keep the promise as well as a night.
@@ -71,7 +70,7 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
     # Thresholds for the heart alone or breathing alone did not hold on new people.
     vouched = direct or (rows.available.sum(1) > 1).all()
     calibration = replace(calibration, reliable_from=least if vouched else None)
-    return fit_hindsight(calibration, windows[scored], truth, prior)
+    return fit_hindsight(calibration, windows[scored], truth, model.stage_prior)
 
 
 def fit_filter(
