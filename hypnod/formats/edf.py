@@ -87,8 +87,10 @@ class Header:
     def gap_value(self) -> int | None:
         """EDF has no value for a missing sample, so our recorder sets one aside."""
         words = self.recording.split()
+        if "hypnod" not in words:
+            return None
         # Recordings of version 0.1.0 do not name theirs.
-        return None if "hypnod" not in words else 0 if GAPS_AT_ZERO in words else -32768
+        return 0 if GAPS_AT_ZERO in words else -32768
 
     def records_in(self, path: Path) -> int:
         """The whole records that are really there."""
@@ -99,11 +101,10 @@ class Header:
         fields = ["0", "X X X X", self.recording, f"{start:%d.%m.%y}", f"{start:%H.%M.%S}"]
         fields += [str(self.size), self.variant, str(self.records), f"{self.record_s:g}"]
         text = "".join(map(str.ljust, [*fields, str(len(self.signals))], _FIELDS))
-        rows = [
-            [s.label, s.transducer, s.unit, *ranges, "", str(s.samples), ""]
-            for s in self.signals
-            for ranges in [[f"{end:g}" for end in (*s.physical, *s.digital)]]
-        ]
+        rows = []
+        for s in self.signals:
+            ranges = [f"{end:g}" for end in (*s.physical, *s.digital)]
+            rows.append([s.label, s.transducer, s.unit, *ranges, "", str(s.samples), ""])
         for column, width in zip(zip(*rows, strict=True), _SIGNAL_FIELDS, strict=True):
             text += "".join(cell.ljust(width) for cell in column)
         return text.encode("ascii")
@@ -132,9 +133,9 @@ def read_header(path: Path) -> Header:
         version, _, recording, day, clock, _, variant, *numbers = _fields(file, _FIELDS, 1)[0]
         records, record_s, count = map(_number, numbers)
         if not count.is_integer() or (version != "0" and math.isnan(record_s)):
-            raise (
-                NoSignalsError("not an EDF or BDF file") if file.tell() else HypnodError("is empty")
-            )
+            if not file.tell():
+                raise HypnodError("is empty")
+            raise NoSignalsError("not an EDF or BDF file")
         check_claim("channels", count, MAX_CHANNELS)
         rows = _fields(file, _SIGNAL_FIELDS, int(count))
         if file.tell() < 256 * (count + 1):
@@ -145,14 +146,15 @@ def read_header(path: Path) -> Header:
     wide = version.endswith("BIOSEMI") or (
         version != "0" and path.stat().st_size == 256 * (count + 1) + 3 * records * sum(sizes)
     )
-    check_claim("MB in a data record", sum(sizes) * (2 + wide) / 1e6, MAX_RECORD_MB)
+    sample_bytes = 3 if wide else 2
+    check_claim("MB in a data record", sum(sizes) * sample_bytes / 1e6, MAX_RECORD_MB)
     signals = tuple(
         Signal(row[0], row[1], row[2], _range(row[3:5]), _range(row[5:7]), int(size))
         for row, size in zip(rows, sizes, strict=True)
     )
     claimed = int(records) if records.is_integer() else -1
     start = _start(recording, day, clock)
-    return Header(recording, start, claimed, record_s, signals, variant, 2 + wide, version)
+    return Header(recording, start, claimed, record_s, signals, variant, sample_bytes, version)
 
 
 def read_annotations(path: Path, header: Header, records: range) -> Iterator[Annotation]:

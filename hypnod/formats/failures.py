@@ -1,4 +1,4 @@
-"""How a failure to read a file is told."""
+"""Error messages for a file that cannot be read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -58,7 +58,7 @@ class Recorder:
     def __init__(self, path: Path, start: datetime, *, simulated: bool = False) -> None:
         self._path = path
         self._start = start.astimezone()
-        equipment = f"hypnod {edf.GAPS_AT_ZERO}{' simulated' * simulated}"
+        equipment = f"hypnod {edf.GAPS_AT_ZERO}{' simulated' if simulated else ''}"
         self._recording = f"{edf.start_date(self._start)} X X {equipment}"
         self._layout: Layout | None = None
         self._scalings: dict[str, _Scaling] = {}
@@ -78,9 +78,8 @@ class Recorder:
             scaling.fit(samples, signal, window.sensor)
             if scaling != _Scaling():
                 notes.append(f"{signal.label}: offset {scaling.offset:g}, gain {scaling.gain:g}")
-            steps[signal.label] = (samples - scaling.offset) * (
-                scaling.gain * TOP / signal.physical[1]
-            )
+            factor = scaling.gain * TOP / signal.physical[1]
+            steps[signal.label] = (samples - scaling.offset) * factor
         if not signals:
             return
         layout = self._layout
@@ -125,9 +124,8 @@ def _signal_for(sensor: Sensor, samples: Floats, signals: Sequence[edf.Signal]) 
     origin = quote(sensor.name, safe=" ()")[:60].strip()
     origin += "" if sensor.rate_hz else ", drawn from beats"
     kind = KINDS.get(sensor.kind)
-    unit = (
-        kind.unit if kind else "uV" if microvolts_in(sensor.unit) == 1 else _ascii(sensor.unit, 8)
-    )
+    own_unit = "uV" if microvolts_in(sensor.unit) == 1 else _ascii(sensor.unit, 8)
+    unit = kind.unit if kind else own_unit
     for signal in signals:
         if (signal.transducer, signal.unit) == (origin, unit) and signal.samples >= len(samples):
             return signal
@@ -157,10 +155,12 @@ def _labels(sensor: Sensor) -> Iterator[str]:
     kind, name = KINDS.get(sensor.kind), _ascii(sensor.name, 16)
     if kind is None:
         yield name
-    for label in (name, _ascii(f"{kind.edf_type} {name}", 16)) if kind else ():
-        if (meaning := meaning_of(label)).kind == sensor.kind and not meaning.doubtful:
-            yield label
-    stem = (kind.edf_type or kind.name) if kind else name[:11].strip() or "channel"
+        stem = name[:11].strip() or "channel"
+    else:
+        for label in (name, _ascii(f"{kind.edf_type} {name}", 16)):
+            if (meaning := meaning_of(label)).kind == sensor.kind and not meaning.doubtful:
+                yield label
+        stem = kind.edf_type or kind.name
     yield from (f"{stem[:11]} {number}" for number in count(1))
 
 

@@ -82,9 +82,8 @@ class Layout:
     def unpack(self, path: Path, number: int) -> tuple[dict[str, Floats], list[str]]:
         """What `pack` was given for an epoch."""
         size = self.records * self.header.record_bytes
-        records = np.fromfile(path, np.uint8, size, offset=self.place(number)).reshape(
-            self.records, -1
-        )
+        raw = np.fromfile(path, np.uint8, size, offset=self.place(number))
+        records = raw.reshape(self.records, -1)
         steps = {}
         for signal, place in zip(self.signals, self.header.places, strict=False):
             digital = records[:, place].ravel().view("<i2")

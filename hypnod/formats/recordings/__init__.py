@@ -87,12 +87,10 @@ class Recording:
         )
         alone = f"{found[0].title} alone gives no stages; " if found else ""
         wanted = ", ".join(name for name in use if KINDS[name].view)
-        cause = (
-            f" ({wanted}): {alone}{advice}"
-            if wanted
-            else f": {alone}choose a kind that gives stages"
-        )
-        raise HypnodError(f"{self.path}: no usable signal{cause}")
+        if not wanted:
+            advice = "choose a kind that gives stages"
+        kinds = f" ({wanted})" if wanted else ""
+        raise HypnodError(f"{self.path}: no usable signal{kinds}: {alone}{advice}")
 
 
 def open_recording(

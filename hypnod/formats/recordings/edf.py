@@ -38,7 +38,9 @@ class EdfReader:
             raise HypnodError(
                 f"the header gives its data records a length of {header.record_s:g} s"
             )
-        self.format = ("BDF" if header.sample_bytes == 3 else "EDF") + "+" * ("+" in header.variant)
+        self.format = "BDF" if header.sample_bytes == 3 else "EDF"
+        if "+" in header.variant:
+            self.format += "+"
         self.files = [path]
         self.notes: list[str] = []
         if header.version != "0" and not header.version.endswith("BIOSEMI"):
@@ -119,7 +121,7 @@ class EdfReader:
 
     def _measure(self) -> float:
         if self._gapped and self._records:
-            self._start_of(0)
+            self._start_of(0)  # Raises if even the first record has no time stamp.
             # A crash can leave records that were allocated and never filled.
             self._records = bisect_left(
                 range(self._records), True, key=lambda record: self._onset(record) is None

@@ -64,7 +64,7 @@ class Montage:
         *,
         shared: bool = False,
     ) -> None:
-        self.channels = _named_apart(channels)
+        self.channels = _with_unique_labels(channels)
         self.derivations: list[Derivation] = []
         self.why_not: dict[int, str] = {}
         """By channel number, for each channel that is in no sensor."""
@@ -110,8 +110,8 @@ class Montage:
 
     def listed(self) -> str:
         """The channels' names, short enough for a message."""
-        more = len(self._names) - _LISTED
-        return ", ".join(map(repr, self._names[:_LISTED])) + (f" and {more} more" * (more > 0))
+        shown, more = ", ".join(map(repr, self._names[:_LISTED])), len(self._names) - _LISTED
+        return f"{shown} and {more} more" if more > 0 else shown
 
     def _find(self, name: str, *, required: bool = True) -> tuple[int, ...]:
         """The channel that a user's name stands for, or the two of a difference."""
@@ -168,8 +168,10 @@ class Montage:
         """An electrode against the opposite mastoid, the other one, Fpz, or as recorded."""
         (electrode,) = self._meanings[number].electrodes
         far, near = "12" if electrode[-1] in "02468" else "21"
-        referenced = re.search(_OWN_REFERENCE, self._names[number], re.IGNORECASE)
-        for name in (f"m{far}", f"a{far}", f"m{near}", f"a{near}", *["fpz"] * (not referenced)):
+        names = [f"m{far}", f"a{far}", f"m{near}", f"a{near}"]
+        if not re.search(_OWN_REFERENCE, self._names[number], re.IGNORECASE):
+            names.append("fpz")
+        for name in names:
             other = references.get(name, number)
             if other != number and self.channels[other].rate_hz == self.channels[number].rate_hz:
                 return number, other
@@ -250,7 +252,7 @@ def _meaning(channel: Channel) -> Meaning:
     return by_type
 
 
-def _named_apart(channels: Sequence[Channel]) -> list[Channel]:
+def _with_unique_labels(channels: Sequence[Channel]) -> list[Channel]:
     """The channels under labels that are printable and all different."""
     named: dict[str, Channel] = {}
     for number, channel in enumerate(channels, 1):

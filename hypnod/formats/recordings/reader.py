@@ -64,7 +64,8 @@ def cut_short(found_s: float, claimed_s: float) -> str:
 
 
 def gap_notes(gaps_s: float) -> list[str]:
-    return [f"discontinuous: {gaps_s:g} s were not recorded, and stay gaps"] * (gaps_s > 1e-3)
+    note = f"discontinuous: {gaps_s:g} s were not recorded, and stay gaps"
+    return [note] if gaps_s > 1e-3 else []
 
 
 def lost_s(counted_s: Floats, stamps_s: Floats) -> Floats:

@@ -117,7 +117,7 @@ class WfdbReader:
                 continue
             inside = [signal for signal, _ in placed if signal.file == name]
             numbers = [number for signal, number in placed if signal.file == name]
-            wfdb_samples.lowest(inside[0])
+            wfdb_samples.lowest(inside[0])  # Raises for an unknown format.
             most = claim or int(MAX_DAYS * 86400 * self._frame_hz) + 1
             frames = wfdb_samples.frames_in(path, inside, most)
             if claim and frames < claim:

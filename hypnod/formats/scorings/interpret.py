@@ -60,10 +60,22 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
     start = sheet.zero and sheet.zero + timedelta(seconds=first_s)
     if start and sheet.zero and sheet.zero.date() == NO_DATE:
         start, sheet.dated = datetime.combine(NO_DATE, start.timetz()), False
-    dated, offset_s = sheet.dated and start is not None, first_s if sheet.from_recording else None
-    timing = start, dated, offset_s, spans, *lights(sheet.marks, first_s)
-    remarks = sheet.assumed_epoch, sheet.empty_line, sheet.automatic or exported, exported
-    return Scoring(sheet.format, labels, *timing, *remarks, tuple(sheet.notes))
+    lights_off_s, lights_on_s = lights(sheet.marks, first_s)
+    return Scoring(
+        format=sheet.format,
+        labels=labels,
+        start=start,
+        dated=sheet.dated and start is not None,
+        offset_s=first_s if sheet.from_recording else None,
+        spans=spans,
+        lights_off_s=lights_off_s,
+        lights_on_s=lights_on_s,
+        assumed_epoch=sheet.assumed_epoch,
+        empty_line=sheet.empty_line,
+        automatic=sheet.automatic or exported,
+        exported=exported,
+        notes=tuple(sheet.notes),
+    )
 
 
 def _meaning(sheet: Sheet, codes: Codes) -> Codes:
@@ -149,8 +161,9 @@ def _epoch_length(scored: list[Mark], given_s: float | None, held: bool) -> floa
     odd = shortest_s not in (EPOCH_S, 20)
     how = f"steps of {shortest_s:g} s, not 30 or 20 s;" if odd else "uneven steps; use hh:mm:ss or"
     ask = "name their unit in the heading, as in onset_ms, duration_min or duration_epochs"
-    seconds = f", or if they are seconds, give {EPOCH_OPTION} {shortest_s:g}" * (likely and odd)
-    raise HypnodError(f"its stages come in {how} {ask}{seconds}")
+    if likely and odd:
+        ask += f", or if they are seconds, give {EPOCH_OPTION} {shortest_s:g}"
+    raise HypnodError(f"its stages come in {how} {ask}")
 
 
 def _is_multiple(time_s: float, epoch_s: float, least: int = 1) -> bool:
@@ -168,12 +181,14 @@ def _spans(entries: list[Mark], meaning: Codes, epoch_s: float, held: bool) -> t
     slack_s = min(_SLACK_S, epoch_s / 2)
     for mark, following in pairwise([*entries, entries[-1]]):
         start_s, label = mark.onset_s, meaning[mark.text]
-        end_s = start_s + (mark.duration_s or held * (following.onset_s - start_s) or epoch_s)
+        until_next_s = following.onset_s - start_s if held else 0
+        end_s = start_s + (mark.duration_s or until_next_s or epoch_s)
         if label and spans and start_s <= spans[-1].end_s + slack_s:
             if start_s < spans[-1].end_s - slack_s and label != spans[-1].label:
                 raise _fault(mark, f"{label} overlaps an earlier {spans[-1].label}")
             start_s = spans[-1].end_s
-        spans += [Span(start_s, end_s, label)] if label and (end_s > start_s or not spans) else []
+        if label and (end_s > start_s or not spans):
+            spans.append(Span(start_s, end_s, label))
     return tuple(spans)
 
 

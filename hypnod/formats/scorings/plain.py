@@ -131,7 +131,7 @@ def _from_ends(sheet: Sheet, epoch_s: float) -> None:
 def _note_list(sheet: Sheet, source: Source, name: str, lines: list[int]) -> None:
     """Where only its place gives a label its time, say what was passed over."""
     rows = table.rows_of(source)
-    sheet.format = name or "a list" + " of 30 s epochs" * sheet.assumed_epoch
+    sheet.format = name or ("a list of 30 s epochs" if sheet.assumed_epoch else "a list")
     gaps = [[n for n in range(a + 1, b) if n not in rows] for a, b in pairwise(lines)]
     spacing = all(gaps)  # An empty line after every label is double spacing.
     if line := next((n for gap in gaps for n in gap[spacing:]), None):

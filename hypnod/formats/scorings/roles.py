@@ -31,7 +31,7 @@ def stage_column(columns: list[Column], source: Source) -> Column:
     rivals = (
         # Where events name the stages, a stage column only gives each event's setting.
         [column for column in events[:1] if column in worded and all(column.cells)]
-        or [c for c in stages if c.name == stages[0].name] + by_hand * bool(stages)
+        or [c for c in stages if c.name == stages[0].name] + (by_hand if stages else [])
         or [c for c in rest if c in worded or c in by_hand or "stag" in c.name]
         or events[:1]
         or [column for column in columns if column.role == "stage" or "stag" in column.name]
@@ -54,7 +54,9 @@ def assign(columns: list[Column], stages: Column, source: Source) -> Roles:
         if role not in ("", "stage", "event"):
             roles.setdefault("clock" if role == "onset" and role in roles else role, column)
         elif column.is_clock or "epochs" in column.name or not (role or _holds_codes(column)):
-            spare += [column] * mostly(cell[:1].isdigit() for cell in column.cells)
+            is_numeric = mostly(cell[:1].isdigit() for cell in column.cells)
+            if is_numeric:
+                spare.append(column)
     runs = mostly(a != b for a, b in pairwise(stages.cells))
     if len(timed := roles.keys() & TIMES.values()) == 1:
         column = roles[role := timed.pop()]

@@ -66,7 +66,7 @@ def runs(texts: Sequence[str], edges_s: Sequence[float]) -> list[Mark]:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file, and the user's word on what it leaves open."""
+    """A file, with the user's options for reading it."""
 
     path: Path
     codes: Codes

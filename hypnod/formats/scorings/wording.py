@@ -60,7 +60,7 @@ def is_label(text: str, codes: Codes, highest: int = 9) -> bool:
 
 
 def parse_codes(given: str | None) -> Codes:
-    """Read the user's word: a coding's name, `CODE=STAGE` pairs, or both, split by commas."""
+    """Read a coding's name, `CODE=STAGE` pairs, or both, split by commas."""
     codes: dict[str, Label | None] = {}
     for item in given.split(",") if given else ():
         code, _, stage = item.rpartition("=")
@@ -93,7 +93,7 @@ def vocabulary(words: set[str], given: Codes) -> Codes:
 
 def listed(texts: Iterable[str]) -> str:
     shown = [repr(text[:30]) for text in dict.fromkeys(texts)]
-    return ", ".join(shown[:12]) + " and more" * (len(shown) > 12)
+    return ", ".join(shown[:12]) + (" and more" if len(shown) > 12 else "")
 
 
 def ask_codes(texts: set[str]) -> str:
@@ -110,4 +110,4 @@ def ask_codes(texts: set[str]) -> str:
 def no_stages(texts: Collection[str]) -> str:
     unknown = sorted(text for text in set(texts) if text and normalise(text) not in WORDS)
     hint = f": if {listed(unknown)} are stages, say which with {option('codes')}"
-    return "holds no sleep stages" + hint * (0 < len(unknown) <= min(12, len(texts) / 2))
+    return "holds no sleep stages" + (hint if 0 < len(unknown) <= min(12, len(texts) / 2) else "")

@@ -13,6 +13,6 @@ def read(source: Source) -> Sheet | None:
         own = columns.get(f"p_{wording.WORDS.get(wording.normalise(text))}".lower())
         share = (times.number(own.cells[at]) or 0) if own else None
         corrected += share != times.number(columns["confidence"].cells[at])
-    # Such a signature fits no stages.
-    sheet.signed = scoring.EXPORTED + "-corrected" * bool(corrected)
+    # The signature with "-corrected" matches no stages, so they read as edited after export.
+    sheet.signed = f"{scoring.EXPORTED}-corrected" if corrected else scoring.EXPORTED
     return sheet
