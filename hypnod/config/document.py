@@ -25,7 +25,7 @@ SECRET: Final = re.compile("pass|secret|token", re.IGNORECASE)
 
 _TAG: Final = "tag:yaml.org,2002:"
 _HARD_SPACE: Final = "there is a non-breaking space here: type an ordinary one"
-_SLIPS: Final = {
+_HINTS: Final = {
     r"^ *\t": "indent with spaces, not tabs",
     r"```": "remove the ``` lines of the Markdown block",
     r'"[^"]*\\': "put a path with backslashes in single quotes",
@@ -85,7 +85,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> str:
     if error.context_mark and error.context_mark.line != line:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
     text = b"".join(content.splitlines()[line : line + 1]).decode(errors="replace")
-    return problem + "".join(f"; {hint}" for slip, hint in _SLIPS.items() if re.search(slip, text))
+    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, text)]
+    return "; ".join([problem, *hints])
 
 
 class _Loader(yaml.CBaseLoader):

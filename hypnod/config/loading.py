@@ -40,7 +40,7 @@ class BadSetting(ValueError):
         self.keys = keys
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _resolve(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a null character")
     try:
@@ -50,7 +50,7 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context["folder"], path) if info.context else path
 
 
-RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
+RelativePath = Annotated[Path, AfterValidator(_resolve)]
 """A path that is taken from the folder of the configuration file."""
 
 
@@ -61,7 +61,7 @@ def load(path: Path, model: type[Model]) -> Model:
             return model.model_validate(root.value, context={"folder": path.absolute().parent})
         except ValidationError as error:
             problems = [_Problem.find(root, details) for details in error.errors(include_url=False)]
-        if not sum(problem.mend_case() for problem in problems):
+        if not sum(problem.fix_case() for problem in problems):
             break
     # A mistyped key also shows as a missing one, and is the better thing to report.
     first = min(problems, key=lambda p: (p.details["type"] != "extra_forbidden", p.node.line))
@@ -72,22 +72,22 @@ def load(path: Path, model: type[Model]) -> Model:
 class _Problem:
     details: ErrorDetails
     keys: tuple[Key, ...]
-    """The way to `node` in the file."""
+    """The keys that lead to `node` in the file."""
     node: Node
     parent: Node
 
     @classmethod
     def find(cls, root: Node, details: ErrorDetails) -> "_Problem":
         context = details.get("ctx", {})
-        way = [*details["loc"], *getattr(context.get("error"), "keys", ())]
+        path = [*details["loc"], *getattr(context.get("error"), "keys", ())]
         tag = context.get("discriminator", "").strip("'")
         if details["type"] == "union_tag_invalid":
-            way.append(tag)
+            path.append(tag)
         elif details["type"] == "union_tag_not_found" and isinstance(details["input"], dict):
-            way.extend(key for key in details["input"] if _suggestion(key, [tag]))
+            path.extend(key for key in details["input"] if _suggestion(key, [tag]))
         keys: list[Key] = []
         node = parent = root
-        for key in way:
+        for key in path:
             # Pydantic's locations also name the member of a union, which is no key of the file.
             if key in node.children:
                 keys.append(key)
@@ -99,7 +99,7 @@ class _Problem:
         context = self.details.get("ctx", {})
         return re.findall(r"'([^']*)'", context.get("expected") or context.get("expected_tags", ""))
 
-    def mend_case(self) -> bool:
+    def fix_case(self) -> bool:
         """`EEG` can only mean `eeg`. Says whether the document was changed."""
         word = str(self.node.value).lower()
         if word == self.node.value or word not in self.choices:
@@ -153,7 +153,7 @@ class _Problem:
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
-    # Strict enough that `emg` is not taken for a slip of `eeg`.
+    # Strict enough that `emg` is not taken for a typo of `eeg`.
     close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
     return f"; did you mean {close[0]!r}?" if close else ""
 

@@ -1,4 +1,4 @@
-"""One bed: its signals and commands to steps for the pipeline. Time is an argument."""
+"""One bed: turns its signals and commands into steps for staging. Time is an argument."""
 
 import logging
 import math
@@ -15,10 +15,10 @@ from hypnod.daemon.inbox import Entry, Inbox, command_of, delivery_of
 from hypnod.daemon.listeners import BedHandle
 from hypnod.daemon.metrics import BedFigures
 from hypnod.daemon.nights import Nights
-from hypnod.daemon.plans import Examined
+from hypnod.daemon.plans import CheckedBed
 from hypnod.daemon.saved import SavedBed
 from hypnod.daemon.shared import Shared
-from hypnod.daemon.status import Reporter
+from hypnod.daemon.status import StatusReporter
 from hypnod.daemon.work import NightRun, NightWork
 from hypnod.errors import HypnodError
 from hypnod.messages import NightCommand, NightReply
@@ -42,11 +42,11 @@ LISTENERS: Final = (provisional.listen, pauses.listen, outlets.listen, totals.li
 """Each returns a bed's listener, or None if its settings turn the feature off."""
 LATE_QUIET_S: Final = 0.5
 LATE_LONGEST_S: Final = 5.0
-"""Late samples are staged once they have paused for the first time, or waited for the second."""
+"""Late samples are staged when none has come for `LATE_QUIET_S`, or after this long at most."""
 STEADY_TICK_S: Final = 5.0
 SAVE_EVERY_S: Final = 60.0
 SAVE_EVERY_BYTES: Final = 8 * 2**20
-"""What closes no epoch leaves the journal after this time or size."""
+"""If no epoch closes, the bed's state is still saved and its journal cut at this time or size."""
 _MAX_DEFERRED_BLOCKS: Final = 20_000
 _MAX_EARLY_MARKERS: Final = 100
 
@@ -56,48 +56,48 @@ log = logging.getLogger(__name__)
 class Bed:
     def __init__(
         self,
-        examined: Examined,
+        checked: CheckedBed,
         history: History,
         inbox: Inbox,
         figures: BedFigures,
         shared: Shared,
         now: Moment,
     ) -> None:
-        self.plan, self.sources, self.name = examined.plan, examined.sources, examined.plan.name
+        self.plan, self.sources, self.name = checked.plan, checked.sources, checked.plan.name
         self.inbox, self.figures, self.shared, self.now = inbox, figures, shared, now
-        self.failed = examined.fault is not None
+        self.failed = checked.fault is not None
         self.has_stopped = False
         self.has_played = False
-        """Whether its files are not to be played, or played any further."""
+        """Whether playback of its files is over, or is not to begin."""
         self.state = SavedBed.load(history.state)
-        self.nights = Nights(examined, history, figures, shared)
+        self.nights = Nights(checked, history, figures, shared)
         self.intake = self.sources.intake(self.plan.grace_s, self.plan.idle_end_s)
         self.intake.counts = figures.samples
         self.live = self.intake if isinstance(self.intake, LiveIntake) else None
-        self.status = Reporter(self)
+        self.status = StatusReporter(self)
         self.handle = BedHandle(self, LISTENERS, {event.id for event in history.events})
         self.intake.keeps_s = self.handle.keeps_s
-        self._identity = examined.identity
+        self._identity = checked.identity
         self._with_signals = {night.id for night in history.nights[:2]}
         self.poll_s = -math.inf
         """Before this time a poll would do nothing."""
         self._tick_s = self._ticked_s = -math.inf
         self._time_s = -math.inf
-        """The arrival of what is being handled, which lags the clock while the inbox is full."""
+        """When the entry being handled arrived. It lags the clock while the inbox has a backlog."""
         self._saved_s, self._unsaved_bytes = now.now_s, 0
         self._late_blocks, self._late_first_s, self._late_last_s = 0, 0.0, 0.0
         self._resume(history)
-        self.status.begin(history.recent, examined.cause)
+        self.status.begin(history.recent, checked.cause)
         self.nights.put(shared.discovery(self.name))
 
     def accept(self, entry: Entry, now: Moment) -> None:
-        """Handle the inbox's next entry. One that is no good raises `Refused`."""
+        """Handle the inbox's next entry. An invalid one raises `Refused`."""
         self.now, self._time_s = now, max(self._time_s, entry.now_s)
         self._unsaved_bytes += len(entry.payload)
         if self._unsaved_bytes > SAVE_EVERY_BYTES:
             self.shared.waiting.put(self.name)
         if entry.kind == "command":
-            self._obey(entry)
+            self._run_command(entry)
         elif entry.kind == "delivery":
             self._add(delivery_of(entry), entry.wall_s)
         elif self.sources.mqtt is None:
@@ -113,7 +113,7 @@ class Bed:
             self._add(delivery, now.wall_s)
         else:
             self.has_played = True
-            self._follow(self.intake.end_night())
+            self._apply(self.intake.end_night())
 
     def poll(self, now: Moment) -> None:
         """Let time pass: close epochs that nothing will complete, and end an idle night."""
@@ -123,7 +123,7 @@ class Bed:
         if self.inbox.is_empty:
             self._time_s = now.now_s
             if self.live and (steps := self.live.poll(now.now_s)):
-                self._follow(steps)
+                self._apply(steps)
                 self.handle.hear()
         blocks = self.live.late_blocks if self.live else 0
         if blocks > self._late_blocks:
@@ -147,7 +147,7 @@ class Bed:
             self._take_late()
         self._saved_s, self._unsaved_bytes, self._late_blocks = now.now_s, 0, 0
         self.now, state = now, self.state
-        self._date()
+        self._update_zero()
         needed = {run.night.id: w.number - w.revisable for w, run in self._windowers()}
         revisable_from = dict.fromkeys(self._with_signals, NO_EPOCH) | needed
         self._with_signals = set(needed)
@@ -159,10 +159,10 @@ class Bed:
         return [*self.nights.take(), Change(self.name, progress=progress)]
 
     def stop(self, now: Moment, *, for_good: bool) -> None:
-        """Unless it is `for_good`, its night resumes."""
+        """`for_good` ends the open night. Otherwise the next start resumes it."""
         self.now, self.has_stopped = now, True
         if for_good:
-            self._follow(self.intake.end_night(), "removed")
+            self._apply(self.intake.end_night(), "removed")
             self.nights.put(self.shared.discovery(self.name, withdraw=True))
         self.status.sign_off()
 
@@ -172,10 +172,10 @@ class Bed:
             if block.sensor.kind != OTHER:
                 self.shared.ward.hear(self.name, block)
         if steps := self.intake.add(delivery, self._time_s, wall_s, redelivered):
-            self._follow(steps)
+            self._apply(steps)
         if delivery.markers:
             self.state.markers = [*self.state.markers[-_MAX_EARLY_MARKERS:], *delivery.markers]
-            self._keep_markers()
+            self._store_markers()
         self.handle.hear()
         self._plan_poll()
 
@@ -184,7 +184,7 @@ class Bed:
         due_s = live.nothing_due_until_s() if live and not live.late_blocks else -math.inf
         self.poll_s = min(due_s, self._tick_s)
 
-    def _follow(self, steps: Iterable[Step], cause: str = "source") -> None:
+    def _apply(self, steps: Iterable[Step], cause: str = "source") -> None:
         nights, state = self.nights, self.state
         for step in steps:
             match step:
@@ -200,7 +200,7 @@ class Bed:
                     nights.end("idle" if step.idle else cause)
                     state.went_silent = step.idle
                     self.status.report(self._time_s)
-        self._date()
+        self._update_zero()
 
     def _begin(self, started: NightStarted) -> None:
         state, wall_s = self.state, self._time_s + self.now.skew_s
@@ -210,16 +210,16 @@ class Bed:
         is_dark = wall_s - (state.lights_off_s or -math.inf) < self.plan.idle_end_s
         state.lights_off_s, state.went_silent = None, False
         self._with_signals.add(self.nights.begin(started, self._identity, is_dark).night.id)
-        self._keep_markers()
+        self._store_markers()
         self.status.report(self._time_s)
 
-    def _date(self) -> None:
+    def _update_zero(self) -> None:
         """Follow a step of the system clock, or the drift of the sensors' clocks."""
         if self.live and self.live.night and (run := self.nights.open):
             zero_s, start_s = self.live.time_of(0) + self.now.skew_s, run.night.start.timestamp()
             run.zero_s = start_s if abs(zero_s - start_s) < 0.1 else zero_s
 
-    def _keep_markers(self) -> None:
+    def _store_markers(self) -> None:
         if self.state.markers and (run := self.nights.open):
             zero_s = run.zero_s or run.night.start.timestamp()
             markers = [replace(m, time_s=m.time_s - zero_s) for m in self.state.markers]
@@ -227,7 +227,7 @@ class Bed:
             self.nights.put(Change(self.name, night=run.night, markers=markers))
 
     def _windowers(self) -> list[tuple[Windower, NightRun]]:
-        """Of the nights that late samples can change."""
+        """The windower and the run of each night that late samples can change."""
         live, nights, found = self.live, self.nights, []
         if live and live.ended and live.ended.has_gaps and nights.last:
             found.append((live.ended.windower, nights.last))
@@ -243,7 +243,7 @@ class Bed:
         for windower, run in self._windowers():
             self.nights.add_late(run, windower.take_late())
 
-    def _obey(self, entry: Entry) -> None:
+    def _run_command(self, entry: Entry) -> None:
         state, command = self.state, command_of(entry)
         key = (entry.packet_id, entry.payload)
         if entry.redelivered and key in state.commands:
@@ -251,7 +251,7 @@ class Bed:
         state.commands = [*state.commands[-9:], key]
         night, done = None, True
         if command.action in ("new", "end"):
-            night, detail = self._part(command)
+            night, detail = self._end_by_command(command)
         elif command.action == "lights-off" and not (self.nights.open or command.at):
             state.lights_off_s = entry.wall_s
             detail = "no night is open yet; the next one starts with the lights off"
@@ -271,10 +271,10 @@ class Bed:
         message = Outgoing(self.shared.topics.reply(self.name), reply.model_dump_json(), "event")
         self.nights.put(Change(self.name, [message], published=[reply]))
 
-    def _part(self, command: NightCommand) -> tuple[str | None, str]:
+    def _end_by_command(self, command: NightCommand) -> tuple[str | None, str]:
         self._take_late()
         before = self.nights.last
-        self._follow(self.intake.end_night(self._time_s), command.action)
+        self._apply(self.intake.end_night(self._time_s), command.action)
         self.state.lights_off_s, self.state.went_silent, self.state.markers = None, False, []
         self.has_played |= self.sources.played and command.action == "end"
         night = self.nights.last.night.id if self.nights.last not in (None, before) else None
@@ -292,14 +292,14 @@ class Bed:
             log.info("night %s resumes at epoch %d", run.night.id, run.next_epoch)
             started = NightStarted(run.night.start.timestamp(), run.checkpoint.origin_s)
             from_s = self.intake.resume(started, run.next_epoch, *now)
-            # The epochs of a silence have run past the file's end.
+            # Epochs closed during a silence may lie beyond the file's end.
             followed_s = min(from_s, run.checkpoint.followed_s)
         elif checkpoint and checkpoint.sources == self._identity:
             followed_s = checkpoint.followed_s
             self.has_played = self.sources.played and history.undelivered
         if self.live and is_saved and state.intake:
             from_s, followed_s = state.played_s if run else 0.0, state.followed_s
-            self._follow(self.live.restore(state.intake, now.now_s, now.skew_s))
+            self._apply(self.live.restore(state.intake, now.now_s, now.skew_s))
         state.played_s, state.intake = from_s, None
         self.sources.skip_followed(followed_s)
         if self.intake.windower:

@@ -1,4 +1,4 @@
-"""The way of an epoch through the daemon, in numbered steps. The event loop only moves data."""
+"""The path of an epoch through the daemon, in numbered steps. The event loop only moves data."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ from hypnod.store.changes import Change
 TURN_ENTRIES: Final = 32
 TURN_S: Final = 0.005
 REST_S: Final = 0.01
-"""Messages that are handled together cost less each."""
+"""A pause between rounds, since messages are cheaper to handle in batches."""
 _COMMAND_BYTES: Final = 1024
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Flow:
         self.inboxes = Inboxes(writer, memory_bytes)
         self.watchdog = Watchdog()
         self.in_batch: Sequence[str] = ()
-        self._moved = asyncio.Event()
+        self._progress = asyncio.Event()
         self._replies: dict[str | None, asyncio.Future[NightReply]] = {}
         self._prefix = len(shared.topics.prefix) + 1
 
@@ -82,7 +82,7 @@ class Flow:
                 if time.monotonic() > now.now_s + TURN_S:
                     await asyncio.sleep(0)
                     now = clock.now()
-            self._announce_move()
+            self._notify_progress()
             if has_more:
                 inboxes.filled.set()
             await asyncio.sleep(0 if has_more else REST_S)
@@ -96,7 +96,7 @@ class Flow:
             beds = [self.beds[name] for name in self.in_batch if name in self.beds]
             steps = [step for bed in beds for step in bed.take_steps(now, revise=revise)]
             self.inboxes.filled.set()
-            self._announce_move()
+            self._notify_progress()
             # 5. Where samples came late, the epochs from there on are read back.
             for work in steps:
                 if isinstance(work, NightWork) and work.late:
@@ -109,7 +109,7 @@ class Flow:
             await self.writer.commit(changes)
             self._show(changes)
             self.in_batch = ()
-            self._announce_move()
+            self._notify_progress()
             self.watchdog.feed()
 
     def put(self, inbox: Inbox, entry: Entry) -> None:
@@ -136,16 +136,16 @@ class Flow:
     def is_busy(self, bed: str) -> bool:
         return bed in self.shared.waiting.beds or bed in self.in_batch
 
-    async def moved(self) -> None:
+    async def wait_for_progress(self) -> None:
         """Wait until entries have been handled, or a batch has been taken or stored."""
-        await self._moved.wait()
+        await self._progress.wait()
 
-    def _announce_move(self) -> None:
-        self._moved.set()
-        self._moved.clear()
+    def _notify_progress(self) -> None:
+        self._progress.set()
+        self._progress.clear()
 
     def _take_turn(self, inbox: Inbox, now: clock.Moment) -> bool:
-        """Returns whether it could go on. Nothing that one message holds may harm another."""
+        """Handle some entries, and return whether more may be ready. A bad one is only skipped."""
         name, is_full = inbox.bed, self.shared.waiting.is_full
         bed = self.beds.get(name)
         for _ in range(TURN_ENTRIES):

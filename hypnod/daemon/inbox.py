@@ -21,7 +21,7 @@ from hypnod.store.journal import Chunk
 MEMORY_BYTES: Final = 2**18
 MAX_REPEATS: Final = 10
 QOS_0_BYTES: Final = 64 * 2**20
-"""What may wait of a sender that no acknowledgement slows down."""
+"""The largest backlog from a QoS 0 sender, which acknowledgements cannot slow down."""
 _REMEMBERED_BLOCKS: Final = 128
 _SMALLEST_MESSAGE: Final = 2000
 """Handling any message costs about as much as decoding this many bytes."""
@@ -50,16 +50,16 @@ def delivery_entry(delivery: Delivery, now: Moment) -> Entry:
     return Entry("delivery", "", pack((replace(delivery, blocks=()), blocks)), *now)
 
 
-class _Rest(msgspec.Struct):
+class _DeliveryFields(msgspec.Struct):
     in_order: bool
     ends_night: bool
     markers: tuple[Marker, ...]
 
 
 def delivery_of(entry: Entry) -> Delivery:
-    rest, blocks = unpack(entry.payload, tuple[_Rest, list[PackedBlock]])
+    fields, blocks = unpack(entry.payload, tuple[_DeliveryFields, list[PackedBlock]])
     unpacked = tuple(packed.block() for packed in blocks)
-    return Delivery(unpacked, rest.in_order, ends_night=rest.ends_night, markers=rest.markers)
+    return Delivery(unpacked, fields.in_order, ends_night=fields.ends_night, markers=fields.markers)
 
 
 def command_of(entry: Entry) -> NightCommand:
@@ -74,9 +74,7 @@ def command_of(entry: Entry) -> NightCommand:
 
 
 @dataclass(slots=True)
-class _Allowance:
-    """A token bucket."""
-
+class _TokenBucket:
     left: float = 0.0
     at_s: float = -math.inf
 
@@ -106,7 +104,7 @@ class Inbox:
         self._opened = now
         # Above any earlier number, even if the store could not be read.
         self._next = max(self._last + 1, round(now.wall_s * 1e6))
-        self._signals, self._commands = _Allowance(), _Allowance()
+        self._signals, self._commands = _TokenBucket(), _TokenBucket()
         self._repeats: dict[int, int] = {}
 
     @property
@@ -122,13 +120,13 @@ class Inbox:
         return now_s - max(self.entries[0].now_s, self._opened.now_s) if self.entries else 0.0
 
     def excess(self, entry: Entry) -> str | None:
-        """The limit that an entry would pass, if any. Otherwise it is charged to the bed."""
+        """The limit that the entry would exceed, or None once it is counted against them."""
         limits, payload = self.limits, entry.payload
         if entry.kind == "command":
             allowed = self._commands.spend(1, _COMMANDS_PER_S, _COMMAND_BURST, entry.now_s)
             return None if allowed else f"more than {_COMMANDS_PER_S} commands a second"
         if entry.kind == "signal":
-            # A burst is allowed for the sake of a backlog, which a loop is not.
+            # The burst allowance is for backlogs, so a sender stuck in a loop is refused early.
             fingerprint = hash((entry.sensor, payload))
             repeats = self._repeats[fingerprint] = self._repeats.get(fingerprint, -1) + 1
             if repeats > MAX_REPEATS:
@@ -172,7 +170,7 @@ class Inbox:
                 first, size = index, 0
 
     def load(self, chunks: list[tuple[int, bytes]], sealed: int) -> None:
-        """Take the journal's next chunks. With none, it has nothing up to number `sealed`."""
+        """Take the journal's next chunks. No chunks means none are left up to number `sealed`."""
         for last, data in chunks:
             try:
                 self._admit(unpack(data, list[Entry]))

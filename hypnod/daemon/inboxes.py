@@ -11,13 +11,13 @@ from hypnod.daemon.writer import Writer
 
 GATHER_S: Final = 0.4
 QUIET_S: Final = (0.01, 0.05)
-"""The second, once the broker has shown that it sends far ahead of our acknowledgements."""
+"""The lull that triggers a commit: at first, and once the broker has shown a large window."""
 SMALLEST_WINDOW: Final = 10
 """With this many unacknowledged, a broker that has gone quiet may be waiting for us."""
 MAX_WITHHELD: Final = 30_000
 WITHHOLD_S: Final = (2.0, 60.0)
-"""How long a sender may stay quiet before a failing store stops holding back acknowledgements: one
-with a small window, and one that was offered a large one."""
+"""While the store fails, acknowledgements are withheld until the sender has been quiet this long:
+with a small window, and with a large one."""
 _LOADED_BYTES: Final = 8 * MEMORY_BYTES
 
 
@@ -33,7 +33,8 @@ class Inboxes:
         self._unsealed: dict[str, Inbox] = {}
         self._unsealed_bytes = self._awaited = 0
         self._next_commit = asyncio.get_running_loop().create_future()
-        self._wanted, self._hungry, self._urgent = asyncio.Event(), asyncio.Event(), False
+        self._commit_wanted, self._load_wanted = asyncio.Event(), asyncio.Event()
+        self._urgent = False
         self._asked_s, self._withhold_s, self._quiet_s = 0.0, WITHHOLD_S[1], QUIET_S[0]
 
     def add(self, inbox: Inbox) -> None:
@@ -56,7 +57,7 @@ class Inboxes:
         self._unsealed_bytes += len(entry.payload)
         self.pending[inbox.bed] = self._unsealed[inbox.bed] = inbox
         self.filled.set()
-        self._wanted.set()
+        self._commit_wanted.set()
         return None
 
     def stored(self, *, urgent: bool = False) -> asyncio.Future[None]:
@@ -65,13 +66,13 @@ class Inboxes:
         It is `urgent` if its sender has only a few in flight.
         """
         self._awaited += 1
-        self._wanted.set()
+        self._commit_wanted.set()
         if urgent:
             self._urgent, self._withhold_s = True, WITHHOLD_S[0]
         return self._next_commit
 
     def load_soon(self) -> None:
-        self._hungry.set()
+        self._load_wanted.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -79,17 +80,17 @@ class Inboxes:
             await self._commit()
 
     async def _commit(self) -> None:
-        """While the store fails, senders keep their messages for as long as they go on sending."""
+        """While the store fails, withhold acknowledgements so that senders keep their messages."""
         ledger, loop = self._writer.ledger, asyncio.get_running_loop()
         withheld: list[asyncio.Future[None]] = []
         count, has_given_up = 0, False
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(GATHER_S if withheld else None):
-                    await self._wanted.wait()
+                    await self._commit_wanted.wait()
                 await self._gather()
                 self._asked_s = time.monotonic()
-            self._wanted.clear()
+            self._commit_wanted.clear()
             self._urgent = False
             withheld.append(self._next_commit)
             count, self._awaited = count + self._awaited, 0
@@ -120,11 +121,11 @@ class Inboxes:
 
     async def _load(self) -> None:
         ledger = self._writer.ledger
-        while await self._hungry.wait():
-            self._hungry.clear()
-            hungry = [inbox for inbox in self.pending.values() if inbox.needs_loading]
-            limit = max(_LOADED_BYTES // max(len(hungry), 1), MEMORY_BYTES // 4)
-            for inbox in hungry:
+        while await self._load_wanted.wait():
+            self._load_wanted.clear()
+            starved = [inbox for inbox in self.pending.values() if inbox.needs_loading]
+            limit = max(_LOADED_BYTES // max(len(starved), 1), MEMORY_BYTES // 4)
+            for inbox in starved:
                 sealed = inbox.sealed
                 chunks = await self._writer.call(ledger.entries, inbox.bed, inbox.loaded, limit)
                 if chunks is None:

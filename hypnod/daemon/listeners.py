@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
-    """Called on the event loop, so it must be quick. What it raises is logged and harms no stage.
+    """Called on the event loop, so it must be quick. Exceptions are logged, and staging goes on.
 
     `now_s` is Unix time.
     """

@@ -33,10 +33,10 @@ def start_logging(level: int = logging.INFO, handler: logging.Handler | None = N
         handler.setFormatter(_JournalFormatter() if to_the_journal() else timed)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
-    # A log that cannot be written, on a full disk, is no reason to fill it with tracebacks.
+    # Print no traceback when the log itself cannot be written, as on a full disk.
     logging.raiseExceptions = False
     logging.getLogger("hypnod").setLevel(level)
-    # These report their peers' mistakes, at a rate that the peers choose.
+    # These log every bad packet, so a client could flood the log.
     for library in ("amqtt", "transitions", "mqtt"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("aiohttp.server").addFilter(lambda _: _due("http") is not None)

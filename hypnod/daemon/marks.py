@@ -12,13 +12,13 @@ NEAR: Final = timedelta(hours=2)
 
 
 def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
-    """The night after a button is pressed, and what came of it in words."""
+    """The night after a button is pressed, and the text of the reply."""
     if mark == "lights_on":
-        return replace(night, lights_on=time), _said("on at", time, night)
+        return replace(night, lights_on=time), _describe("on at", time, night)
     if night.lights_off is None:
-        return replace(night, lights_off=time, lights_on=None), _said("off at", time, night)
+        return replace(night, lights_off=time, lights_on=None), _describe("off at", time, night)
     # If the lights were on, the sleeper was only up for a while.
-    text = _said("off since", night.lights_off, night) + "; the first lights-off stands"
+    text = _describe("off since", night.lights_off, night) + "; the first lights-off stands"
     return replace(night, lights_on=None), text
 
 
@@ -28,9 +28,9 @@ def mark_at(night: Night, mark: Mark, time: datetime, end: datetime) -> tuple[Ni
         raise HypnodError(f"{_utc(time)} is not in {night.id}, which runs to {_utc(end)}")
     time = min(max(time, night.start), end)
     if mark == "lights_off":
-        night, text = replace(night, lights_off=time), _said("off at", time, night)
+        night, text = replace(night, lights_off=time), _describe("off at", time, night)
     else:
-        night, text = replace(night, lights_on=time), _said("on at", time, night)
+        night, text = replace(night, lights_on=time), _describe("on at", time, night)
     off, on = night.lights_off or night.start, night.lights_on or night.end
     if on and on <= off:
         raise HypnodError(f"lights off at {_utc(off)} and on at {_utc(on)} leave no time in bed")
@@ -42,7 +42,7 @@ def is_for_ended(mark: Mark, time: datetime, ended: Night, open_night: Night) ->
     return time <= open_night.start if mark == "lights_on" else time < (ended.end or ended.start)
 
 
-def _said(what: str, time: datetime, night: Night) -> str:
+def _describe(what: str, time: datetime, night: Night) -> str:
     return f"lights {what} {_utc(time)} in {night.id}"
 
 

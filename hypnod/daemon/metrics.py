@@ -43,7 +43,7 @@ class BedFigures:
     rejected: dict[str, int] = field(default_factory=_zeros("rate"))
     samples: SampleCounts = field(default_factory=SampleCounts)
     merged_samples: SampleCounts = field(default_factory=SampleCounts)
-    """The staging thread's own."""
+    """Counted apart from `samples`, because the staging thread writes it."""
     failed_epochs: int = 0
     revised_epochs: int = 0
     unreliable: int = 0
@@ -185,7 +185,7 @@ class Metrics(Collector):
             figures.rejected[reason] = figures.rejected.get(reason, 0) + 1
 
     def collect(self) -> Iterator[Metric]:
-        """Runs off the event loop: what that may resize is copied in one step or replaced whole."""
+        """Runs on another thread, so each dict is copied before it is iterated."""
         for name, read in self.readings.items():
             family_of, text = _READINGS[name]
             yield family_of(f"hypnod_{name}", text, read())

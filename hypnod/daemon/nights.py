@@ -7,7 +7,7 @@ from itertools import count
 
 from hypnod.daemon.marks import is_for_ended, mark_at, mark_now
 from hypnod.daemon.metrics import BedFigures
-from hypnod.daemon.plans import Examined
+from hypnod.daemon.plans import CheckedBed
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.work import NightRun, NightWork
 from hypnod.errors import HypnodError
@@ -28,9 +28,9 @@ def ended(night: Night, epochs: int, cause: str) -> Night:
 
 class Nights:
     def __init__(
-        self, examined: Examined, history: History, figures: BedFigures, shared: Shared
+        self, checked: CheckedBed, history: History, figures: BedFigures, shared: Shared
     ) -> None:
-        self._bed, self._plan, self._sources = examined.plan.name, examined.plan, examined.sources
+        self._bed, self._plan, self._sources = checked.plan.name, checked.plan, checked.sources
         self._figures, self._shared = figures, shared
         self._ids = {night.id for night in history.nights}
         self._steps: list[Change | NightWork] = []
@@ -54,7 +54,7 @@ class Nights:
         return self.open.night.id if self.open else None
 
     def put(self, change: Change) -> None:
-        """It keeps its place among the bed's epochs."""
+        """Queue a change, in order with the bed's epochs."""
         self._steps.append(change)
         self._shared.waiting.put(self._bed)
 
@@ -67,7 +67,7 @@ class Nights:
 
     def begin(self, started: NightStarted, identity: str, lights_off: bool) -> NightRun:
         start = at(started.start_s)
-        # Signals that are sent again start at a moment that has named a night before.
+        # Signals that are sent again have the start time of an earlier night, so add a suffix.
         usual = night_id(self._bed, start)
         names = (usual if n == 1 else f"{usual}-{n}" for n in count(1))
         night = Night(

@@ -51,7 +51,7 @@ class Now(Listener):
         self._reach_s: dict[str, float] = {}
         self._eeg: set[str] = set()
         self._due_s = self._end_s = 0.0
-        self._decided_s = self._said_s = -math.inf
+        self._decided_s = self._published_s = -math.inf
 
     def on_block(self, block: Block, now_s: float) -> None:
         self._follow_night(now_s)
@@ -65,7 +65,7 @@ class Now(Listener):
         sending = {name for name, s in self._reach_s.items() if s >= block.start_s - _BEHIND_S}
         end_s = min(self._reach_s[name] for name in sending & self._eeg or sending)
         sampled_s = min(self._bed.time_of(end_s), now_s)
-        # A backlog is worth a message in each period, and not one for each of its seconds.
+        # During a backlog, publish once per period of real time, not of signal time.
         if end_s < self._due_s or (
             now_s - sampled_s > LATE_S and now_s - self._decided_s < self._settings.every_s
         ):
@@ -82,18 +82,18 @@ class Now(Listener):
             self._night
             and not self._task
             and now_s - self._decided_s >= every_s + 1
-            and now_s - self._said_s >= every_s - 0.5
+            and now_s - self._published_s >= every_s - 0.5
         ):
-            self._say_unknown(now_s)
+            self._publish_unknown(now_s)
 
     def close(self) -> None:
-        self._say_unknown(time.time())
+        self._publish_unknown(time.time())
         self._begin(None)
 
     def _follow_night(self, now_s: float) -> None:
         night = self._bed.night.id if self._bed.night else None
         if night != self._night:
-            self._say_unknown(now_s)
+            self._publish_unknown(now_s)
             self._begin(night)
 
     async def _decide(self, end_s: float, sampled_s: float) -> None:
@@ -107,13 +107,13 @@ class Now(Listener):
                 )
                 self._follow_night(time.time())
                 if gate is self._gate:
-                    self._say(seen, sampled_s)
+                    self._publish_result(seen, sampled_s)
         except Exception:
             log_fault(log, bed.name, "now")
         finally:
             self._task = None
 
-    def _say(self, seen: Observation, sampled_s: float) -> None:
+    def _publish_result(self, seen: Observation, sampled_s: float) -> None:
         result, current = seen.result, time.time() - sampled_s <= LATE_S
         self._end_s = seen.end_s
         self._publish(
@@ -125,7 +125,7 @@ class Now(Listener):
             cue=self._gate.allows(seen) and current,
         )
 
-    def _say_unknown(self, now_s: float) -> None:
+    def _publish_unknown(self, now_s: float) -> None:
         if self._night:
             self._publish(
                 now_s, label=None, probabilities=None, asleep=None, arousal=None, cue=False
@@ -142,6 +142,6 @@ class Now(Listener):
                 **fields,
             }
         )
-        self._said_s = time.time()
+        self._published_s = time.time()
         self._bed.publish(self._bed.topics.now(self._bed.name), message.model_dump_json())
         self._outlet.push(message, sampled_s)

@@ -1,4 +1,4 @@
-"""Says that a pause in breathing goes on, as the samples arrive and not with the epoch."""
+"""Reports an ongoing pause in breathing as samples arrive, without waiting for the epoch."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -14,7 +14,7 @@ from hypnod.sensors.signals import Block, Window
 from hypnod.store.nights import at
 from hypnod.terms import EPOCH_S
 
-SAID_AFTER_S: Final = 30
+REPORT_AFTER_S: Final = 30
 _RECHECK_S: Final = 10
 
 
@@ -23,7 +23,7 @@ class _Watch:
     detector: PauseDetector = field(default_factory=PauseDetector)
     due_s: int = 0
     judged_s: float | None = None
-    """The start of the last pause that was said, or passed over."""
+    """The start of the last pause that was reported or dismissed."""
 
 
 class OngoingPauses(Listener):
@@ -34,15 +34,15 @@ class OngoingPauses(Listener):
         self._bed = bed
         self._night: str | None = None
         self._watches: dict[str, _Watch] = {}
-        self._said: tuple[str, float] | None = None
-        """The sensor and start of the pause that has been said, until breathing is seen again."""
+        self._reported: tuple[str, float] | None = None
+        """The sensor and start of the reported pause, until breathing is seen again."""
 
     def on_block(self, block: Block, now_s: float) -> None:
         night, name = self._bed.night, block.sensor.name
         if night is None or block.sensor.rate_hz is None:
             return
         if night.id != self._night:
-            self._night, self._watches, self._said = night.id, {}, None
+            self._night, self._watches, self._reported = night.id, {}, None
         watch = self._watches.get(name) or self._watches.setdefault(name, _Watch())
         end_s = int(block.start_s + len(block.samples) / block.sensor.rate_hz + 1e-6)
         if end_s < watch.due_s:
@@ -52,41 +52,42 @@ class OngoingPauses(Listener):
         blocks = self._bed.recent(end_s - from_s, end_s, self.kinds) if from_s < end_s else []
         for own in (each for each in blocks if each.sensor.name == name):
             ended = detector.add(own.samples, from_s, end_s)
-            self._say_resumed(name, detector, ended, now_s)
-            self._say_paused(name, watch, now_s)
+            self._report_resumed(name, detector, ended, now_s)
+            self._report_pause(name, watch, now_s)
         # With no pause yet, none can be long enough before this.
-        wait_s = SAID_AFTER_S - SHORTEST_S
+        wait_s = REPORT_AFTER_S - SHORTEST_S
         if detector.paused_s:
             wait_s = _RECHECK_S if detector.paused_s > LONGEST_S else 1
         watch.due_s = end_s + wait_s
 
-    def _say_paused(self, name: str, watch: _Watch, now_s: float) -> None:
+    def _report_pause(self, name: str, watch: _Watch, now_s: float) -> None:
         start_s, paused_s = watch.detector.start_s, watch.detector.paused_s
-        if self._said or start_s is None or start_s == watch.judged_s or paused_s < SAID_AFTER_S:
+        is_long = paused_s >= REPORT_AFTER_S
+        if self._reported or start_s is None or start_s == watch.judged_s or not is_long:
             return
         watch.judged_s = start_s
         before = self._checked(start_s + SHORTEST_S)[name]
         if before.state in ("flat", "noise", "mains"):
             return
-        # As in the epochs, the preferred sensor that works has the word.
+        # As in the epochs, the most preferred working sensor decides.
         for other, checked in self._checked(watch.detector.end_s).items():
             if other == name:
                 break
             if _breathes(checked) and not self._watches.get(other, watch).detector.paused_s:
                 return
-        self._said = name, start_s
+        self._reported = name, start_s
         detail = (
             f"No breathing on {name} for {paused_s:.0f} s:"
             " either the sleeper has stopped breathing, or the sensor has stopped showing it"
         )
         self._emit("breathing_pause_ongoing", name, start_s, now_s, detail, paused_s)
 
-    def _say_resumed(
+    def _report_resumed(
         self, name: str, detector: PauseDetector, ended: list[Pause], now_s: float
     ) -> None:
-        if self._said is None:
+        if self._reported is None:
             return
-        sensor, start_s = self._said
+        sensor, start_s = self._reported
         # After so long, or after a gap, there is no earlier size that the breaths must regain.
         given_up = detector.end_s - start_s > LONGEST_S
         if sensor == name and ended:
@@ -98,7 +99,7 @@ class OngoingPauses(Listener):
             detector.forget()
         else:
             return
-        self._said = None
+        self._reported = None
         self._emit("breathing_resumed", name, since_s, now_s, f"{name} shows breathing again")
 
     def _checked(self, end_s: float) -> dict[str, Checked]:

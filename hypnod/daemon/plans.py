@@ -1,4 +1,4 @@
-"""From the configuration to beds that can run: what `check`, a start and a reload all look into."""
+"""Checks of the configured beds, shared by `hypnod check`, start-up and reload."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from hypnod.sources.extras import import_pylsl
 from hypnod.store.shards import Shard
 
 CANNOT_WORK: Final = "a source cannot work; `hypnod check` says why"
-"""What the log gets in place of a fault."""
+"""Logged in place of the cause, which may name a patient's file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Plan:
 
 
 @dataclass(slots=True)
-class Examined:
+class CheckedBed:
     plan: Plan
     sources: Sources
     identity: str = ""
@@ -67,27 +67,27 @@ def without_paths(text: str, plan: Plan) -> str:
     return re.sub(r"`(\w+)=`", r"`\1`", text)
 
 
-def examine_beds(settings: Settings, shard: Shard, running: Mapping[str, Plan]) -> list[Examined]:
+def check_beds(settings: Settings, shard: Shard, running: Mapping[str, Plan]) -> list[CheckedBed]:
     """The shard's beds that are new or changed. Opens their files, so it blocks."""
     plans = (Plan.of(name, settings) for name in settings.beds if shard.has(name))
-    return [_examine(plan) for plan in plans if running.get(plan.name) != plan]
+    return [_check_bed(plan) for plan in plans if running.get(plan.name) != plan]
 
 
-def _examine(plan: Plan) -> Examined:
-    examined = Examined(plan, plan.sources())
+def _check_bed(plan: Plan) -> CheckedBed:
+    checked = CheckedBed(plan, plan.sources())
     try:
         if plan.bed.lsl_out:
             import_pylsl()
-        for source in examined.sources.pulled:
-            examined.notes += source.check()
-        examined.identity = examined.sources.identity()
+        for source in checked.sources.pulled:
+            checked.notes += source.check()
+        checked.identity = checked.sources.identity()
     except (HypnodError, OSError) as error:
-        examined.fault = str(error)
-    return examined
+        checked.fault = str(error)
+    return checked
 
 
 def check_secrets(settings: Settings, running: Settings | None = None) -> None:
-    """One that cannot be read is a fault of the file, not an outage to wait through."""
+    """An unreadable password or certificate is a configuration error, so it is not retried."""
     client_options(settings.mqtt)
     settings.http.password()
     if running and running.mqtt.embedded:
@@ -108,11 +108,11 @@ def fixed_changes(running: Settings, settings: Settings) -> list[str]:
 
 
 def check_file(config: Path) -> tuple[Settings, list[str]]:
-    """All that a start would find wrong with a file, and what else its author should know."""
+    """Raise whatever a start would. Returns the settings, and warnings."""
     settings, root = load_settings(config), read_document(config)
     notes = []
 
-    def blame(problem: object, *keys: str) -> HypnodError:
+    def error_at(problem: object, *keys: str) -> HypnodError:
         node = root
         for key in keys:
             node = node.children.get(key, node)
@@ -126,18 +126,18 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
             read()
         except HypnodError as error:
             if UNSET_CREDENTIALS not in str(error):
-                raise blame(error, key) from None
+                raise error_at(error, key) from None
             notes.append(f"{key}: systemd credentials can only be read inside the service")
     for name in settings.beds:
-        examined = _examine(Plan.of(name, settings))
-        if examined.fault:
-            raise blame(examined.fault, "beds", name, "sources")
-        notes += [f"{name}: {note}" for note in examined.notes]
+        checked = _check_bed(Plan.of(name, settings))
+        if checked.fault:
+            raise error_at(checked.fault, "beds", name, "sources")
+        notes += [f"{name}: {note}" for note in checked.notes]
     if settings.model:
         from hypnod.models.bundle import load_model
 
         try:
             load_model(settings.model)
         except HypnodError as error:
-            raise blame(error, "model") from None
+            raise error_at(error, "model") from None
     return settings, notes

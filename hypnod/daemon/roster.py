@@ -15,7 +15,7 @@ from hypnod.daemon.inbox import Inbox, delivery_entry
 from hypnod.daemon.logs import log_fault
 from hypnod.daemon.metrics import BedFigures
 from hypnod.daemon.nights import ended
-from hypnod.daemon.plans import CANNOT_WORK, Examined, without_paths
+from hypnod.daemon.plans import CANNOT_WORK, CheckedBed, without_paths
 from hypnod.daemon.saved import SavedBed
 from hypnod.daemon.status import STOPPED_CURE
 from hypnod.errors import HypnodError
@@ -52,17 +52,17 @@ class Roster:
             for name, bed in self.beds.items()
         )
 
-    async def add(self, examined: Sequence[Examined]) -> list[Bed]:
+    async def add(self, checked: Sequence[CheckedBed]) -> list[Bed]:
         """The beds take messages from now on. Their other sources wait for `start`."""
         flow, ledger, topics = self._flow, self._writer.ledger, self._flow.shared.topics
-        recent = min(max(_RECENT_EPOCHS // max(len(examined), 1), 20), 200)
+        recent = min(max(_RECENT_EPOCHS // max(len(checked), 1), 20), 200)
 
         def read(name: str) -> tuple[History, tuple[int, int]]:
             retained = (topics.stage(name), topics.sensors(name))
             return ledger.history(name, recent, retained), ledger.journal.extent(name)
 
-        stored = await self._writer.call(lambda: [read(one.plan.name) for one in examined])
-        for one, (history, journaled) in zip(examined, stored, strict=True):
+        stored = await self._writer.call(lambda: [read(one.plan.name) for one in checked])
+        for one, (history, journaled) in zip(checked, stored, strict=True):
             name, now = one.plan.name, clock.now()
             if one.fault:
                 log.error("%s: %s", name, CANNOT_WORK)
@@ -75,7 +75,7 @@ class Roster:
             figures = flow.metrics.beds.setdefault(name, BedFigures())
             self.beds[name] = Bed(one, history, inbox, figures, flow.shared, now)
             flow.inboxes.add(inbox)
-        return [self.beds[one.plan.name] for one in examined]
+        return [self.beds[one.plan.name] for one in checked]
 
     def start(self, bed: Bed) -> None:
         if bed.has_played:
@@ -96,7 +96,7 @@ class Roster:
             for name in names:
                 self.locks.release(name)
 
-    async def dismiss_forgotten(self) -> None:
+    async def close_removed_beds(self) -> None:
         """End the open nights of beds that left the configuration while no daemon ran."""
         ledger, shared = self._writer.ledger, self._flow.shared
         for name in await self._writer.call(ledger.active_beds):
@@ -164,7 +164,7 @@ class Roster:
                     continue
                 bed.play(delivery, clock.now())
                 while flow.shared.waiting.is_full(bed.name) or not bed.inbox.is_empty:
-                    await flow.moved()
+                    await flow.wait_for_progress()
         except Exception as error:
             bed.failed = True
             bed.figures.source_errors += 1
@@ -183,11 +183,11 @@ class Roster:
         with suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_S):
                 while not bed.inbox.is_empty:
-                    await flow.moved()
+                    await flow.wait_for_progress()
         await asyncio.gather(*bed.handle.tasks, return_exceptions=True)
         bed.stop(clock.now(), for_good=for_good)
         while flow.is_busy(bed.name):
-            await flow.moved()
+            await flow.wait_for_progress()
         bed.handle.close()
         for task in bed.handle.tasks:
             task.cancel()

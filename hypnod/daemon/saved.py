@@ -1,4 +1,4 @@
-"""What a bed stores of itself with every batch."""
+"""A bed's state, stored with every batch."""
 
 import msgspec
 
@@ -23,7 +23,7 @@ class SavedBed(msgspec.Struct):
     markers: list[Marker] = []
     """Like `lights_off_s`, they wait for a night to open."""
     commands: list[tuple[int, bytes]] = []
-    """The last ones with their packet ids, to know one that the broker delivers again."""
+    """The last few with their packet ids, to recognise a redelivery."""
 
     @classmethod
     def load(cls, saved: bytes | None) -> "SavedBed":

@@ -22,7 +22,7 @@ from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.link import Link
 from hypnod.daemon.mqtt.outbox import Outbox
 from hypnod.daemon.mqtt.session import Receiver
-from hypnod.daemon.plans import CANNOT_WORK, Plan, check_secrets, examine_beds, fixed_changes
+from hypnod.daemon.plans import CANNOT_WORK, Plan, check_beds, check_secrets, fixed_changes
 from hypnod.daemon.roster import Roster
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.systemd import notify, notify_reloading
@@ -41,7 +41,7 @@ POLL_S: Final = 0.25
 HELD_UP_S: Final = 1.5
 RETENTION_EVERY_S: Final = 600
 FIRST_CONNECTION_S: Final = 1
-FAREWELL_S: Final = 3
+SHUTDOWN_STEP_S: Final = 3
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +63,10 @@ class Service:
         self._store_alert: str | None = None
         self._has_broker = settings.mqtt.embedded and shard.index == 0
 
-    async def run(self, audience: AbstractAsyncContextManager[None] | None = None) -> None:
+    async def run(self, subscriber: AbstractAsyncContextManager[None] | None = None) -> None:
         """Until it is stopped, or until beds that only play have played and all is delivered.
 
-        An `audience` is entered as soon as the embedded broker listens, before any result.
+        A `subscriber` is entered as soon as the embedded broker listens, before any result.
         """
         os.umask(0o077)
         loop, settings = asyncio.get_running_loop(), self._settings
@@ -74,23 +74,23 @@ class Service:
         for stop in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(stop, self.stop.set)
         check_secrets(settings)
-        examined = examine_beds(settings, self._shard, {})
+        checked = check_beds(settings, self._shard, {})
         # One bed that cannot work stops no other.
-        if examined and all(one.fault for one in examined):
-            # At a terminal the file's name is the help. In the journal it is a patient's name.
-            why = CANNOT_WORK if to_the_journal() else examined[0].fault
-            raise HypnodError(f"beds.{examined[0].plan.name}: {why}")
+        if checked and all(one.fault for one in checked):
+            # The cause names a file, maybe after a patient: keep it out of the systemd journal.
+            why = CANNOT_WORK if to_the_journal() else checked[0].fault
+            raise HypnodError(f"beds.{checked[0].plan.name}: {why}")
         async with AsyncExitStack() as stack:
             writer = stack.enter_context(closing(Writer(settings.state_dir, self._shard)))
             locks = stack.enter_context(closing(BedLocks(settings.state_dir)))
             locks.claim(self._shard)
-            locks.insist(one.plan.name for one in examined)
+            locks.take_all(one.plan.name for one in checked)
             self._assemble(writer, locks)
             flow, roster, link = self._flow, self._roster, self._link
-            beds = await roster.add(examined)
-            await roster.dismiss_forgotten()
+            beds = await roster.add(checked)
+            await roster.close_removed_beds()
             self._configure()
-            await self._listen(stack, audience)
+            await self._listen(stack, subscriber)
             async with asyncio.TaskGroup() as tasks:
                 running = [
                     tasks.create_task(c) for c in (flow.run(), link.run(self._outbox.deliver))
@@ -100,9 +100,9 @@ class Service:
                 for bed in beds:
                     roster.start(bed)
                 self._announce()
-                await self._keep()
+                await self._serve()
                 failed = [bed.name for bed in roster.beds.values() if bed.failed]
-                await self._leave()
+                await self._shut_down()
                 for task in running:
                     task.cancel()
         if failed and not self.stop.is_set():
@@ -126,12 +126,12 @@ class Service:
         self._flow = flow = Flow(shared, writer, metrics, settings.queue_mb * 1e6)
         self._roster, self._outbox = Roster(flow, shard, locks), Outbox(writer, metrics)
         self._access, self._account = Access(settings.http), Account(settings.mqtt)
-        # The same after a restart, so that the broker has kept its signals; no other daemon's.
-        who = (socket.gethostname(), settings.state_dir.resolve(), settings.mqtt.prefix, shard)
+        # The client id is unique to this daemon and survives a restart, as its session must.
+        identity = (socket.gethostname(), settings.state_dir.resolve(), settings.mqtt.prefix, shard)
         self._link = link = Link(
             settings.mqtt,
             Receiver(flow.receive, flow.inboxes.stored),
-            client_id=f"hypnod-{hashlib.sha256(repr(who).encode()).hexdigest()[:16]}",
+            client_id=f"hypnod-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}",
             status_topic=shared.daemon_topic,
             model=model.id,
             packet_bytes=settings.limits.packet_bytes,
@@ -150,7 +150,7 @@ class Service:
         }
 
     async def _listen(
-        self, stack: AsyncExitStack, audience: AbstractAsyncContextManager[None] | None
+        self, stack: AsyncExitStack, subscriber: AbstractAsyncContextManager[None] | None
     ) -> None:
         settings = self._settings
         if self._has_broker:
@@ -160,8 +160,8 @@ class Service:
                 self._account, settings.limits.packet_bytes, self._link.receiver
             )
             await stack.enter_async_context(broker)
-        if audience:
-            await stack.enter_async_context(audience)
+        if subscriber:
+            await stack.enter_async_context(subscriber)
         server = serve_http(
             settings.http,
             self.http_port,
@@ -176,7 +176,7 @@ class Service:
         await stack.enter_async_context(server)
 
     def _configure(self) -> None:
-        """A shard hears its own beds only. The embedded broker hands them over unasked."""
+        """A shard subscribes to its own beds. The embedded broker needs no subscription."""
         beds, topics = self._roster.beds, self._flow.shared.topics
         names = beds if self._shard.name else ["+"]
         self._link.receiver.listen(topics, names)
@@ -212,21 +212,21 @@ class Service:
         if self._store_alert not in (None, was):
             log.error("%s", self._store_alert)
 
-    async def _keep(self) -> None:
+    async def _serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            chores = [tasks.create_task(chore()) for chore in (self._reload_on_demand, self._tidy)]
+            background = [tasks.create_task(c) for c in (self._reload_on_demand(), self._tidy())]
             while not self.stop.is_set() and not self._has_delivered_all():
                 slept_s = time.monotonic()
                 await asyncio.sleep(POLL_S)
-                # A bed is not silent because we were held up, or busy with another's backlog.
+                # Read pending messages first, or a stall here would make beds look silent.
                 if time.monotonic() - slept_s < HELD_UP_S:
                     await self._link.caught_up()
                     self._roster.poll()
                 self.ward.report(self._health())
             # A reload that is under way ends first.
             async with self._reloading:
-                for chore in chores:
-                    chore.cancel()
+                for task in background:
+                    task.cancel()
 
     def _has_delivered_all(self) -> bool:
         if self._reloading.locked() or not (self._roster.has_finished and self._outbox.is_empty):
@@ -265,12 +265,12 @@ class Service:
             check_secrets(settings, self._first)
             running = {name: bed.plan for name, bed in roster.beds.items()}
             working = {name: bed.plan for name, bed in roster.beds.items() if not bed.failed}
-            examined = await asyncio.to_thread(examine_beds, settings, self._shard, working)
-            # A bed that had failed gets another try, and is no fault of the new file.
-            examined = [e for e in examined if not (e.fault and running.get(e.plan.name) == e.plan)]
-            if faulty := [one.plan.name for one in examined if one.fault]:
+            checked = await asyncio.to_thread(check_beds, settings, self._shard, working)
+            # A failed bed is retried. If it is unchanged and fails again, the reload goes on.
+            checked = [e for e in checked if not (e.fault and running.get(e.plan.name) == e.plan)]
+            if faulty := [one.plan.name for one in checked if one.fault]:
                 raise HypnodError(f"beds.{faulty[0]}: {CANNOT_WORK}")
-            roster.locks.insist(one.plan.name for one in examined)
+            roster.locks.take_all(one.plan.name for one in checked)
             self._access.update(settings.http)
             if self._account.update(settings.mqtt):
                 self._link.log_in_again(self._account.mqtt)
@@ -281,17 +281,17 @@ class Service:
             log.warning("the change of `%s` takes effect at the next start", key)
         self._settings = settings
         gone = [name for name in roster.beds if name not in settings.beds]
-        changed = [one.plan.name for one in examined if one.plan.name in roster.beds]
+        changed = [one.plan.name for one in checked if one.plan.name in roster.beds]
         await roster.remove(gone, for_good=True)
         await roster.remove(changed, for_good=False)
-        for bed in await roster.add(examined):
+        for bed in await roster.add(checked):
             roster.start(bed)
         self._configure()
-        added = len(examined) - len(changed)
+        added = len(checked) - len(changed)
         log.info("reloaded: beds added %d, changed %d, removed %d", added, len(changed), len(gone))
         return True
 
-    async def _leave(self) -> None:
+    async def _shut_down(self) -> None:
         """Store all that has come. What the broker does not take soon goes at the next start."""
         notify("STOPPING=1")
         self._link.receiver.is_open = False
@@ -300,7 +300,7 @@ class Service:
         for step in (self._outbox.emptied, self._link.sign_off):
             if self._link.connection:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(step(), FAREWELL_S)
+                    await asyncio.wait_for(step(), SHUTDOWN_STEP_S)
         ledger = self._flow.writer.ledger
         if ledger.failure:
             log.error("stopping with results that could not be stored: %s", ledger.failure)

@@ -26,7 +26,7 @@ class Shared:
     home_assistant: bool
     ward: Ward
     publish: Callable[[str, str], None]
-    """At once and unstored."""
+    """Sends a topic and a payload at once, bypassing the store."""
     waiting: Waiting = field(default_factory=Waiting)
 
     @cached_property
@@ -37,7 +37,7 @@ class Shared:
         return Monitor(self.model, selection=self.selection, saved=context)
 
     def status(self, status: BedStatus) -> Change:
-        # A daemon that is killed has one last will, and cannot take back what it said of its beds.
+        # A connection has only one last will, so a killed daemon's bed statuses must expire.
         lapses = status.state in ("live", "silent")
         topic, payload = self.topics.status(status.bed), status.model_dump_json()
         message = Outgoing(topic, payload, "lease" if lapses else "state")

@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
-class _Course:
-    """A night on its way through one batch."""
+class _Job:
+    """One night's progress through a batch."""
 
     work: NightWork
     context: bytes
@@ -47,33 +47,33 @@ class _Course:
 
 def stage(steps: Sequence[Change | NightWork], shared: Shared) -> list[Change]:
     """The steps in their order, each night's work replaced by the changes that it makes."""
-    courses = {}
+    jobs = {}
     for work in (step for step in steps if isinstance(step, NightWork)):
         try:
-            courses[work] = _plan(work)
+            jobs[work] = _plan(work)
         except Exception:
             # The journal would bring the same samples back after every restart.
-            _give_up(work.run)
-            courses[work] = _plan(replace(work, late=[]))
-    while active := [course for course in courses.values() if course.slices]:
-        batch = [(course, course.slices.popleft()) for course in active]
+            _log_failure(work.run)
+            jobs[work] = _plan(replace(work, late=[]))
+    while active := [job for job in jobs.values() if job.slices]:
+        batch = [(job, job.slices.popleft()) for job in active]
         results = iter(_analyse(batch, shared))
-        for course, epochs in batch:
-            context: bytes | None = course.context
+        for job, epochs in batch:
+            context: bytes | None = job.context
             for epoch, result in zip(epochs, islice(results, len(epochs)), strict=True):
-                if epoch.number >= course.first_changed:
-                    course.changes.append(_change(course.work, epoch, result, context, shared))
-                    _record(course.work, epoch)
+                if epoch.number >= job.first_changed:
+                    job.changes.append(_change(job.work, epoch, result, context, shared))
+                    _record(job.work, epoch)
                 context = None
-            if monitor := course.work.run.monitor:
-                course.context = monitor.dump()
+            if monitor := job.work.run.monitor:
+                job.context = monitor.dump()
     changes: list[Change] = []
     for step in steps:
-        changes += _conclude(courses[step]) if isinstance(step, NightWork) else [step]
+        changes += _finish(jobs[step]) if isinstance(step, NightWork) else [step]
     return changes
 
 
-def _plan(work: NightWork) -> _Course:
+def _plan(work: NightWork) -> _Job:
     run, context, epochs = work.run, work.run.checkpoint.context, work.closed
     first_changed = run.checkpoint.next_epoch
     if work.late:
@@ -89,7 +89,7 @@ def _plan(work: NightWork) -> _Course:
     before = [epoch for epoch in epochs if epoch.number < first_changed]
     size = len(epochs) + 1 if work.zero_s is None else CONTEXT_EVERY
     slices = [before, *(epochs[n : n + size] for n in range(len(before), len(epochs), size))]
-    return _Course(work, context, deque(filter(None, slices)), first_changed)
+    return _Job(work, context, deque(filter(None, slices)), first_changed)
 
 
 def _revisable(work: NightWork) -> list[Epoch]:
@@ -108,48 +108,52 @@ def _revisable(work: NightWork) -> list[Epoch]:
     return epochs[:usable][::-1]
 
 
-def _analyse(batch: Sequence[tuple[_Course, list[Epoch]]], shared: Shared) -> list[Result | None]:
-    """An epoch that raises costs that epoch alone."""
+def _analyse(batch: Sequence[tuple[_Job, list[Epoch]]], shared: Shared) -> list[Result | None]:
+    """If the batch raises, retry epoch by epoch, so that only the failing one is lost."""
 
     def monitor_of(run: NightRun, context: bytes) -> Monitor:
         run.monitor = run.monitor or shared.monitor(context)
         return run.monitor
 
     try:
-        pairs = [(monitor_of(c.work.run, c.context), _staged(e)) for c, es in batch for e in es]
+        pairs = [
+            (monitor_of(job.work.run, job.context), _without_others(epoch))
+            for job, epochs in batch
+            for epoch in epochs
+        ]
         return list(analyse_batch(pairs))
     except Exception:
         results: list[Result | None] = []
-    for course, epochs in batch:
-        run, context = course.work.run, course.context
+    for job, epochs in batch:
+        run, context = job.work.run, job.context
         for epoch in epochs:
             run.monitor = None
             try:
-                results += analyse_batch([(monitor_of(run, context), _staged(epoch))])
+                results += analyse_batch([(monitor_of(run, context), _without_others(epoch))])
                 context = monitor_of(run, context).dump()
             except Exception:
                 results.append(None)
                 run.monitor = shared.monitor(context)
-                _give_up(run)
+                _log_failure(run)
     return results
 
 
-def _staged(epoch: Epoch) -> Epoch:
+def _without_others(epoch: Epoch) -> Epoch:
     return Epoch(epoch.number, tuple(w for w in epoch.windows if w.sensor.kind != OTHER))
 
 
-def _give_up(run: NightRun) -> None:
+def _log_failure(run: NightRun) -> None:
     run.figures.failed_epochs += 1
     bed, text = run.night.bed, "%s: an epoch could not be staged"
     warn_rarely(log, (bed, "staging"), text, bed, level=logging.ERROR, exc_info=True)
 
 
-def _conclude(course: _Course) -> Iterator[Change]:
-    work, run = course.work, course.work.run
-    yield from course.changes
+def _finish(job: _Job) -> Iterator[Change]:
+    work, run = job.work, job.work.run
+    yield from job.changes
     next_epoch = work.closed[-1].number + 1 if work.closed else run.checkpoint.next_epoch
     run.checkpoint = replace(
-        run.checkpoint, next_epoch=next_epoch, context=course.context, followed_s=work.followed_s
+        run.checkpoint, next_epoch=next_epoch, context=job.context, followed_s=work.followed_s
     )
     if work.closed or not work.night.end:
         yield Change(work.night.bed, night=work.night, checkpoint=run.checkpoint)
@@ -167,7 +171,7 @@ def _change(
         elif result:
             _publish(change, work, epoch, result, shared)
     except Exception:
-        _give_up(work.run)
+        _log_failure(work.run)
     return change
 
 
@@ -180,7 +184,7 @@ def _keep(run: NightRun, epoch: Epoch, context: bytes | None) -> KeptEpoch:
 
 
 def _revise(change: Change, work: NightWork, message: StageMessage, shared: Shared) -> None:
-    """Events rest on what was first published, so that none is taken back or comes out of order."""
+    """A revision makes no events, so that none is retracted or comes out of order."""
     if text := work.kept[message.epoch - work.kept[-1].number - 1].message:
         times = {"start": message.start, "valid_until": message.valid_until}
         if StageMessage.model_validate_json(text).model_copy(update=times) == message:
@@ -243,7 +247,7 @@ def _rounded(value: Any) -> Any:
 
 
 def _record(work: NightWork, epoch: Epoch) -> None:
-    """Before the commit, so that a crash leaves no gap. A failure does, and harms nothing else."""
+    """Runs before the commit, so a crash leaves no gap. A write error only leaves a gap."""
     run, night = work.run, work.night
     if run.recording is None:
         return

@@ -1,4 +1,4 @@
-"""What a bed says of itself: in its status, on the page, in the metrics and in the log."""
+"""Reports a bed's state: in its status message, on the page, in the metrics and in the log."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hypnod.daemon.bed import Bed
 
 OVERLOADED_FOR_S: Final = 15.0
-"""After a refusal."""
+"""How long a bed counts as overloaded after a refusal."""
 SLOW_S: Final = 30.0
 """A bed whose messages wait this long in its inbox is overloaded too."""
 STOPPED_CURE: Final = "Correct the source in the configuration, then reload."
@@ -23,18 +23,18 @@ _BEHIND_EVERY_S: Final = 5.0
 log = logging.getLogger(__name__)
 
 
-class Reporter:
+class StatusReporter:
     def __init__(self, bed: "Bed") -> None:
         self._bed, self._ward = bed, bed.shared.ward
         self._status: BedStatus | None = None
         self._had_night = False
-        self._said_s = -math.inf
+        self._published_s = -math.inf
         self._troubles: dict[str, tuple[str | None, str]] = {}
         self._counted: dict[str, int] = dict(bed.figures.dropped_samples)
 
     @property
     def is_steady(self) -> bool:
-        """Whether it is live and current. An end of that is noticed without a tick."""
+        """Whether it is live and current. It then needs fewer ticks."""
         status = self._status
         return status is not None and status.live and not status.behind_s
 
@@ -81,11 +81,11 @@ class Reporter:
         bed.figures.behind_s, bed.figures.clock_errors_s = behind_s or 0, errors_s
         is_silent = state == "silent" or (bed.state.went_silent and not run)
         self._ward.silence(bed.name, bed.state.heard_s if is_silent else None)
-        if self._is_news(state, bed.nights.open_id, behind_s, errors_s):
-            self._say(state, behind_s, errors_s)
+        if self._has_changed(state, bed.nights.open_id, behind_s, errors_s):
+            self._publish(state, behind_s, errors_s)
 
     def sign_off(self) -> None:
-        self._say("offline", None, {})
+        self._publish("offline", None, {})
 
     def trouble(self, key: str, text: str | None, cure: str = "") -> None:
         if self._troubles.get(key) != (text, cure):
@@ -94,14 +94,14 @@ class Reporter:
             if text:
                 warn_rarely(log, (self._bed.name, key), "%s: %s", self._bed.name, text)
 
-    def _is_news(
+    def _has_changed(
         self, state: BedState, night: str | None, behind_s: float | None, errors_s: dict[str, float]
     ) -> bool:
         was = self._status
         if was is None or (was.state, was.night) != (state, night):
             return True
         if behind_s and was.behind_s:
-            is_due = self._bed.now.now_s - self._said_s >= _BEHIND_EVERY_S
+            is_due = self._bed.now.now_s - self._published_s >= _BEHIND_EVERY_S
             if is_due and not math.isclose(behind_s, was.behind_s, rel_tol=0.1, abs_tol=EPOCH_S):
                 return True
         elif behind_s or was.behind_s:
@@ -111,15 +111,15 @@ class Reporter:
             abs(error_s - before_s[name]) > 2 for name, error_s in errors_s.items()
         )
 
-    def _say(self, state: BedState, behind_s: float | None, errors_s: dict[str, float]) -> None:
+    def _publish(self, state: BedState, behind_s: float | None, errors_s: dict[str, float]) -> None:
         bed, was = self._bed, self._status
         night = bed.nights.open_id
-        goes_on = was is not None and (was.state, was.night) == (state, night)
-        self._said_s = bed.now.now_s
+        is_same = was is not None and (was.state, was.night) == (state, night)
+        self._published_s = bed.now.now_s
         self._status = BedStatus(
             bed=bed.name,
             state=state,
-            since=was.since if was and goes_on else at(round(bed.now.wall_s, 3)),
+            since=was.since if was and is_same else at(round(bed.now.wall_s, 3)),
             night=night,
             simulated=bed.sources.simulated,
             daemon_topic=bed.shared.daemon_topic,

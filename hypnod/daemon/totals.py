@@ -51,6 +51,6 @@ def last_night(state_dir: Path, bed: str) -> NightSummary | None:
     try:
         return NightSummary.model_validate(figures_of(state_dir, night.id) | whose)
     except HypnodError:
-        # Saying nothing would leave an older night's totals in its place.
+        # Publishing nothing would leave an older night's totals in its place.
         log.warning("%s has no totals: `hypnod report` says why", night.id)
         return NightSummary.model_validate(whose)

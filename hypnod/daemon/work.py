@@ -18,7 +18,7 @@ from hypnod.store.changes import Checkpoint, KeptEpoch
 from hypnod.store.nights import Night
 
 BATCH: Final = 64
-"""Larger batches are hardly cheaper an epoch, and keep the first of them waiting."""
+"""Larger batches save little per epoch, and delay the first result."""
 GATHER_S: Final = 0.4
 """Batches that are not full begin at least this far apart."""
 
@@ -43,7 +43,7 @@ class NightRun:
     ranking: tuple[RankedSensor, ...] | None = None
     recorder: Recorder | None = None
     advised: set[str] = field(default_factory=set)
-    """The sensors whose unit has been questioned in the log."""
+    """The sensors for which a wrong unit has been logged."""
 
 
 @dataclass(slots=True, eq=False)

@@ -37,7 +37,7 @@ class Strap:
 
 async def find_straps(seconds: float) -> list[Strap]:
     """Those that advertise within this time, the strongest first."""
-    with _named_errors():
+    with _translated_errors():
         found = await _bleak().BleakScanner.discover(
             seconds, service_uuids=[SERVICE], return_adv=True
         )
@@ -73,7 +73,7 @@ class Bluetooth(Reconnecting):
     async def connection(self) -> Deliveries:
         # Each with its time of arrival. None follows the last.
         heard: asyncio.Queue[tuple[bytes, float] | None] = asyncio.Queue()
-        with _named_errors():
+        with _translated_errors():
             device = await self._find()
             async with _bleak().BleakClient(
                 device, lambda _: heard.put_nowait(None), timeout=_CONNECT_S
@@ -118,7 +118,7 @@ def _bleak() -> Any:
 
 
 @contextmanager
-def _named_errors() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     errors = import_extra("bleak.exc", "bluetooth")
     try:
         yield

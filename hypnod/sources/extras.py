@@ -15,7 +15,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def no_native_library(name: str, remedy: str) -> HypnodError:
-    """The loader's own words mislead: a library for another processor is "no such file"."""
+    """The loader reports a library for another processor as "no such file", which misleads."""
     return HypnodError(
         f"{name}'s native library is missing, or not built for this {platform.machine()} "
         f"machine: {remedy}"

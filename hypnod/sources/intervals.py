@@ -42,7 +42,7 @@ class BeatClock:
         if not possible_s:
             return []
         if self._gap_s > 0 and self._lag_s(reported_s) - sum(possible_s) < -_LATE_S:
-            # The reports before the last gap were only slow. Beats are left out to win it back.
+            # The last gap was a delay, not a loss. Drop beats until that time is made up.
             self._gap_s -= sum(possible_s)
             return []
         deliveries = []

@@ -25,7 +25,7 @@ _TIMEOUT_S: Final = 10.0
 # liblsl drops the oldest samples of a full buffer, and allocates it whole.
 _BUFFER_S: Final = 3600
 _BUFFER_SAMPLES: Final = 10**6
-# What liblsl reckons with for a stream without a rate.
+# The rate that liblsl assumes for a stream without a rate.
 _IRREGULAR_HZ: Final = 100
 
 
@@ -101,6 +101,6 @@ class Lsl(Reconnecting):
 
 
 def _recovery_key(stream: Any) -> tuple[object, ...]:
-    """liblsl itself goes on with a stream that returns alike in these."""
+    """liblsl reconnects by itself to a stream that returns with these unchanged."""
     shape = stream.channel_count(), stream.channel_format(), stream.nominal_srate()
     return stream.name(), stream.type(), stream.source_id() or stream.uid(), *shape

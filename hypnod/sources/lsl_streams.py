@@ -71,7 +71,7 @@ def decoder_of(stream: Any, labels: Mapping[int, str], wiring: Wiring) -> Decode
         return Amplifier(channels, rate_hz, wiring, labels)
     for row, each in enumerate(described):
         role = setting_for(each.label, wiring.sensors)
-        texts = [each.label, each.type, *[stream.name()] * (len(described) == 1)]
+        texts = [each.label, each.type, stream.name() if len(described) == 1 else ""]
         if role == BEAT_KIND or (role is None and any(map(_RR.search, texts))):
             return _Intervals(each.label or "RR", row)
     if _MARKERS.search(stream.type()):
@@ -84,11 +84,13 @@ def decoder_of(stream: Any, labels: Mapping[int, str], wiring: Wiring) -> Decode
 
 def _describe(stream: Any) -> Iterator[_Described]:
     count = stream.channel_count()
+    default_label = stream.name() if count == 1 else ""
+    default_type = stream.type() if count <= _MOST_CHANNELS_BY_TYPE else ""
     element = stream.desc().child("channels").child("channel")
     for _ in range(count):
         yield _Described(
-            element.child_value("label") or stream.name() * (count == 1),
-            element.child_value("type") or stream.type() * (count <= _MOST_CHANNELS_BY_TYPE),
+            element.child_value("label") or default_label,
+            element.child_value("type") or default_type,
             element.child_value("unit"),
         )
         element = element.next_sibling("channel")

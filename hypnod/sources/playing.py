@@ -24,7 +24,7 @@ _DELIVERIES_PER_S: Final = 10
 
 
 def step_for(speed: float) -> int:
-    """The seconds of signal in a delivery: 1 in real time, and more in a hurry."""
+    """The seconds of signal in a delivery: 1 in real time, and more at higher speeds."""
     return next((s for s in _STEPS_S if speed <= s * _DELIVERIES_PER_S), EPOCH_S)
 
 

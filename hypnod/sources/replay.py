@@ -52,12 +52,12 @@ class Replay(Source):
 
     async def deliveries(self, from_s: float = 0) -> Deliveries:
         path, speed = self._settings.path, self._settings.speed
-        with _nameless(path):
+        with _hiding_path(path):
             recording = await asyncio.to_thread(_open, path, self._wiring)
             steps = steps_of(recording, step_for(speed), from_s, others=self._wiring.record)
-            async for step in paced(
-                as_strap(steps) if self.beside_devices else steps, speed, from_s
-            ):
+            if self.beside_devices:
+                steps = as_strap(steps)
+            async for step in paced(steps, speed, from_s):
                 yield step
 
 
@@ -75,13 +75,13 @@ class Follow(Reconnecting):
 
     def check(self) -> list[str]:
         try:
-            with _nameless(self._path):
+            with _hiding_path(self._path):
                 return list(_open(self._path, self._wiring).montage.notes)
         except HypnodError as error:
             return [f"waiting for {error}"]
 
     async def connection(self) -> Deliveries:
-        with _nameless(self._path):
+        with _hiding_path(self._path):
             while True:
                 recording = await asyncio.to_thread(_open, self._path, self._wiring)
                 if recording.duration_s < self.read_s or self._starts - {recording.start}:
@@ -115,7 +115,7 @@ def _open(path: Path, wiring: Wiring) -> Recording:
 
 
 @contextmanager
-def _nameless(path: Path) -> Iterator[None]:
+def _hiding_path(path: Path) -> Iterator[None]:
     """A file's name may be a patient's, and these errors are logged."""
     try:
         yield

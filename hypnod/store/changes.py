@@ -19,7 +19,7 @@ class Outgoing:
     topic: str
     payload: str
     kind: Literal["stage", "revision", "event", "state", "lease"]
-    """Revisions and events are not retained. A state is said again to a broker that may have
+    """Revisions and events are not retained. A state is sent again to a broker that may have
     forgotten it. A lease is a state that the broker is to forget unless it is renewed."""
     closed_s: float | None = None
     """For a stage: when its epoch closed."""
@@ -96,7 +96,7 @@ class Change:
 
 
 def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
-    """All but its checkpoint, kept signals and progress. Returns the places in the outbox."""
+    """Write all but the checkpoint, kept signals and progress. Returns outbox positions."""
     execute = store.connection.execute
     if change.night:
         _write_night(store.connection, change.night, change)
@@ -169,7 +169,7 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
 
 
 def _end_earlier_nights(connection: sqlite3.Connection, night: Night) -> None:
-    """One that could not be read back at the start was not resumed, and not ended either."""
+    """End nights that were left open because the store was unreadable at the start."""
     unfinished = f"bed = ? AND key < {NIGHT_KEY} AND end_s IS NULL"
     connection.execute(
         f"DELETE FROM signals WHERE night IN (SELECT key FROM nights WHERE {unfinished})",

@@ -22,11 +22,11 @@ from hypnod.store.database import (
 )
 from hypnod.terms import EPOCH_S
 
-LASTING: Final = (
+PERMANENT_TABLES: Final = (
     *("nights", "epochs", "replaced", "events", "markers", "models"),
     *("checkpoints", "outbox", "retained", "deleted"),
 )
-JOURNAL: Final = ("beds", "journal", "signals")
+ALL_TABLES: Final = (*PERMANENT_TABLES, "beds", "journal", "signals")
 CHECKED_BYTES: Final = 256 * 2**20
 """A larger store would hold up the start, so its damage is found when it is met."""
 _SET_ASIDE: Final = f"{FILE_NAME}.damaged-"
@@ -41,7 +41,7 @@ def back_up(source: sqlite3.Connection, state_dir: Path, path: Path) -> int:
         raise HypnodError(f"{path} would be taken for a part of the store: choose another name")
     try:
         with replacing(path, 0o600) as file, closing(connect(file.name)) as copy:
-            copy_tables(source, copy, LASTING)
+            copy_tables(source, copy, PERMANENT_TABLES)
             return int(copy.execute("SELECT count(*) FROM nights").fetchone()[0])
     except OSError as error:
         raise HypnodError(f"cannot write {path}: {error.strerror}") from None
@@ -67,7 +67,7 @@ def copy_tables(
                     _readable(source, table, columns) if damaged else source.execute(select),
                 )
         if damaged:
-            _mend(target)
+            _repair(target)
     source.rollback()
     target.execute("PRAGMA foreign_keys = ON")
 
@@ -89,7 +89,7 @@ def _readable(source: sqlite3.Connection, table: str, columns: str) -> Iterator[
         yield row[1:]
 
 
-def _mend(target: sqlite3.Connection) -> None:
+def _repair(target: sqlite3.Connection) -> None:
     """Drop what is garbled, and rebuild lost nights from their epochs, which name them."""
     for table in ("epochs", "replaced", "events"):
         target.execute(f"DELETE FROM {table} WHERE NOT json_valid(message)")
@@ -159,7 +159,7 @@ def _replace(path: Path) -> None:
             try:
                 if path.exists() and path.stat().st_size:
                     with closing(connect_read_only(path, damaged=True)) as source:
-                        copy_tables(source, target, (*LASTING, *JOURNAL), damaged=True)
+                        copy_tables(source, target, ALL_TABLES, damaged=True)
             except sqlite3.DatabaseError as error:
                 if not is_damage(error):
                     raise
@@ -174,7 +174,7 @@ def _replace(path: Path) -> None:
 
 
 def damage_alert(state_dir: Path) -> str | None:
-    """It stands for as long as a file that was set aside is there."""
+    """The warning to show while a damaged file that was set aside is still in the folder."""
     if not (names := sorted(path.name for path in state_dir.glob(f"{_SET_ASIDE}*"))):
         return None
     return (

@@ -102,7 +102,7 @@ def create_folder(state_dir: Path) -> None:
     """Make the folder private before anything is written to it."""
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A folder that holds other things is not ours to close.
+        # Leave the permissions of a folder that already holds files.
         if state_dir.stat().st_uid == os.getuid() and not any(state_dir.iterdir()):
             state_dir.chmod(0o700)
     except OSError as error:

@@ -27,7 +27,7 @@ from hypnod.store.shards import Shard
 MAX_HELD: Final = 20_000
 SPARE_PAGES: Final = 256
 _RECOVER_EVERY_S: Final = 60
-_MINE: Final = "bed_hash % ? = ?"
+_IN_SHARD: Final = "bed_hash % ? = ?"
 
 
 class Ledger:
@@ -76,7 +76,7 @@ class Ledger:
             self._store, self._suspect = Store(connection, self.state_dir), False
             self._inode, self._passed, self._acknowledged = self._inode_now(), 0, []
             self.journal.load(connection, self._shard)
-            count = f"SELECT count(*) FROM outbox WHERE {_MINE}"
+            count = f"SELECT count(*) FROM outbox WHERE {_IN_SHARD}"
             self.depth = connection.execute(count, self._share).fetchone()[0]
             self.depth += sum(not m.acknowledged for c in self._held for m in c.messages)
         return self._store
@@ -120,7 +120,7 @@ class Ledger:
         """The oldest messages that the broker has not acknowledged, but for deferred ones."""
         rows = self._read(
             "SELECT topic, payload, kind, closed_s, position FROM outbox"
-            f" WHERE position > ? AND {_MINE}"
+            f" WHERE position > ? AND {_IN_SHARD}"
             " AND topic NOT IN (SELECT value FROM json_each(?)) ORDER BY position LIMIT ?",
             (self._passed, *self._share, json.dumps(list(self.deferred)), limit),
         )
@@ -202,7 +202,7 @@ class Ledger:
         if self.failure or self._store is None:
             return []
         store, connection = self._store, self._store.connection
-        rows = self._read(f"SELECT night FROM deleted WHERE {_MINE}", self._share)
+        rows = self._read(f"SELECT night FROM deleted WHERE {_IN_SHARD}", self._share)
         deleted = [night_id for (night_id,) in rows]
         try:
             for night_id in deleted:

@@ -12,7 +12,7 @@ from typing import Final, Literal
 from hypnod.errors import HypnodError
 from hypnod.messages import Event, StageMessage
 from hypnod.sensors.intake import Marker
-from hypnod.store.copies import LASTING, copy_tables
+from hypnod.store.copies import PERMANENT_TABLES, copy_tables
 from hypnod.store.database import (
     FILE_NAME,
     VERSION,
@@ -160,7 +160,7 @@ def _at(time_s: float | None) -> datetime | None:
 
 @contextmanager
 def open_store(state_dir: Path, *, write: bool = False) -> Iterator[Store]:
-    """Unless it is to `write`, also a store that is read-only, damaged or on a full disk."""
+    """Without `write`, this also opens a store that is read-only, damaged or on a full disk."""
     path = state_dir / FILE_NAME
     if not path.is_file():
         raise HypnodError(f"no store at {path}: name the daemon's configuration or its state_dir")
@@ -186,5 +186,5 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
         return source
     with closing(source):
         copy = connect("")
-        copy_tables(source, copy, LASTING, damaged=damaged)
+        copy_tables(source, copy, PERMANENT_TABLES, damaged=damaged)
         return copy

@@ -25,7 +25,7 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str) -> "Shard":
-        """`i/n`. Whether people count from 0 or from 1, their n daemons have every bed once."""
+        """`i/n`. 0/n is the same as n/n, so counting from 0 or from 1 covers every bed once."""
         match = re.fullmatch(r"([0-9]{1,3})/([0-9]{1,3})", text)
         if not match or not max(int(match[1]), 1) <= int(match[2]):
             raise HypnodError(f"a shard should be i/n with i from 1 to n, like 1/2, not {text!r}")
@@ -49,7 +49,7 @@ class BedLocks:
         try:
             self._file = os.open(state_dir / LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError:
-            # Where nothing can be written there is nothing to guard, and staging must go on.
+            # A read-only folder needs no locks, and must not stop staging.
             self._file = os.open(os.devnull, os.O_RDWR)
             self._guards = False
 
@@ -61,7 +61,7 @@ class BedLocks:
             return False
         return True
 
-    def insist(self, beds: Iterable[str]) -> None:
+    def take_all(self, beds: Iterable[str]) -> None:
         for bed in beds:
             if not self.take(bed):
                 raise HypnodError(f"another hypnod already runs {bed} from {self._state_dir}")

@@ -11,7 +11,7 @@ from hypnod.daemon.bed import Bed
 from hypnod.daemon.clock import Moment
 from hypnod.daemon.inbox import Entry, Inbox
 from hypnod.daemon.metrics import BedFigures
-from hypnod.daemon.plans import examine_beds
+from hypnod.daemon.plans import check_beds
 from hypnod.daemon.saved import SavedBed
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.web.ward import Ward
@@ -81,8 +81,8 @@ class Rig:
             *(load_model(), settings.selection, settings.state_dir, Topics(), "hypnod/status"),
             *(False, Ward(lambda: self.now.wall_s), print),
         )
-        (examined,) = examine_beds(settings, Shard(), {})
-        self.bed = Bed(examined, history, self.inbox, self.figures, self.shared, self.now)
+        (checked,) = check_beds(settings, Shard(), {})
+        self.bed = Bed(checked, history, self.inbox, self.figures, self.shared, self.now)
 
     def kill(self, down_s=1.0):
         """All that it has received has been acknowledged."""

@@ -37,7 +37,7 @@ class AccountPlugin(BaseAuthPlugin):  # type: ignore[misc]
 
 
 class _Reader(ReaderAdapter):  # type: ignore[misc]
-    """A client's packets, but for the daemon's signals and commands.
+    """Passes a client's packets to amqtt, except the daemon's signals and commands.
 
     amqtt would acknowledge those before they are on disk. It reads past the first packet only once
     it has admitted the client.
@@ -68,7 +68,7 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
         self._reader.feed_eof()
 
     async def _next_packet(self) -> bytes:
-        """Nothing at the connection's end."""
+        """Empty once the connection has ended."""
         stream = StreamReaderAdapter(self._reader)
         with suppress(OSError, EOFError, ValueError, AMQTTError, MQTTError, NoDataError):
             while header := await MQTTFixedHeader.from_stream(stream):
@@ -125,7 +125,7 @@ class _Broker(Broker):  # type: ignore[misc]
         super().__init__(config)
         self.packet_bytes, self.receiver = packet_bytes, receiver
         self.writers: set[asyncio.StreamWriter] = set()
-        self._kept: dict[str, tuple[bytes, int]] = {}
+        self._retained_by_topic: dict[str, tuple[bytes, int]] = {}
         self._sending: set[asyncio.Future[Any]] = set()
 
     async def stream_connected(
@@ -141,16 +141,16 @@ class _Broker(Broker):  # type: ignore[misc]
             writer.close()
 
     async def retain_message(self, _: Any, topic: str, data: bytes, qos: int | None = None) -> None:
-        self._kept.pop(topic, None)
+        self._retained_by_topic.pop(topic, None)
         if data:
-            self._kept[topic] = data, qos or 0
+            self._retained_by_topic[topic] = data, qos or 0
 
     async def add_subscription(self, subscription: tuple[str, int], session: Any) -> int:
         granted: int = await super().add_subscription(subscription, session)
         _, handler = self.sessions[session.client_id]
         if granted >= 0x80:  # The subscription is refused.
             return granted
-        for topic, (data, qos) in self._kept.items():
+        for topic, (data, qos) in self._retained_by_topic.items():
             if topic_matches_sub(subscription[0], topic):
                 sending = handler.mqtt_publish(topic, data, min(qos, granted), True)
                 task = asyncio.create_task(sending)
@@ -168,7 +168,7 @@ class _Broker(Broker):  # type: ignore[misc]
         for writer in self.writers:
             writer.transport.abort()
 
-    async def hand_over(self) -> None:
+    async def drain(self) -> None:
         """amqtt acknowledges a message before it passes it on, and forgets it when it stops."""
         while True:
             await asyncio.sleep(0.3)
@@ -208,6 +208,6 @@ async def embedded_broker(
     try:
         yield
     finally:
-        for step in (broker.hand_over, broker.shutdown):
+        for step in (broker.drain, broker.shutdown):
             with suppress(TimeoutError):
                 await asyncio.wait_for(step(), _LINGER_S)

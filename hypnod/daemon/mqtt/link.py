@@ -83,12 +83,12 @@ class Link:
         """Wait, for a while, until all that the broker has sent has been heard."""
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_S):
-                # The socket tells nobody when it runs dry.
+                # There is no event for an empty socket, so poll.
                 while self.connection and self.connection.has_unread():  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
 
     async def sign_off(self) -> None:
-        """A clean disconnection suppresses the will, so say what it would have."""
+        """A clean disconnection suppresses the will, so publish its message ourselves."""
         if self.connection:
             await self.connection.send(self._status_topic, self._status(live=False), retain=True)
 

@@ -101,7 +101,7 @@ async def _publisher(
         raise HypnodError(f"{broker}: {error}") from None
     client.loop_start()
     try:
-        # One that knows only 3.1.1 says so, hangs up, or waits for the rest of what it misread.
+        # A 3.1.1 broker refuses an MQTT 5 CONNECT, disconnects, or never answers.
         if (reason := await answer(CONNECT_S)) in (None, "Unsupported protocol version"):
             raise _NotConnected(f"{broker} does not answer")
         if reason and reason.is_failure:

@@ -40,11 +40,11 @@ class Version3(Session):
             client.username_pw_set(login.username, login.password)
         if login.tls_context:
             client.tls_set_context(login.tls_context)
-        client.on_connect = self._on_loop(lambda _, code, __: self._verdict(_ACCEPTED, [code]))
+        client.on_connect = self._on_loop(lambda _, code, __: self._on_answer(_ACCEPTED, [code]))
         client.on_disconnect = self._on_loop(lambda *_: self.end("disconnected"))
-        client.on_publish = self._on_loop(lambda packet_id, *_: self._verdict(packet_id, []))
-        client.on_subscribe = client.on_unsubscribe = self._on_loop(self._verdict)
-        client.on_message = self._on_loop(self._message)
+        client.on_publish = self._on_loop(lambda packet_id, *_: self._on_answer(packet_id, []))
+        client.on_subscribe = client.on_unsubscribe = self._on_loop(self._on_answer)
+        client.on_message = self._on_loop(self._on_message)
 
     @classmethod
     async def open(cls, login: Login, receiver: Receiver) -> Self:
@@ -101,10 +101,10 @@ class Version3(Session):
 
         return callback
 
-    def _verdict(self, packet_id: int, codes: Sequence[ReasonCode], *_: object) -> None:
+    def _on_answer(self, packet_id: int, codes: Sequence[ReasonCode], *_: object) -> None:
         self._answered(packet_id, next((str(code) for code in codes if code.is_failure), None))
 
-    def _message(self, message: MQTTMessage) -> None:
+    def _on_message(self, message: MQTTMessage) -> None:
         packet_id = message.mid if message.qos else 0
         self._heard(message.topic, bytes(message.payload), message.retain, message.dup, packet_id)
 

@@ -177,7 +177,7 @@ class Version5(Session, asyncio.BufferedProtocol):
         self._write(connect.write())
         either: list[asyncio.Future[Any]] = [self._accepted, self._ended]
         await asyncio.wait(either, timeout=ANSWER_S, return_when=asyncio.FIRST_COMPLETED)
-        # A broker that knows only 3.1.1 says so, or waits for the rest of what it misread.
+        # A 3.1.1 broker refuses an MQTT 5 CONNECT, or never answers.
         if not self._accepted.done():
             raise NotVersion5("no answer")
         accepted = self._accepted.result()
@@ -217,10 +217,10 @@ class Version5(Session, asyncio.BufferedProtocol):
             self.end(_refusal(packet.reason_code) or "it has disconnected us")
 
     def _check_sequence(self, packet_id: int, dup: bool) -> None:
-        """Ids that are skipped in a flood are discarded messages. A new connection brings them."""
+        """In a flood, skipped ids mean discarded messages. Reconnect to have them sent again."""
         last, self._last_heard = self._last_heard, packet_id
         if dup:
-            # What is repeated has gaps of its own, so counting starts after it.
+            # Redelivered messages have gaps in their ids, so start counting after them.
             self._last_heard = 0
         elif last and packet_id != last % _IDS + 1 and self._ids_count_up:
             self._ids_count_up = False

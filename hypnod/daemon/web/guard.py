@@ -42,7 +42,7 @@ class Access:
         return matches and scheme.lower() == "basic"
 
     def may_command(self, request: web.Request) -> bool:
-        """Without a password, only on this machine. A proxy's visitors are not on it."""
+        """Without a password, only on this machine. Proxied requests count as remote."""
         proxied = any(header in request.headers for header in _PROXY_HEADERS)
         local = is_loopback(request.remote or "") and is_loopback(_host(request.host))
         return self._token is not None or (local and not proxied)
@@ -52,7 +52,8 @@ class Access:
         async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
             self._check_site(request)
             if not self.admits(request):
-                # A browser's own prompt would hold the page up with the patients still on it.
+                # For the page's own requests, avoid the browser's prompt: it would freeze the
+                # page with patient data on screen.
                 scheme = "Page" if "X-Requested-With" in request.headers else "Basic"
                 challenge = f'{scheme} realm="hypnod", charset="UTF-8"'
                 raise web.HTTPUnauthorized(headers={"WWW-Authenticate": challenge})

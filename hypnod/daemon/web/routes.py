@@ -71,7 +71,7 @@ class Page:
                 web.get("/api/beds", self._beds),
                 web.get("/api/beds/{bed}", self._bed),
                 web.get("/api/beds/{bed}/signals", self._signals),
-                web.post("/api/beds/{bed}/night", self._obey),
+                web.post("/api/beds/{bed}/night", self._night_command),
                 web.get("/api/stream", self._stream, allow_head=False),
                 *self._nights.routes(),
             ]
@@ -105,7 +105,7 @@ class Page:
             return refuse(404, "no such bed")
         return respond(state.signals(bed, self._ward.clock()))
 
-    async def _obey(self, request: web.Request) -> web.Response:
+    async def _night_command(self, request: web.Request) -> web.Response:
         if not self._access.may_command(request):
             return refuse(403, "from another machine this needs a password: set http.password_file")
         # Another site's form cannot send this type.
@@ -128,7 +128,7 @@ class Page:
         return respond(reply)
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
-        """Server-sent events. A frame comes even with no news, so that silence means trouble.
+        """Server-sent events. A frame comes even with no news, so the page can detect a stall.
 
         Nothing is queued for a viewer: a slow one just gets fewer, larger frames.
         """
@@ -160,7 +160,7 @@ class Page:
         self._closing = True
 
     def _frame(self, seen: dict[str, dict[str, Any]], watched: Bed | None) -> dict[str, Any]:
-        # Looking at the traces checks them, so they come before the description.
+        # Describing a trace runs its quality check, which the bed's description then uses.
         extra = {"signals": state.signals(watched, self._ward.clock())} if watched else {}
         keep_s = max(FRAME_S / 2, REDESCRIBE_S_A_BED * len(self._described))
         if time.monotonic() - self._described_at > keep_s:
@@ -177,7 +177,7 @@ class Page:
         self._described_at = time.monotonic()
 
     def _changes(self, seen: dict[str, dict[str, Any]]) -> dict[str, Any]:
-        """With the beds that are not as in `seen`, which is brought up to date."""
+        """A frame with the beds that differ from `seen`. Updates `seen`."""
         changed = {n: bed for n, bed in self._described.items() if seen.get(n) is not bed}
         seen.update(changed)
         return {

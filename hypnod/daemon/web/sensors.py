@@ -1,4 +1,4 @@
-"""The state of each of a bed's sensors, and which of them need a hand."""
+"""The state of each of a bed's sensors, and which of them need attention."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from hypnod.terms import EPOCH_S
 FAILED_EPOCHS: Final = 2
 """One bad epoch may be a sleeper turning over."""
 MISSED_S: Final = 15.0
-"""How long the rest of a bed sends before a sensor that does not needs a hand."""
+"""A sensor needs attention once it has been silent this long while the others send."""
 STEADY_RESTARTS: Final = 2
 """A sensor that has stopped and started more often than this is not back: it is failing."""
 REFUSAL_S: Final = 600.0
 
 _SENDER: Final = "Correct what the device sends."
-# By reason: what is wrong, and what the daemon's own account of it does not go on to say.
+# By reason: what is wrong, and any advice that the refusal's own detail lacks.
 _REFUSALS: Final[dict[str, tuple[str, str]]] = {
     "unit": ("unusable unit", ""),
     "unknown_sensor": ("unknown sensor name", ""),
@@ -50,10 +50,10 @@ class SensorRow:
 def sensor_rows(
     bed: Bed, configured: Mapping[str, str], now: float, *, flowing: bool
 ) -> list[SensorRow]:
-    """Unless the bed's signal is `flowing`, its silence is one fault and none of a sensor's."""
+    """Unless the signal is `flowing`, silence is the bed's fault and is not listed by sensor."""
     verdicts = bed.latest.sensors if bed.latest and bed.status.night == bed.latest.night else {}
     kinds = {rank.name: rank.view for rank in bed.ranking.ranking} if bed.ranking else {}
-    refusals = {name: refusal for name, refusal in standing_refusals(bed, now).items() if name}
+    refusals = {name: refusal for name, refusal in active_refusals(bed, now).items() if name}
     names = tuple(dict.fromkeys([*bed.attached(now), *verdicts, *refusals]))
     absent = [name for name in configured if not _is_among(name, names)]
     sending = [trace.flowing_since for trace in bed.sending(now).values()]
@@ -98,14 +98,14 @@ def _state_while_sending(
     return state or "checking", run is not None and run.epochs >= FAILED_EPOCHS
 
 
-def standing_refusals(bed: Bed, now: float) -> dict[str | None, Refusal]:
-    """A refusal stands until signal is accepted and the next refusal is overdue."""
+def active_refusals(bed: Bed, now: float) -> dict[str | None, Refusal]:
+    """A refusal is shown until signal is accepted and the next refusal is overdue."""
 
-    def stands(refusal: Refusal) -> bool:
+    def is_active(refusal: Refusal) -> bool:
         cured = bed.heard_at > refusal.last_at or refusal.reason in ("rate", "command")
         return now - refusal.last_at < (10 + 1.5 * refusal.interval_s if cured else REFUSAL_S)
 
-    return {name: refusal for name, refusal in bed.refusals.items() if stands(refusal)}
+    return {name: refusal for name, refusal in bed.refusals.items() if is_active(refusal)}
 
 
 def refusal_need(sensor: str | None, refusal: Refusal) -> Need:

@@ -14,7 +14,7 @@ from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.routes import Command, Page
-from hypnod.daemon.web.sensors import standing_refusals
+from hypnod.daemon.web.sensors import active_refusals
 from hypnod.daemon.web.state import behind_s
 from hypnod.daemon.web.ward import Bed, Ward
 from hypnod.errors import HypnodError
@@ -85,5 +85,5 @@ def _healthz(health: Health, ward: Ward) -> web.Response:
 
 
 def _is_overloaded(bed: Bed, now: float) -> bool:
-    refusal = standing_refusals(bed, now).get(None)
+    refusal = active_refusals(bed, now).get(None)
     return "overload" in bed.troubles or (refusal is not None and refusal.reason == "rate")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from hypnod.daemon import words
-from hypnod.daemon.web.sensors import SensorRow, refusal_need, sensor_rows, standing_refusals
+from hypnod.daemon.web.sensors import SensorRow, active_refusals, refusal_need, sensor_rows
 from hypnod.daemon.web.ward import Bed, Need, Ward
 from hypnod.messages import VALID_FOR_S, Event, StageMessage
 from hypnod.pipeline.pauses import LONGEST_S
@@ -46,7 +46,7 @@ def describe(ward: Ward, name: str, now: float) -> dict[str, Any]:
     flowing = flowing and behind_s(bed, now) is None
     rows = sensor_rows(bed, ward.configured.get(name, {}), now, flowing=flowing)
     faults = [*bed.troubles.values()]
-    if refusal := standing_refusals(bed, now).get(None):
+    if refusal := active_refusals(bed, now).get(None):
         faults.append(refusal_need(None, refusal))
     pause = _pause(bed, rows, now) if flowing else None
     paused_since = min(pause.since.timestamp(), now) if pause else None
@@ -111,7 +111,7 @@ def behind_s(bed: Bed, now: float) -> float | None:
 
 
 def _pause(bed: Bed, rows: list[SensorRow], now: float) -> Event | None:
-    """A pause is known while its sensor sends. Past any sleeper's, it is the sensor's fault."""
+    """A pause is known while its sensor sends. An implausibly long one is a sensor fault."""
     pause = bed.pause
     if pause is None or pause.sensor not in bed.sending(now):
         return None
@@ -134,7 +134,7 @@ def _state(bed: Bed, rows: list[SensorRow], faults: list[Need], now: float) -> S
         if bed.sending(now) and not bed.night:
             return State("starting", "Starting", "The first result takes 30 s")
         if faults:
-            title = "Messages refused" if standing_refusals(bed, now) else "Source not working"
+            title = "Messages refused" if active_refusals(bed, now) else "Source not working"
             return State("faulty", title)
         if status == "ended" and not bed.is_vacant:
             return State("ended", "Night ended")
@@ -144,7 +144,7 @@ def _state(bed: Bed, rows: list[SensorRow], faults: list[Need], now: float) -> S
     is_current = latest.valid_until.timestamp() >= now
     if is_current and latest.stage:
         return _staged(latest, rows)
-    # The last result tells of a silence, or is from before one, and the next is not yet due.
+    # The last result covers a silence, or is from before one, and the next is not yet due.
     began = [trace.flowing_since for trace in bed.sending(now).values()]
     is_back = now - min(began, default=bed.status.since.timestamp()) < VALID_FOR_S
     if is_back and (not is_current or bed.signal_at != bed.staged_at):

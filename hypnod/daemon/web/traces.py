@@ -53,7 +53,7 @@ class Trace:
         self._quiet_after_s = QUIET_S + 1.2 * min(length_s, 2 * EPOCH_S)
         blocks = self._blocks
         if blocks and block.start_s < blocks[-1].start_s - self._span_s:
-            # A device's buffer, sent beside its live signal. If that stops, its clock was set back.
+            # An old block is backlog while live ones still come. Otherwise the clock was set back.
             if now - self._extended_at < QUIET_S:
                 return
             blocks.clear()

@@ -29,7 +29,7 @@ MAX_DETAIL: Final = 300
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    """Something that needs a hand."""
+    """Something that needs attention."""
 
     text: str
     since: float
@@ -166,7 +166,7 @@ class Bed:
 
 
 class Ward:
-    """Fed by the daemon, on the event loop. What is said of an unknown bed is ignored."""
+    """Fed by the daemon, on the event loop. Calls for an unknown bed are ignored."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
