@@ -1,6 +1,7 @@
 """Live selection against other ways to choose: with a lead that misleads, and with ones that fail.
 
-Each excerpt has one EEG, so the misleading lead is a spoilt copy of it, and is the preferred one.
+Each excerpt has one EEG, so the misleading lead is a spoilt copy of it. It is the preferred one,
+except where the case says otherwise.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ import numpy as np
 
 from benchmarks.faults import FAULTS
 from benchmarks.held_out import confusion, difference, parser_of, unseen
-from benchmarks.misleading import FORMS
+from benchmarks.misleading import FORMS, OTHER_FORMS, sound
 from benchmarks.output import table
 from hypnod.config.selection import SelectionSettings
 from hypnod.formats.recordings import open_recording
@@ -25,7 +26,7 @@ from hypnod.training.data.examples import Example, class_numbers, track_of
 from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.evaluation.restaging import restage
 
-# The contamination measure was fitted on these and ucddb-wake-deep, with `FORMS`, drift and gain.
+# The contamination network was designed on these and ucddb-wake-deep.
 TUNED_ON = ("slp01", "slp02", "slp32", "slp37")
 STRENGTHS, PASSING = (1, 0.7, 0.5, 0.35, 0.25, 0.15), 0.8
 FAULT_EPOCHS, FAULT_CHANCE = 5, 0.3
@@ -97,12 +98,16 @@ def cases(model, scored, rng):
     clean = [measured(model, windows) for windows in by_sensor]
     yield "as recorded", policies(model, scored, clean)
     good = next(track for track in clean if track.view == "eeg")
-    for name, form in FORMS.items():
+    for name, form in (FORMS | OTHER_FORMS).items():
         bad = spoilt(model, by_sensor, form, rng)
         matrices = policies(model, scored, [bad, good])
         yield name, matrices
-        yield "all five", matrices
-        yield "all five, beside the other sensors", policies(model, scored, [bad, *clean])
+        yield "all five" if name in FORMS else "all the other forms", matrices
+        yield "any form, the good lead preferred", policies(model, scored, [good, bad])
+        if name in FORMS:
+            yield "all five, beside the other sensors", policies(model, scored, [bad, *clean])
+    other = spoilt(model, by_sensor, sound, rng)
+    yield "two sound leads", policies(model, scored, [good, other])
     faulty = [measured(model, with_faults(windows, rng)) for windows in by_sensor]
     yield "faults", policies(model, scored, faulty)
     yield "faults, one sensor at most", policies(model, scored, faulty, budget=1)

@@ -1,6 +1,7 @@
 """`hypnod adapt` and `hypnod choose`: what a site's own scored recordings can settle."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,6 +51,7 @@ def adapt(
         list[str] | None,
         typer.Option(metavar="DATA...", help="Recordings whose scorings, if any, are not read."),
     ] = None,
+    use: options.UseOption = None,
     model: options.ModelOption = None,
     subject: SubjectOption = None,
     codes: CodesOption = None,
@@ -63,6 +65,7 @@ def adapt(
 ) -> None:
     """Fit a model to a site, from a few scored and many unscored nights."""
     reading = options.parse_sensors(sensor), options.parse_units(unit)
+    kinds = options.parse_use(use)
     labelled, failed = scored_recordings(scored, subject, codes, epoch_seconds, column, times)
     others, unreadable = _unscored(unscored or [], subject, labelled)
 
@@ -75,7 +78,9 @@ def adapt(
     start = load_model(model)
     output.mkdir(parents=True, exist_ok=True)
     recordings = labelled + others
-    examples = measured(recordings, Measuring.for_model(start, *reading), Workers(jobs, scheduler))
+    measuring = Measuring.for_model(start, *reading)
+    features = {view: each for view, each in measuring.features.items() if view in kinds}
+    examples = measured(recordings, replace(measuring, features=features), Workers(jobs, scheduler))
     _note_known_subjects(start, labelled, "it has less to gain than from new people")
     with progress("Adapting", len(examples) + adapting.FOLDS + 1) as step:
         site = stage_site(start, examples, step)
@@ -87,6 +92,11 @@ def adapt(
         print(f"  {when:6}  kappa {agreement.kappa:.3f}  accuracy {agreement.accuracy:.3f}")
     if result.gained:
         print(f"Wrote {load_model(output).id}, fitted to all the parts, to {output}.")
+        newest = result.model.settings.adaptations[-1]
+        print(
+            f"Its corrections apply while a bed has {' + '.join([newest.needs, *newest.beside])}."
+            " For beds with fewer sensors, adapt it again with --use."
+        )
         present = start.stages_of_classes[site.classes[site.classes >= 0]].sum(0)
         if absent := [stage for stage, seen in zip(STAGES, present, strict=True) if not seen]:
             complain(

@@ -1,6 +1,6 @@
 """What `hypnod adapt` adds to a model: a correction from each view, applied last."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +19,20 @@ class Adaptation:
     weights: dict[View, list[list[float]]]
     """CMV-MED's, from each view's code and a constant to the classes' logits."""
     needs: View
-    """Without this view the starting model errs in other ways, so it is left as it is."""
+    """The best of the site's usual views."""
     sharpness: float = 1.0
+    beside: tuple[View, ...] = ()
+    """Its other usual views."""
+    unless: tuple[View, ...] = ()
+    """The views that are better than `needs`."""
+
+    def fits(self, observed: Collection[View]) -> bool:
+        """With other views the starting model errs in other ways, so it is left as it is."""
+        return {self.needs, *self.beside} <= set(observed) and set(observed).isdisjoint(self.unless)
 
     def apply(self, probabilities: Floats, codes: Mapping[View, Floats]) -> Floats:
         """For one epoch, from the codes of its observed views."""
-        if self.needs not in codes:
+        if not self.fits(codes):
             return probabilities
         each = [np.append(codes[view], 1) @ w for view, w in self.weights.items() if view in codes]
         logits = self.sharpness * (log_of(probabilities) + np.mean(each, axis=0))

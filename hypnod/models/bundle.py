@@ -22,7 +22,7 @@ FORMAT = 2
 SHIPPED = Path(__file__).parent / "shipped"
 MAX_BYTES = 256 << 20
 MAX_WIDTH = 4096
-_SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
+_SETTINGS, _WEIGHTS, _NOTICE = "model.json", "weights.safetensors", "NOTICE"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ def bundle_files(model: Model) -> dict[str, bytes]:
     arrays = {name: np.array(a, np.float32, order="C") for name, a in model.weights.arrays.items()}
     weights = safetensors.numpy.save(arrays)
     manifest = _Manifest(FORMAT, hashlib.sha256(weights).hexdigest(), model.settings)
-    return {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
+    files = {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
+    if model.settings.spectral_members:
+        # The licence of the published networks asks for it in all that derives from them.
+        files[_NOTICE] = (SHIPPED / _NOTICE).read_bytes()
+    return files
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -48,7 +52,7 @@ def save_model(model: Model, folder: Path) -> None:
 
 def write_bundle(contents: dict[str, bytes], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # Both are written before either is replaced, so a full disk leaves an earlier bundle whole.
+    # All are written before any is replaced, so a full disk leaves an earlier bundle whole.
     with ExitStack() as files:
         for name, content in contents.items():
             file = files.enter_context(replacing(folder / name))
@@ -58,6 +62,8 @@ def write_bundle(contents: dict[str, bytes], folder: Path) -> None:
 
 def load_model(folder: str | PathLike[str] | None = None) -> Model:
     """The bundle in a folder, or the shipped one, ready to stage."""
+    if not isinstance(folder, str | PathLike | None):
+        raise HypnodError(f"a model is named by its bundle's folder, not a {type(folder).__name__}")
     return _load(Path(folder).expanduser()) if folder else _shipped()
 
 
@@ -96,6 +102,7 @@ def _check_sizes(settings: ModelSettings) -> None:
     sizes = [v for k, v in settings.imputer_settings.items() if k != "seed" and isinstance(v, int)]
     for each in settings.encoders.values():
         sizes += [each.members * each.hidden, each.components or 0, each.taught_hidden or 0]
+        sizes += [each.contamination_hidden or 0]
     if max([*sizes, settings.spectral_members * 2 * spectral.HIDDEN]) > MAX_WIDTH:
         raise ValueError(f"it claims a layer of more than {MAX_WIDTH} units")
 

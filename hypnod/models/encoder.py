@@ -37,6 +37,8 @@ class EncoderSettings:
     """The weight of the model's `spectral` network beside all those."""
     borrows: View | None = None
     """The view whose weights it uses, for want of subjects of its own."""
+    contamination_hidden: int | None = None
+    """The width of the network that tells a spoilt lead from a sound one, if there is one."""
 
 
 class Encoder:
@@ -60,6 +62,8 @@ class Encoder:
         if hidden := settings.taught_hidden:
             inputs = len(self._taught_columns)
             initial |= under("taught", initial_ensemble(1, (inputs, hidden, hidden, classes)))
+        if hidden := settings.contamination_hidden:
+            initial |= under("contamination", initial_ensemble(1, (self.size, hidden, 1)))
         return initial
 
     def standardise(self, features: Floats, first: Floats) -> Floats:
@@ -69,6 +73,14 @@ class Encoder:
         x[np.isnan(x)] = 0
         reduced: Floats = x @ self.weights["axes"] if self.settings.components else x
         return reduced
+
+    def contamination(self, features: Floats) -> Floats:
+        """Of two leads at one time, the difference is the log odds that the higher is spoilt."""
+        if not self.settings.contamination_hidden:
+            return np.zeros(len(features))
+        x = self.standardise(features, features)
+        levels: Floats = ensemble(self.weights / "contamination", x)[:, 0]
+        return levels
 
     def __call__(
         self, x: Floats, sums: Floats, by_network: Floats | None = None, member: int | None = None

@@ -118,7 +118,8 @@ class Model:
 
     @property
     def stage_prior(self) -> Floats:
-        return self.chain.prior @ self.stages_of_classes
+        prior: Floats = self.chain.prior @ self.stages_of_classes
+        return prior
 
     def calibration_for(self, views: Sequence[View]) -> Calibration:
         """For observed views, in the model's order."""

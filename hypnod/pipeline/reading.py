@@ -23,6 +23,8 @@ class Reading:
     plausible: bool | None = None
     probabilities: Floats | None = None
     """Of the classes, from this window alone, at a probe."""
+    contamination: float = 0.0
+    """At a probe. The stage and the sleeper move it too, so only leads at one time compare."""
     spectrum: bytes | None = None
     """A `two_way.record`, if the spectral network has read it."""
     window: Window | None = None

@@ -5,18 +5,17 @@ when it is probed. Two sensors are similar if their probes suggested the same st
 rejects a lead that is much more contaminated than another of its view.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.models.calibration import normalised
-from hypnod.models.features import FeatureSet
 from hypnod.models.multiview.las import Las, SearchSettings
 from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import RankedSensor
-from hypnod.sensors.kinds import FEATURES, KINDS
+from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import SensorState, View
 
@@ -28,6 +27,8 @@ QUERIES_PER_PLACE = 4
 HEALTH_HALF_LIFE_EPOCHS = 10
 # In log odds. Single windows of two sound leads differ by about 1, and their averages by less.
 MOST_CONTAMINATION = 1.5
+# Less than three times that, so that one window alone rejects no lead.
+_MOST_AT_ONE_PROBE = 4.0
 _SEARCH = SearchSettings(eta=0.8, alpha=0.1)
 
 
@@ -76,12 +77,9 @@ class Choice:
 class Selector:
     """For each epoch: meet its `need`, until that asks for nothing more, and then `choose`."""
 
-    def __init__(
-        self, settings: SelectionSettings, prior: Floats, features: Mapping[View, FeatureSet]
-    ) -> None:
+    def __init__(self, settings: SelectionSettings, prior: Floats) -> None:
         self._settings = settings
         self._prior = prior
-        self._features = features
         self._probe_every = max(1, settings.every_epochs // 2)
 
     def need(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Need:
@@ -126,20 +124,12 @@ class Selector:
     def _note_probe(self, selection: Selection, working: list[Reading]) -> None:
         probe = {r.name: r.probabilities.tolist() for r in working if r.probabilities is not None}
         selection.probes = [*selection.probes[1 - PROBES_KEPT :], probe]
-        for view, features in self._features.items():
-            rows = {
-                r.name: r.features for r in working if r.view == view and r.features is not None
-            }
-            measure = FEATURES[view].contamination
-            if measure and features.physiological and len(rows) > 1:
-                levels = {
-                    name: float(measure(dict(zip(features.names, row, strict=True))))
-                    for name, row in rows.items()
-                }
-                least = min(levels.values())
-                for name, level in levels.items():
-                    before = selection.contamination.get(name, 0.0)
-                    selection.contamination[name] = (2 * before + level - least) / 3
+        for reading in working:
+            levels = [other.contamination for other in working if other.view == reading.view]
+            if len(levels) > 1:
+                before = selection.contamination.get(reading.name, 0.0)
+                excess = min(reading.contamination - min(levels), _MOST_AT_ONE_PROBE)
+                selection.contamination[reading.name] = (2 * before + excess) / 3
 
     def _must_choose(self, selection: Selection, epoch: int, working: list[Reading]) -> bool:
         """It is time, a selected sensor has failed, or a working one could fill a place better."""

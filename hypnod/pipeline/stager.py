@@ -24,8 +24,7 @@ class Stager:
         self.model = model
         self.selection = settings
         self._chain = model.chain
-        features = {view: each.features for view, each in model.settings.encoders.items()}
-        self.selector = Selector(settings, model.uninformed, features)
+        self.selector = Selector(settings, model.uninformed)
 
     def new_night(self) -> NightState:
         return NightState(self.model.id, self._chain.prior)
@@ -83,9 +82,10 @@ class Stager:
             if probed := [
                 reading for reading, probe in own if probe and reading.probabilities is None
             ]:
-                alone = self.model.classify_alone(view, _features(probed))
-                for reading, each in zip(probed, alone, strict=True):
-                    reading.probabilities = each
+                rows = _features(probed)
+                found = self.model.classify_alone(view, rows), encoder.contamination(rows).tolist()
+                for reading, alone, level in zip(probed, *found, strict=True):
+                    reading.probabilities, reading.contamination = alone, level
 
     def _encode(self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]) -> Floats:
         """Each job's code, the mean over the view's sensors in use. NaN if there is none."""
@@ -113,7 +113,7 @@ class Stager:
         calibration, best = self.model.calibration_for([*observed]), next(iter(observed))
         posterior, prior = self._filter(job, best, evidence, calibration), self._chain.prior
         for adaptation in self.model.settings.adaptations:
-            if adaptation.needs in observed:
+            if adaptation.fits(observed):
                 # The noise caps how sure the model seems, and a correction would overrule it.
                 adapted = adaptation.apply(calibration.without_noise(posterior, prior), observed)
                 posterior = calibration.with_noise(adapted, prior)

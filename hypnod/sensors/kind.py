@@ -1,6 +1,6 @@
 """What hypnod knows of a kind of sensor. Each file in `kinds/` defines one, as `KIND`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -53,8 +53,6 @@ class Features:
     """Whether the waveform's sign is the same however the sensor is attached."""
     frames: Callable[[Floats], Floats] | None = None
     """From a series to a row for each 2 s, for the redundancy matrix."""
-    contamination: Callable[[Mapping[str, float]], float] | None = None
-    """From a window's features by name. Of two sensors, the higher is likelier to mislead."""
 
 
 @dataclass(frozen=True)

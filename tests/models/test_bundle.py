@@ -64,6 +64,7 @@ def test_saving_what_was_loaded_gives_the_same_small_bundle(tmp_path):
     saved, shipped = load_model(tmp_path), load_model()
     assert saved.settings == shipped.settings
     np.testing.assert_equal(saved.weights.arrays, shipped.weights.arrays)
+    assert "Copyright (c) 2021 Dreem" in (tmp_path / "NOTICE").read_text()
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 10e6
 
 

@@ -91,14 +91,24 @@ def test_reliable_is_withdrawn_where_the_site_shows_it_untrue(model):
     assert (result.model.settings.calibration["eeg+ecg+resp"].reliable_from or 1) > 0.4
 
 
-def test_a_correction_applies_only_with_the_view_it_was_learnt_with():
+@pytest.mark.parametrize(
+    ("absent", "observed", "applies"),
+    [
+        ("resp", "eeg ecg", True),
+        ("resp", "eeg ecg resp", True),
+        ("resp", "eeg", False),
+        ("resp", "ecg", False),
+        ("eeg", "ecg resp", True),
+        ("eeg", "eeg ecg resp", False),
+    ],
+)
+def test_a_correction_applies_only_with_the_views_it_was_learnt_with(absent, observed, applies):
     site = site_of(PEOPLE, PEOPLE, True, bias=5)
-    site.codes["resp"][:] = np.nan
-    adaptation = fit(site)
-    even, code = np.full(5, 0.2), np.zeros(5)
-    assert list(adaptation.weights) == ["eeg", "ecg"]
-    assert adaptation.apply(even, {"eeg": code, "resp": code}).argmin() == 0
-    assert adaptation.apply(even, {"ecg": code}) is even
+    site.codes[absent][:] = np.nan
+    adaptation, even = fit(site), np.full(5, 0.2)
+    assert absent not in adaptation.weights
+    corrected = adaptation.apply(even, dict.fromkeys(observed.split(), np.zeros(5)))
+    assert corrected[0] < 0.1 if applies else corrected is even
 
 
 def test_too_few_scored_epochs_are_refused(model):

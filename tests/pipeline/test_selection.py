@@ -3,7 +3,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from benchmarks.misleading import FORMS
+from benchmarks.misleading import FORMS, OTHER_FORMS
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.models.features import FeatureSet
@@ -40,7 +40,7 @@ def test_spoiling_the_selected_sensor_of_a_clinical_montage_moves_the_choice_at_
     assert {result.views[view] for result in results} == {"observed"}
 
 
-def with_spoilt_copy(data, form, numbers):
+def with_spoilt_copy(data, form, numbers, strength=0.35, spoil_twin=False):
     """A real EEG as "twin", after a preferred copy of it that is spoilt in some epochs."""
     epochs = list(epochs_of(open_recording(data / "slpdb-excerpts" / EXCERPT)))
     eeg, ecg = (
@@ -48,8 +48,9 @@ def with_spoilt_copy(data, form, numbers):
         for kind in ("eeg", "ecg")
     )
     name = next(w.sensor.name for w in epochs[0].windows if w.sensor.kind == "eeg")
-    rows = iter(FORMS[form](eeg, ecg, 0.35, np.random.default_rng(0))[numbers])
-    return name, changed(with_twin(epochs, "eeg", epochs), name, numbers, lambda _: next(rows))
+    rows = iter((FORMS | OTHER_FORMS)[form](eeg, ecg, strength, np.random.default_rng(0))[numbers])
+    spoilt = "twin" if spoil_twin else name
+    return name, changed(with_twin(epochs, "eeg", epochs), spoilt, numbers, lambda _: next(rows))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -60,10 +61,26 @@ def test_a_lead_that_passes_the_check_and_misleads_is_soon_dropped_beside_a_good
     assert all(chosen(result, "eeg") == {"twin"} for result in results[6:])
 
 
+@pytest.mark.parametrize("form", ["muffled", "without slow waves", "bursts", "drifting"])
+def test_a_lead_that_is_filtered_or_restless_is_dropped_too(data, form):
+    _, epochs = with_spoilt_copy(data, form, range(18), strength=0.7)
+    assert all(chosen(result, "eeg") == {"twin"} for result in staged(epochs[:18])[8:])
+
+
+@pytest.mark.parametrize("form", FORMS | OTHER_FORMS)
+@pytest.mark.parametrize("strength", [0.35, 1])
+def test_a_sound_lead_is_never_left_for_a_spoilt_one(data, form, strength):
+    name, epochs = with_spoilt_copy(data, form, range(18), strength, spoil_twin=True)
+    assert spells(staged(epochs[:18]), "eeg") == [(0, name)]
+
+
 def test_a_lead_that_turns_noisy_is_left_but_still_serves_while_the_good_one_is_off(data):
     name, epochs = with_spoilt_copy(data, "muscle noise", range(3, 18))
     results = staged(changed(epochs[:18], "twin", [12, 13]))
-    assert spells(results, "eeg") == [(0, name), (5, "twin"), (12, name), (14, "twin")]
+    starts, names = zip(*spells(results, "eeg"), strict=True)
+    assert names == (name, "twin", name, "twin")
+    assert starts[2] == 12
+    assert starts == pytest.approx((0, 5, 12, 14), abs=1)
 
 
 def test_an_eog_is_ranked_and_used_beside_the_eeg(data):

@@ -16,7 +16,7 @@ import numpy as np
 from hypnod.sensors import noise
 from hypnod.sensors.beats import QRS, find_beats, rhythm_state
 from hypnod.sensors.conditioning import EEG, TERMS_PER_HZ, Band, Mask, series_of
-from hypnod.sensors.features import contamination, eeg, frames
+from hypnod.sensors.features import eeg, frames
 from hypnod.sensors.kind import ELECTRODE, SCALP, Features, Kind, Labels
 from hypnod.sensors.measures import (
     band_power,
@@ -183,7 +183,6 @@ KIND = Kind(
         lags=(4, 8, 16),
         shape=eeg.SHAPE,
         frames=frames.band_powers,
-        contamination=contamination.of_eeg,
     ),
     shows_stages=True,
     referenced=True,

@@ -12,9 +12,9 @@ from hypnod.sensors.kinds import FEATURES
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, View
 
-_HZ = fft.rfftfreq(RATE_HZ * EPOCH_S, 1 / RATE_HZ)
-_OCTAVES = np.log2(np.maximum(_HZ, 0.3) / 6)
-_PASSBAND = np.clip((37.5 - _HZ) / 7.5, 0, 1) * np.clip(_HZ / 0.4, 0, 1)
+HZ = fft.rfftfreq(RATE_HZ * EPOCH_S, 1 / RATE_HZ)
+_OCTAVES = np.log2(np.maximum(HZ, 0.3) / 6)
+PASSBAND = np.clip((37.5 - HZ) / 7.5, 0, 1) * np.clip(HZ / 0.4, 0, 1)
 
 
 def variants(view: View, series: list[Floats], subject: str) -> list[list[Floats]]:
@@ -43,11 +43,11 @@ def _eeg(series: Floats, rng: np.random.Generator) -> list[Floats]:
     ripple = np.interp(_OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
     response = np.exp(rng.normal(0.1, 0.35) + rng.normal(0, 0.07) * _OCTAVES + ripple)
     if rng.random() < 0.3:
-        response *= _HZ / np.hypot(_HZ, rng.uniform(0.2, 0.8))
-    floor = np.full(len(_HZ), np.exp(rng.uniform(np.log(0.2), np.log(2.5))))
+        response *= HZ / np.hypot(HZ, rng.uniform(0.2, 0.8))
+    floor = np.full(len(HZ), np.exp(rng.uniform(np.log(0.2), np.log(2.5))))
     if rng.random() < 0.3:
         floor[rng.integers(17 * EPOCH_S, 33 * EPOCH_S)] *= rng.uniform(10, 60)
-    noise = fft.rfft(rng.normal(size=(len(series), RATE_HZ * EPOCH_S))) * floor * _PASSBAND
+    noise = fft.rfft(rng.normal(size=(len(series), RATE_HZ * EPOCH_S))) * floor * PASSBAND
     return list(fft.irfft((fft.rfft(series) + noise) * response))
 
 

@@ -26,7 +26,7 @@ from hypnod.sensors.quality import check, pool, settled
 from hypnod.sensors.signals import Checked, Floats, Sensor
 from hypnod.terms import LABELS, STAGES, Label, SensorState, View, stage_of
 from hypnod.training.cohort import SERIAL, Workers
-from hypnod.training.data import augmentation
+from hypnod.training.data import augmentation, spoiling
 from hypnod.training.data.caching import cache_folder, code_digest
 from hypnod.training.data.datasets import ScoredRecording
 from hypnod.training.fit.recipe import Recipe
@@ -49,6 +49,8 @@ class Track:
     """Whether it looked like a living source of its kind. None if it always did."""
     series: NDArray[np.float32] | None = None
     """The quality check's, of each usable epoch, if the spectral network is to read them."""
+    spoilt: NDArray[np.float32] | None = None
+    """As `features`, of copies with faults that pass the quality check. Only for training."""
 
     @property
     def ok(self) -> Mask:
@@ -181,6 +183,7 @@ def _key(scored: ScoredRecording, measuring: Measuring) -> str:
         "models/features/*.py",
         "training/data/augmentation.py",
         "training/data/examples.py",
+        "training/data/spoiling.py",
     )
     fingerprint = measuring.open(scored.path).fingerprint()
     facts = (code, version("tsfresh"), measuring, scored.subject, fingerprint)
@@ -196,14 +199,21 @@ def track_of(
         checks[at] = settled(level, checked)
         level, typical[at] = pool(level, checks[at])
     series = [each.series for each in checks if each.series is not None]
-    variants = augmentation.variants(features.view, series, subject) if subject else [series]
-    rows = np.full((len(variants), len(checks), len(features.names)), np.nan, dtype=np.float32)
-    for own, variant in zip(rows, variants, strict=True):
-        own[[each.series is not None for each in checks]] = features.measure(variant)
+
+    def measured(variants: Sequence[Sequence[Floats]]) -> NDArray[np.float32]:
+        rows = np.full((len(variants), len(checks), len(features.names)), np.nan, dtype=np.float32)
+        for own, variant in zip(rows, variants, strict=True):
+            own[[each.series is not None for each in checks]] = features.measure(variant)
+        return rows
+
+    rows = measured(augmentation.variants(features.view, series, subject) if subject else [series])
+    spoilt = None
+    if subject and series and has_spectrum(features.view):
+        spoilt = measured(spoiling.copies(series))
     states = tuple(each.state for each in checks)
     # Not the features' view: one that borrows an encoder has the features of the lender.
     view = KINDS[sensor.kind].view or sensor.kind
-    return Track(sensor.name, view, states, features.names, rows, typical)
+    return Track(sensor.name, view, states, features.names, rows, typical, spoilt=spoilt)
 
 
 def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
@@ -219,10 +229,9 @@ def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
     for at, (sensor, own) in enumerate(checks.items()):
         features = measuring.features[KINDS[sensor.kind].view or sensor.kind]
         track = track_of(sensor, own, features, scored.subject if measuring.augment else None)
-        arrays |= {
-            f"{name}{at}": getattr(track, name)
-            for name in ("view", "states", "features", "typical")
-        }
+        for name in "view", "states", "features", "typical", "spoilt":
+            if (value := getattr(track, name)) is not None:
+                arrays[f"{name}{at}"] = value
         if measuring.keep_series and has_spectrum(track.view):
             arrays[f"series{at}"] = np.array(
                 [each.series for each in compress(own, track.ok)], "f4"
@@ -242,6 +251,7 @@ def _read(scored: ScoredRecording, file: Path, measuring: Measuring) -> Example:
                 stored[f"features{at}"],
                 stored[f"typical{at}"],
                 stored.get(f"series{at}"),
+                stored.get(f"spoilt{at}"),
             )
             for at, name in enumerate(stored["names"].tolist())
         )

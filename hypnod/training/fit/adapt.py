@@ -5,6 +5,7 @@ corrections towards the site's scorer, and the unscored ones make the views agre
 """
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -175,15 +176,18 @@ def choose_variance(site: Site) -> float:
 
 
 def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
-    """For the views that have scored epochs, on the epochs that have the foremost usual one."""
-    counts = dict(zip(site.codes, site.observed[site.classes >= 0].sum(0), strict=True))
-    needs = next(view for view, count in counts.items() if 2 * count >= max(counts.values()))
-    site = replace(site, codes={view: code for view, code in site.codes.items() if counts[view]})
-    site = site[~np.isnan(site.codes[needs][:, 0])]
+    """For the views that have scored epochs, on the epochs that have the site's usual views."""
+    views = [*site.codes]
+    sets = Counter(tuple(compress(views, row)) for row in site.observed[site.classes >= 0])
+    needs, *beside = sets.most_common(1)[0][0]
+    blank = Adaptation({}, needs, beside=tuple(beside), unless=tuple(views[: views.index(needs)]))
+    site = site[np.array([blank.fits([*compress(views, row)]) for row in site.observed])]
+    seen = [view[site.classes >= 0].any() for view in site.observed.T]
+    site = replace(site, codes=dict(compress(site.codes.items(), seen)))
     med = CmvMed(site.probabilities.shape[1], settings)
     med.fit(list(site.codes.values()), site.observed, site.classes, log_of(site.probabilities))
     weights = {view: w.round(5).tolist() for view, w in zip(site.codes, med.weights, strict=True)}
-    return Adaptation(weights, needs)
+    return replace(blank, weights=weights)
 
 
 def corrected(adaptation: Adaptation, site: Site) -> Floats:

@@ -44,6 +44,8 @@ _COMPOSED_STRIDE = 8
 _STEADYING_SHARE = 0.01
 # With fewer subjects than this, a view borrows the encoder of an earlier one with its features.
 _OWN_ENCODER_SUBJECTS = 8
+# From fewer, the contamination network would reject sound leads.
+_LEAST_SPOILT_EPOCHS = 1000
 _SPECTRAL_SHARE, _BORROWER_SPECTRAL_SHARE = 0.6, 1.0
 # With taught nights there is far more to learn from.
 _TAUGHT = Tuning(hidden=48, steps=700, penalty=0.001, absolute_emphasis=0.25)
@@ -96,10 +98,16 @@ def plan_encoders(
                 members,
                 _tuning(view, taught).hidden,
                 spectral_share=_SPECTRAL_SHARE * spectral,
+                contamination_hidden=16 if _has_spoilt_copies(view, examples) else None,
             )
             if recipe.teacher and has_spectrum(view) and not lender:
                 plans[view] = replace(plans[view], taught_hidden=128, taught_share=(0.35, 0.7))
     return plans
+
+
+def _has_spoilt_copies(view: View, examples: Sequence[Example]) -> bool:
+    tracks = (track for example in examples for track in example.tracks if track.view == view)
+    return sum(t.ok.sum() for t in tracks if t.spoilt is not None) >= _LEAST_SPOILT_EPOCHS
 
 
 def _tuning(view: View, taught: Sequence[TaughtNight]) -> Tuning:

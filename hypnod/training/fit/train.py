@@ -22,6 +22,7 @@ from hypnod.training.data.folds import inner_folds, subject_digest
 from hypnod.training.data.hypnograms import Hypnogram, fit_chain, trimmed
 from hypnod.training.fit import fusion, spectral
 from hypnod.training.fit.calibrating import calibrate
+from hypnod.training.fit.contamination import fit_contamination
 from hypnod.training.fit.encoders import composer_of, fit_encoder, pieces_of, plan_encoders
 from hypnod.training.fit.plausibility import fit_plausibility
 from hypnod.training.fit.pretrained import read_networks
@@ -117,6 +118,8 @@ def draft(
         encoder.weights.update({"log_prior": np.log(model.chain.prior)})
         pieces = pieces_of(encoder.settings.features, examples, folds, recipe)
         fit_encoder(encoder, pieces, whole, background.taught, recipe, on_step)
+        if encoder.settings.contamination_hidden:
+            fit_contamination(encoder, examples, recipe)
         if view in model.plausibility:
             fit_plausibility(model.plausibility[view], [piece.run for piece in pieces], recipe)
         if tuning_of(view).composed_share and not encoder.settings.components:

@@ -1,0 +1,60 @@
+"""Learning which of two leads at one time is the spoilt one.
+
+A window is paired with a spoilt copy, which must score higher, and with the copy that other
+equipment would have given, which must score the same.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor, nn
+
+from hypnod.models.encoder import Encoder
+from hypnod.models.multiview.fitting import Training, fitted, tensor
+from hypnod.models.multiview.layers import Weights
+from hypnod.models.networks import ensemble
+from hypnod.training.data.examples import Example, Track
+from hypnod.training.fit.recipe import Recipe
+
+_STEPS, _PENALTY = 1000, 5e-4
+_SOUND_SHARE = 0.3
+_MOST_EPOCHS = 30_000
+
+
+def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Recipe) -> None:
+    """On the EOG leads too, which may borrow the encoder. Each subject has the same weight."""
+    leads = [(e.subject, t) for e in examples for t in e.tracks if t.spoilt is not None]
+    epochs: Counter[str] = Counter()
+    for subject, track in leads:
+        epochs[subject] += int(track.ok.sum())
+    stride = 1 + epochs.total() // _MOST_EPOCHS
+
+    def standardised(track: Track, variant: int) -> np.ndarray:
+        rows = track.columns(encoder.settings.features.names, variant)[track.ok][::stride]
+        return encoder.standardise(rows, rows).astype(np.float32)
+
+    pairs, targets, odds = [], [], []
+    for subject, track in leads:
+        assert track.spoilt is not None
+        recorded = standardised(track, 0)
+        for copies, target, share in (
+            (track.features[1:], 0.5, _SOUND_SHARE),
+            (track.spoilt, 1.0, 1 - _SOUND_SHARE),
+        ):
+            for variant in range(len(copies)):
+                pairs.append([recorded, standardised(replace(track, features=copies), variant)])
+                targets += [target] * len(recorded)
+                odds += [share / len(copies) / max(epochs[subject], 1)] * len(recorded)
+    (first, second), wanted = tensor(np.concatenate(pairs, axis=1)), tensor(np.array(targets))
+
+    def loss(weights: Weights, rows: Tensor) -> Tensor:
+        logits = (ensemble(weights, second[rows]) - ensemble(weights, first[rows]))[:, 0]
+        size: Tensor = weights["weights.0"].square().sum() + weights["weights.1"].square().sum()
+        error = nn.functional.binary_cross_entropy_with_logits(logits, wanted[rows])
+        return error + _PENALTY * size
+
+    own = encoder.weights / "contamination"
+    training = Training(recipe.scaled(_STEPS), 512, 1e-2, weight_decay=0, seed=recipe.seed)
+    own.update(fitted(own.own(), loss, odds, training))
