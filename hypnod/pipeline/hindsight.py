@@ -97,15 +97,17 @@ class Hindsight:
                 live[result.epoch - first] = own.without_noise(shares, prior)
                 network[result.epoch - first] = answers.get(result.epoch, 0)
         reach = len(next(iter(self.rules.values())).hindsight or ()) // 2
-        windows = neighbours(live, network, reach)
+        windows, gaps = neighbours(live, network, reach), np.isnan(live[:, 0])
 
         def restaged(result: Staged) -> Staged:
-            own = rules.get(result.epoch) or rules.get(result.epoch - 1, Calibration())
-            window = windows[result.epoch - first]
-            if not own.hindsight or np.isnan(window).any():
+            at = result.epoch - first
+            lone = gaps[at] and gaps[max(at - 2, 0) : at + 3].sum() == 1 and at < len(gaps) - 1
+            own = rules.get(result.epoch - 1 if lone else result.epoch, Calibration())
+            if not own.hindsight:
                 return result
-            said = decide(combined(window, own, prior).tolist(), own)
-            said["reliable"] = result.reliable and said["stage"] == result.stage
+            said = decide(combined(windows[at], own, prior).tolist(), own)
+            sure = said["stage"] == result.stage and said["confidence"] >= (own.reliable_from or 0)
+            said["reliable"] = result.reliable and sure
             if isinstance(result, Result):
                 return replace(result, **said, by_class=None)
             return result.model_copy(update=said)

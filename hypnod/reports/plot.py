@@ -92,8 +92,10 @@ def _panels(report: Report) -> Iterator[_Panel]:
     for kind, name in _EPISODES.items():
         marked = {int(e.start_s // EPOCH_S) for e in night.episodes if e.kind == kind}
         rows[name] = [number in marked for number in range(len(results))]
-    for view in dict.fromkeys(view for result in night.results.values() for view in result.views):
-        rows[wording.lacking(view)] = [r and r.views.get(view) == "imputed" for r in results]
+    states = (each for result in night.results.values() for each in result.views.items())
+    for view in dict.fromkeys(view for view, state in states if state != "missing"):
+        lacks = [r and r.stage and r.views.get(view, "observed") != "observed" for r in results]
+        rows[wording.lacking(view)] = lacks
     rows["Unreliable"] = [result and result.stage and not result.reliable for result in results]
     if rows := {name: marks for name, marks in rows.items() if any(marks)}:
         yield "", 0.17 * len(rows), partial(_marks, rows)

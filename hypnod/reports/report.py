@@ -23,7 +23,7 @@ from hypnod.sensors.kinds import DIRECT_VIEWS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, GROUPS, STAGES, observed_in
 
-_NOTABLE_GAP_MIN = 5
+_NOTABLE_GAP_MIN, _NOTABLE_SHARE = 5, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,23 +110,29 @@ def report_on(
     probabilities, has_eeg = evidence_of(night, period.epochs)
     draws = draw_hypnograms(probabilities, has_eeg)
     sizes = WITH_EEG if has_eeg.mean() >= 0.5 else WITHOUT_EEG
-    figures = sleep.told(sleep.with_ranges(stages, draws, sizes), stages, has_eeg)
+    gaps = np.isnan(probabilities[:, 0])
+    measured = tuple(None if gap else stage for stage, gap in zip(stages, gaps, strict=True))
+    figures = sleep.told(sleep.with_ranges(stages, draws, sizes), measured, has_eeg)
     figures |= breathing_figures(night, period.epochs, draws, figures)
     signals = statistics.signal_figures(night, period.epochs)
     notes += _reasons(figures)
+    bridged_min = (measured.count(None) - stages.count(None)) * sleep.EPOCH_MIN
+    if bridged_min >= min(_NOTABLE_GAP_MIN, _NOTABLE_SHARE * len(stages) * sleep.EPOCH_MIN):
+        notes += (f"{bridged_min:g} min without usable signal took their neighbours' stages",)
     return Report(night, period, figures, _label_min(night, period), signals, scorer, notes)
 
 
 def evidence_of(night: Hypnogram, epochs: Sequence[int]) -> tuple[Floats, Mask]:
-    """Each epoch's probabilities, NaN without a stage, and whether an EEG or its like gave them."""
+    """Each epoch's probabilities, and whether an EEG or its like gave them.
+
+    They are NaN without a signal, also where hindsight has bridged the epoch.
+    """
     probabilities = np.full((len(epochs), len(STAGES)), np.nan)
     has_eeg = np.zeros(len(epochs), bool)
     for place, result in enumerate(map(night.results.get, epochs)):
-        if result and result.stage and result.probabilities:
+        if result and result.probabilities and (observed := observed_in(result.views)):
             probabilities[place] = [result.probabilities.get(stage, 0) for stage in STAGES]
-            observed = set(observed_in(result.views))
-            # An epoch that hindsight bridged rests on its neighbours' signals.
-            has_eeg[place] = bool(observed & DIRECT_VIEWS) if observed else has_eeg[place - 1]
+            has_eeg[place] = not DIRECT_VIEWS.isdisjoint(observed)
     return probabilities, has_eeg
 
 

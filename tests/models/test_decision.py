@@ -87,10 +87,20 @@ def test_hindsight_corrects_a_stray_epoch_and_no_longer_calls_it_reliable():
     ]
 
 
-def test_hindsight_bridges_a_lone_gap_and_no_longer_one():
-    later = in_hindsight(night(None, N2, None, N2, None, None, W, None))
-    assert [r.stage for r in later] == [None, "N2", "N2", "N2", None, None, "W", None]
-    assert not later[2].reliable
+def test_hindsight_no_longer_calls_reliable_what_it_has_come_to_doubt():
+    rule = Calibration(hindsight=(0.2, 0.5, 0.2), reliable_from=0.75)
+    later = in_hindsight(night(N2, N2, W, N2, W), rule)
+    assert [(r.stage, r.reliable) for r in later[::3]] == [("N2", True), ("N2", False)]
+
+
+@pytest.mark.parametrize(
+    ("live", "bridged"),
+    [("s-ss-s", "ssssss"), ("-ss--ss-", "-ss--ss-"), ("ss-s-s-ss", "ss-s-s-ss")],
+)
+def test_hindsight_bridges_only_a_lone_gap(live, bridged):
+    later = in_hindsight(night(*(N2 if each == "s" else None for each in live)))
+    assert [r.stage for r in later] == ["N2" if each == "s" else None for each in bridged]
+    assert [r.reliable for r in later] == [each == "s" for each in live]
 
 
 def test_hindsight_reaches_across_no_epochs_that_were_never_stored():

@@ -69,6 +69,18 @@ def test_an_hour_without_signal_widens_the_range_to_what_it_may_have_held(report
     assert cut["notes"][0].startswith("60 min without usable signal")
 
 
+def test_bridged_epochs_have_a_stage_and_still_count_as_time_without_signal(report):
+    def bridging(every):
+        blind = {"views": dict.fromkeys(("eeg", "ecg", "resp"), "missing"), "reliable": False}
+        return [e | blind if n % every == 1 else e for n, e in enumerate(NIGHT)]
+
+    some, half = report(bridging(5), "b"), report(bridging(2), "c")
+    assert (some["total_sleep_min"], some["unscored_min"]) == (SLEEP_MIN, 0)
+    assert some["notes"] == ["80 min without usable signal took their neighbours' stages"]
+    assert half["total_sleep_min"] is None
+    assert "No usable signal for 200 of 400 min" in half["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("lost", "latency_min"), [(range(400, 800), 20), (range(400), None), (range(800), None)]
 )
