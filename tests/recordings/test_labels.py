@@ -37,7 +37,7 @@ PUBLIC_LISTS = {
     },
     "NSRR": {
         "eeg": "csEEG|csCEN|csFRT|csOCC|C4_M1|C3_AVG|EEG C3-A22|FZ-A1A2|C3:M1:M2",
-        "eog": "csEOG|csLOC|csROC|E1|E2M2|L-EOG|EOGr:M1|E1 (LEOG)",
+        "eog": "csEOG|csLOC|csROC|E1|E2M2|L-EOG|EOGr:M1|E1 (LEOG)|Lefteye|RightEye",
         "ecg": "csECG|ECG1_2|ECG3-ECG1|EKG #1|ECGI-0|ECG L-ECG R",
         "resp": "csCAN|csTRM|csTHX|csABD|nas_pres|pap_flow|therm|sum|Pres|ABDM|ChestDC|Sum.RIPs",
         "ppg": "pleth|Finger PPG|PlethWV",

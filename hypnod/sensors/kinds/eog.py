@@ -13,7 +13,10 @@ KIND = Kind(
     view="eog",
     unit="uV",
     labels=Labels(
-        (r"\w*eog\w*|(?:cs)?[lr]oc\d?|eo?[12](?:[am][12])?|eo[lr]|pg[12]|eyes?|augen?|oeil|ojos?",),
+        (
+            r"\w*eog\w*|(?:cs)?[lr]oc\d?|eo?[12](?:[am][12])?|eo[lr]|pg[12]"
+            r"|(?:left|right|[lr])?eyes?|augen?|oeil|ojos?",
+        ),
         beside=rf"{ELECTRODE}|hori\w*|vert\w*|li|links|re|rechts|gauche|droite?",
         unless=r"track\w*|gaze|pupil\w*|blinks?|open|closed",
     ),
