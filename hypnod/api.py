@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings import Recording, open_raw, open_recording
-from hypnod.formats.scorings import Scoring
+from hypnod.formats.scorings import Scoring, read_scoring
 from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.reports.hypnogram import Hypnogram
-from hypnod.reports.report import report_on
+from hypnod.reports.report import Report, report_on
 from hypnod.reports.rows import as_table
-from hypnod.reports.sources import of_recording, with_file_marks
+from hypnod.reports.sources import of_recording, with_marks
 from hypnod.sensors.kinds import KINDS, kinds_named
+from hypnod.sensors.labels import by_channel, checked_roles
 from hypnod.terms import Stage
 
 if TYPE_CHECKING:
     import mne
     import pandas as pd
     from matplotlib.figure import Figure
+
+Scored = Scoring | str | PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,13 +56,13 @@ class StagedNight:
         return pd.read_csv(io.StringIO(as_table(self.hypnogram.results.values())))
 
     def figures(
-        self, start: str | None = None, end: str | None = None, scoring: Scoring | None = None
+        self, start: str | None = None, end: str | None = None, scoring: Scored | None = None
     ) -> dict[str, Any]:
         """What `hypnod report --json` prints. `start` and `end` are such as "23:15" or "90min"."""
-        return report_on(self.hypnogram, start, end, scoring).as_json()
+        return self._report(start, end, scoring).as_json()
 
     def plot(
-        self, start: str | None = None, end: str | None = None, scoring: Scoring | None = None
+        self, start: str | None = None, end: str | None = None, scoring: Scored | None = None
     ) -> "Figure":
         """The report's hypnogram, on a new pyplot figure."""
         from matplotlib import pyplot
@@ -67,10 +70,19 @@ class StagedNight:
         from hypnod.reports.pictures import ALONE
         from hypnod.reports.plot import draw_night
 
-        report = report_on(self.hypnogram, start, end, scoring)
+        report = self._report(start, end, scoring)
         figure = pyplot.figure(layout="constrained")
         draw_night(report, figure, ALONE)
         return figure
+
+    def _report(self, start: str | None, end: str | None, scoring: Scored | None) -> Report:
+        if isinstance(scoring, str | PathLike):
+            scoring = read_scoring(Path(scoring))
+        elif not isinstance(scoring, Scoring | None):
+            raise HypnodError("`scoring=` takes a scoring's path, or what read_scoring gives")
+        # A number or a datetime then gets the message that says how to write a time.
+        start, end = (None if time is None else str(time) for time in (start, end))
+        return report_on(self.hypnogram, start, end, scoring)
 
     def __repr__(self) -> str:
         return f"<StagedNight {self.hypnogram.name!r}, {len(self.hypnogram.stages)} epochs>"
@@ -91,16 +103,13 @@ def stage(
     or a loaded model. `sensors` and `units` give the kind and the unit of channels, by label.
     """
     kinds = _kinds(use)
-    for name, kind in (sensors or {}).items():
-        if kind not in (*KINDS, "none"):
-            raise HypnodError(f"sensors: {name} must be {', '.join(KINDS)} or none, not {kind!r}")
-    is_file = isinstance(source, str | PathLike)
+    sensors, units = checked_roles(sensors), by_channel("units", units)
     if isinstance(source, Recording):
         if sensors or units:
             raise HypnodError(
                 "this recording is open: give `sensors` and `units` to read_recording"
             )
-        recording, is_file = source, source.path.is_file()
+        recording = source
     elif isinstance(source, str | PathLike):
         recording = open_recording(Path(source), sensors=sensors, units=units)
     elif hasattr(source, "info") and hasattr(source, "n_times"):
@@ -111,9 +120,9 @@ def stage(
             " or push samples to a Monitor"
         )
     if not isinstance(model, Model):
-        model = load_model(Path(model).expanduser() if model else None)
+        model = load_model(model)
     night = of_recording(recording, model, kinds, hindsight=hindsight)
-    return StagedNight(with_file_marks(night, recording.path) if is_file else night)
+    return StagedNight(with_marks(night, recording))
 
 
 def _kinds(use: str | Collection[str] | None) -> tuple[str, ...]:

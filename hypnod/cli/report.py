@@ -21,13 +21,6 @@ NightArgument = Annotated[
         " BED/2026-03-01 for the one that began then. `hypnod night list` shows them.",
     ),
 ]
-ConfigOption = Annotated[
-    Path | None, typer.Option("--config", "-c", help="The daemon's file, which names its store.")
-]
-StateOption = Annotated[
-    Path | None,
-    typer.Option("--state-dir", metavar="DIR", help="The store's folder.  [default: ./state]"),
-]
 LiveOption = Annotated[
     bool, typer.Option("--live", help="Take the stages as they were published, without hindsight.")
 ]
@@ -66,8 +59,8 @@ def report(
         str | None, typer.Option("--to", metavar="TIME", help="Likewise.  [default: lights on]")
     ] = None,
     live: LiveOption = False,
-    config: ConfigOption = None,
-    state_dir: StateOption = None,
+    config: options.StoreConfigOption = None,
+    state_dir: options.StateDirOption = None,
     scoring_start: Annotated[
         str | None,
         typer.Option(
@@ -140,8 +133,8 @@ def export(
         Path | None, typer.Option(metavar="FILE", help="Convert a scorer's stages instead.")
     ] = None,
     live: LiveOption = False,
-    config: ConfigOption = None,
-    state_dir: StateOption = None,
+    config: options.StoreConfigOption = None,
+    state_dir: options.StateDirOption = None,
     codes: CodesOption = None,
     epoch_s: EpochOption = None,
     column: ColumnOption = None,
@@ -205,9 +198,7 @@ def _staged(
 
 
 def _store(night: str | None, config: Path | None, state_dir: Path | None) -> Path:
-    from hypnod.config.settings import default_state_dir, load_settings
-
-    folder = state_dir or (load_settings(config).state_dir if config else default_state_dir())
+    folder = options.state_dir_of(config, state_dir)
     if night and not folder.is_dir():
         raise HypnodError(
             f"{night}: no such file, and no store in {folder}; see -c and --state-dir"

@@ -38,8 +38,6 @@ def score(
     if output is None and len(recordings) > 1:
         raise HypnodError("several recordings need a folder for their stages: add -o DIR")
     loaded = load_model(model)
-    if hindsight and not loaded.has_hindsight:
-        complain(f"the model {loaded.id} has no hindsight, so these are its live stages")
     scorer = Scorer(model and model.absolute(), loaded.id, kinds, sensors, units, hindsight)
     if output is None:
         (scored,) = workers.map(scorer.score, [recordings[0].absolute()])

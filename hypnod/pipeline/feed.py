@@ -40,10 +40,7 @@ class _Stream:
 
 class Feed:
     def __init__(self, sensors: Mapping[str, str], wait_s: float, first_epoch: int) -> None:
-        for name, kind in sensors.items():
-            if kind not in (*KINDS, "none"):
-                raise HypnodError(f"{name}: {kind!r} is not one of {', '.join(KINDS)} or none")
-        self._sensors, self._wait_s = dict(sensors), wait_s
+        self._sensors, self._wait_s = sensors, wait_s
         self._windower = Windower(number=first_epoch)
         self._begin_s = self._now_s = float(first_epoch * EPOCH_S)
         self._first_round = True
@@ -70,7 +67,9 @@ class Feed:
         if not len(values):
             return []
         length_s = len(values) / rate_hz
-        stream = self._stream(name, length_s)
+        stream = self._stream(name)
+        if stream.stopped and start_s is None:
+            stream.end_s = self._place_late(name, stream.end_s, length_s)
         # On the sensor's own grid, so that rounding errors do not add up over a night.
         first = round((stream.end_s if start_s is None else start_s) * rate_hz)
         late = self._windower.counts.late
@@ -98,8 +97,18 @@ class Feed:
     def _close(self, until_s: float) -> list[Epoch]:
         return [self._windower.close() for _ in range(self._windower.number, whole_epochs(until_s))]
 
-    def _stream(self, name: str, length_s: float) -> _Stream:
-        """A sensor's stream, with `end_s` where its next block begins."""
+    def _place_late(self, name: str, end_s: float, length_s: float) -> float:
+        """Where the block begins of a sensor that was no longer waited for."""
+        if (skipped_s := self._now_s - length_s - end_s) >= 1:
+            log.warning(
+                "%s: silent for %d s of the others' signal, so its samples are taken to be of the"
+                " present. If they are older, push the sensors in turn, or raise `wait_s`",
+                name,
+                skipped_s,
+            )
+        return end_s + max(skipped_s, 0)
+
+    def _stream(self, name: str) -> _Stream:
         if name in self._streams:
             self._first_round = False
         elif expected := matches(name, self._expected):
@@ -107,10 +116,7 @@ class Feed:
         else:
             joins = not self._first_round and self._now_s >= self._begin_s + EPOCH_S
             self._streams[name] = _Stream(self._begin_s, stopped=joins)
-        stream = self._streams[name]
-        if stream.stopped:
-            stream.end_s = max(stream.end_s, self._now_s - length_s)
-        return stream
+        return self._streams[name]
 
     def _sensor(self, name: str, rate_hz: float, unit: str) -> Sensor:
         kind = kind_of(name, self._sensors)
@@ -134,7 +140,7 @@ class Feed:
 
 def _numbers(name: str, samples: ArrayLike) -> Floats:
     try:
-        values = np.atleast_1d(np.asarray(samples, np.float64))
+        values = np.atleast_1d(np.ma.filled(np.asanyarray(samples, np.float64), math.nan))
     except (TypeError, ValueError) as error:
         raise HypnodError(f"{name}: its samples are not numbers") from error
     if values.size not in values.shape:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import reduce
 from operator import or_
 from os import PathLike
-from pathlib import Path
 from typing import Any, Final
 
 import numpy as np
@@ -20,6 +19,7 @@ from hypnod.pipeline.night import NightState
 from hypnod.pipeline.reading import Job, Reading
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
+from hypnod.sensors.labels import checked_roles
 from hypnod.sensors.quality import Checked, check, pool, settled
 from hypnod.sensors.signals import Epoch, Window
 
@@ -52,12 +52,12 @@ class Monitor:
         saved: bytes = b"",
     ) -> None:
         if not isinstance(model, Model):
-            model = load_model(Path(model).expanduser() if model else None)
+            model = load_model(model)
         self.model = model
         self.stager = Stager(model, selection or SelectionSettings())
         self.night = self.stager.resume(saved) if saved else self.stager.new_night()
         (next_epoch,) = self.night.memory.get("next_epoch", [0])
-        self._feed = Feed(sensors or {}, wait_s, int(next_epoch))
+        self._feed = Feed(checked_roles(sensors), wait_s, int(next_epoch))
 
     def push(
         self,

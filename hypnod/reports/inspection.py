@@ -10,9 +10,10 @@ from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.formats.scorings import Scoring
 from hypnod.formats.starts import NO_DATE, has_clock
 from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.labels import UNKNOWN
 from hypnod.sensors.quality import Checked, check
 from hypnod.sensors.signals import Epoch
-from hypnod.sensors.units import unit_advice
+from hypnod.sensors.units import microvolts_in, unit_advice
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S, LABELS, SensorState
 
@@ -33,11 +34,19 @@ def count_states(
 
 def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
     """What a user should hear about the sensors even without asking."""
-    for derivation in recording.montage.derivations:
+    montage = recording.montage
+    if not any(KINDS[sensor.kind].shows_stages for sensor in recording.sensors):
+        unknown = (montage.channels[n] for n, why in montage.why_not.items() if why == UNKNOWN)
+        if names := [each.label for each in unknown if microvolts_in(each.unit)]:
+            yield (
+                f"no EEG or EOG was recognised. If one is among {', '.join(names[:8])},"
+                f" give its kind with {option('sensor')}"
+            )
+    for derivation in montage.derivations:
         name, kind = derivation.sensor.name, derivation.sensor.kind
         counts = states.get(name, Counter())
         if counts["wrong_unit"] > counts["ok"]:
-            unit = recording.montage.unit_of(derivation.terms[0].number, kind)
+            unit = montage.unit_of(derivation.terms[0].number, kind)
             yield f"{name} has an amplitude that is implausible in {unit}: {unit_advice(name)}"
         elif counts and not counts["ok"]:
             yield f"{name} is usable in no epoch: {_shares(counts)}"

@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings import Recording
-from hypnod.formats.scorings import Scoring, read_lights
+from hypnod.formats.scorings import Scoring, lights_among, read_lights
 from hypnod.formats.starts import has_clock
 from hypnod.formats.wfdb import frame_rate_hz
 from hypnod.models.model import Model
@@ -44,6 +43,9 @@ def of_recording(
 ) -> Hypnogram:
     check_stageable(recording, use)
     staged = stage_recording(recording, Monitor(model), use=use)
+    notes = list(recording.notes)
+    if hindsight and not model.has_hindsight:
+        notes.append(f"the model {model.id} has no hindsight, so these are its live stages")
     if hindsight := hindsight and model.has_hindsight:
         staged = iter(in_hindsight([*staged], model))
     # The spectrograms would take as much memory as all else.
@@ -52,7 +54,7 @@ def of_recording(
     for result in results:
         for name, state in result.sensors.items():
             states[name][state] += 1
-    notes = [*recording.notes, *sensor_notes(recording, states)]
+    notes += sensor_notes(recording, states)
     return Hypnogram(
         recording.name,
         tuple(result.stage for result in results),
@@ -65,7 +67,9 @@ def of_recording(
     )
 
 
-def with_file_marks(night: Hypnogram, path: Path) -> Hypnogram:
+def with_marks(night: Hypnogram, recording: Recording) -> Hypnogram:
     """The night with its recording's lights marks, and the rate at which WFDB counts samples."""
-    off_s, on_s = read_lights(path)
-    return replace(night, lights_off_s=off_s, lights_on_s=on_s, rate_hz=frame_rate_hz(path))
+    marks = recording.mne_annotations
+    off_s, on_s = read_lights(recording.path) if marks is None else lights_among(marks)
+    rate_hz = frame_rate_hz(recording.path)
+    return replace(night, lights_off_s=off_s, lights_on_s=on_s, rate_hz=rate_hz)

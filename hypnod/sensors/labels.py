@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+from hypnod.errors import HypnodError, option
 from hypnod.sensors.kind import ELECTRODE, MASTOID, Kind
 from hypnod.sensors.kinds import KINDS
 
@@ -23,6 +24,7 @@ _FILLER = (
     r"|la|ra|ll|res|eff|belt|band|oro|oral|pres+(?:ure)?|patient|new|signal|wave(?:form)?|c?pap"
     r"|mov(?:ement)?|th|psg"
 )
+UNKNOWN = "not a usual label of any kind of sensor"
 DERIVED = "a rate, an impedance or another derived channel"
 _NEVER = {
     DERIVED: (
@@ -74,7 +76,7 @@ def meaning_of(label: str) -> Meaning:
         doubtful = not _all([*_PREFIXES, ELECTRODE, _FILLER], words)
         return Meaning(None, "a reference electrode", electrodes=electrodes, doubtful=doubtful)
     if kind is None:
-        return Meaning(None, "not a usual label of any kind of sensor")
+        return Meaning(None, UNKNOWN)
     labels = kind.labels
     doubtful = not _all([*labels.words, labels.beside, labels.alone, *_PREFIXES, _FILLER], words)
     # In "X1-Cz" the signal is that of X1, whatever that is.
@@ -100,6 +102,24 @@ def kind_of(label: str, sensors: Mapping[str, Role] | None = None) -> str | None
         return None if role == "none" else role
     kind = meaning_of(label).kind
     return None if kind in sensors.values() else kind
+
+
+def by_channel(name: str, settings: object) -> dict[str, str]:
+    """A caller's `sensors` or `units`, which may be None."""
+    settings = settings or {}
+    if not isinstance(settings, Mapping) or not all(
+        isinstance(text, str) for pair in settings.items() for text in pair
+    ):
+        raise HypnodError(f"{option(name)} takes a dictionary of texts, by channel")
+    return dict(settings)
+
+
+def checked_roles(sensors: object) -> dict[str, Role]:
+    roles = by_channel("sensors", sensors)
+    for name, role in roles.items():
+        if role not in (*KINDS, "none"):
+            raise HypnodError(f"sensors: {name} must be {', '.join(KINDS)} or none, not {role!r}")
+    return roles
 
 
 def question(label: str, kind: str) -> str:

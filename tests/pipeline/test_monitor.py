@@ -110,6 +110,23 @@ def test_samples_that_come_too_late_are_named_in_the_log(push, caplog):
     assert "ECG: 60 s came after" in caplog.text
 
 
+def test_a_sensor_that_is_pushed_only_after_another_is_named_in_the_log(push, caplog):
+    monitor = Monitor(shipped(), sensors={"C4-M1": "eeg", "ECG": "ecg"})
+    for name in "C4-M1", "ECG":
+        for time_s in range(0, 80, 2):
+            push(monitor, name, time_s, time_s + 2)
+    (warning,) = caplog.messages
+    assert warning.startswith("ECG: silent for 78 s")
+
+
+def test_masked_samples_are_a_gap(recording):
+    (eeg, *_), monitor = recording.sensors, Monitor(shipped())
+    samples = np.ma.array(signals_of(recording)[eeg.name][: round(60 * eeg.rate_hz)])
+    samples[len(samples) // 2 :] = np.ma.masked
+    results = monitor.push(eeg.name, samples, rate_hz=eeg.rate_hz, unit="uV")
+    assert [result.sensors[eeg.name] for result in results] == ["ok", "missing"]
+
+
 def test_a_saved_night_goes_on_after_its_last_result(push, scored):
     monitor = Monitor(str(SHIPPED))
     results = in_turn(push, monitor, 10, lambda name, t: t < 90)
@@ -145,5 +162,5 @@ def test_sensors_gives_unusual_labels_a_kind_or_leaves_them_out():
     assert monitor.push("ECG", np.zeros(3000), rate_hz=100) == []
     (result,) = monitor.push("EXG 1", np.zeros((1, 3000)), rate_hz=100, unit="V")
     assert (list(result.sensors), result.stage) == (["EXG 1"], None)
-    with pytest.raises(HypnodError, match="'brain' is not one of"):
+    with pytest.raises(HypnodError, match="or none, not 'brain'"):
         Monitor(shipped(), sensors={"EXG 1": "brain"})

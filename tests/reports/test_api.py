@@ -5,13 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
 
 import hypnod
 from tests.support.eeg import eeg_channel
-from tests.support.recordings import write_edf
+from tests.support.recordings import channel, write_edf
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 
@@ -55,6 +56,9 @@ def test_a_night_is_what_the_commands_print(run, night, hindsight):
         ("night.edf", {"model": "."}, "not a model bundle"),
         ("night.edf", {"sensors": {"C3-A2": "brain"}}, "brain"),
         ("night.edf", {"units": {"C3-A2": "furlong"}}, "furlong"),
+        ("night.edf", {"units": "uV"}, "`units=` takes a dictionary"),
+        ("night.edf", {"sensors": ["C3-A2"]}, "`sensors=` takes a dictionary"),
+        ("night.edf", {"model": {"C3-A2": "eeg"}}, "bundle's folder, not a dict"),
         ("absent.edf", {}, "no such file"),
         ([1.0, 2.0], {}, "cannot stage a list"),
     ],
@@ -62,6 +66,39 @@ def test_a_night_is_what_the_commands_print(run, night, hindsight):
 def test_bad_input_names_its_cause(night, source, options, cause):
     with pytest.raises(hypnod.HypnodError, match=cause):
         hypnod.stage(source, **options)
+
+
+def test_figures_take_a_scorings_path_and_say_how_to_write_a_time(night):
+    staged = hypnod.stage(night)
+    assert staged.figures(scoring="night.txt")["agreement"]["epochs"] == 20
+    with pytest.raises(hypnod.HypnodError, match="such as 90min"):
+        staged.figures(start=60)
+    with pytest.raises(hypnod.HypnodError, match="a scoring's path"):
+        staged.figures(scoring=["N2"])
+
+
+def test_a_raw_keeps_its_lights_marks_also_when_cropped(night):
+    mne = pytest.importorskip("mne", reason="needs the mne extra")
+    raw = mne.io.read_raw_edf(night, verbose="error")
+    raw.set_annotations(mne.Annotations([120, 480], 0, ["Lights off", "Lights on"]))
+    for each, limits in (raw, (120, 480)), (raw.copy().crop(60), (60, 420)):
+        figures = hypnod.stage(each).figures()
+        assert (figures["from_s"], figures["to_s"]) == limits
+
+
+def test_a_night_staged_without_an_eeg_that_it_may_have_says_so(night):
+    write_edf(
+        Path("odd.edf"),
+        eeg_channel("Kanal 1", 600),
+        channel("Flow", np.sin(range(6000)), rate_hz=10),
+    )
+    assert "If one is among Kanal 1, give its kind" in hypnod.stage("odd.edf").notes[0]
+    assert not hypnod.stage(night).notes
+
+
+def test_hindsight_from_a_model_that_has_none_is_noted(night):
+    old = Path(__file__).parents[1] / "models" / "format-1"
+    assert "has no hindsight" in hypnod.stage(night, model=old, hindsight=True).notes[0]
 
 
 def test_the_pages_examples_run_and_agree(night, capsys):

@@ -46,6 +46,8 @@ class Recording:
         self.sensors = tuple(derivation.sensor for derivation in montage.derivations)
         """The preferred sensor of each kind comes first."""
         self.notes = (*reader.notes, *montage.notes)
+        self.mne_annotations = reader.annotations if isinstance(reader, mne_raw.MneReader) else None
+        """Each one's time and text, if MNE has read the recording."""
         self._reader = reader
 
     def blocks(

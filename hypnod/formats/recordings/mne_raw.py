@@ -49,6 +49,10 @@ class MneReader:
             )
             for channel, stated in zip(raw.info["chs"], raw.get_channel_types(), strict=True)
         ]
+        self.annotations = [
+            (float(note["onset"] - raw.first_time), str(note["description"]))
+            for note in raw.annotations
+        ]
         self._gaps = [
             (
                 round((note["onset"] - raw.first_time) * self._rate_hz),
