@@ -8,6 +8,7 @@ from hypnod.formats.recordings import open_recording
 from hypnod.models.bundle import bundle_files, load_model
 from hypnod.models.features import generic
 from hypnod.pipeline.recording import stage_recording
+from hypnod.pipeline.selection import MOST_CONTAMINATION
 from hypnod.sources.simulated import HYPNOGRAM
 from hypnod.terms import LABELS
 from hypnod.training.data import examples as measuring
@@ -75,6 +76,26 @@ def test_the_downstream_loss_helps_a_classifier_that_stays_frozen(examples):
         evidence = model.evidence(rows.codes, rows.available & [False, True, True])
         losses.append(-np.log(evidence[np.arange(len(evidence)), rows.classes]).mean())
     assert losses[1] < losses[0]
+
+
+def test_training_learns_to_tell_a_new_persons_spoilt_lead_from_the_sound_one(data):
+    every = Measuring.for_training(QUICK)
+    of_eeg = replace(every, features={"eeg": every.features["eeg"]})
+    found = load_examples(find_scored([str(data / "slpdb-excerpts")]), of_eeg)
+    new = [example for example in found if example.subject == found[-1].subject]
+    encoder = train(found[: -len(new)], replace(QUICK, effort=0.1)).encoders["eeg"]
+    (track,), names = new[0].tracks, encoder.settings.features.names
+    recorded, other_amplifier, spoilt = (
+        encoder.contamination(each[track.ok])
+        for each in (
+            track.columns(names),
+            track.columns(names, 1),
+            replace(track, features=track.spoilt).columns(names),
+        )
+    )
+    assert np.median(spoilt - recorded) > MOST_CONTAMINATION
+    assert abs(np.median(other_amplifier - recorded)) < MOST_CONTAMINATION
+    assert train(found[:5], QUICK).encoders["eeg"].settings.contamination_hidden is None
 
 
 def test_training_and_evaluation_see_what_the_daemon_sees(folder):
