@@ -171,7 +171,7 @@ def main():
             digits=1,
         )
         hour = write_night(Path(scratch, "hour.edf"), excerpts, 1, NAMES)
-        released.compare(hour, ward_s(model, excerpts, 1, 100))
+        released.compare(hour, lambda each: ward_s(each, excerpts, 1, 100))
         short_mb, long_mb = peak_mb("score", three), peak_mb("score", long)
     help_s, python_s = wall_s([*HYPNOD, "--help"]), wall_s([sys.executable, "-c", "pass"])
     table(

@@ -8,9 +8,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
 
 from benchmarks.excerpts import DATA
 from benchmarks.output import table
+from hypnod.models.bundle import load_model
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.processes import HYPNOD, wait_until
@@ -78,13 +82,23 @@ def _live_mb(tree, scratch, heard, recording):
         return peak_mb(daemon.process, lambda: True)
 
 
-def compare(recording, epoch_s):
-    """`recording` has an hour of three sensors, and `epoch_s` is this checkout's CPU for one."""
+def _epoch_s(old, epoch_s_with):
+    """The release's CPU for an epoch, this checkout's, and that for the release's work alone."""
+    env = os.environ | {"HYPNOD_DATA": str(DATA)}
+    then = float(subprocess.check_output([sys.executable, "-c", _ITS_EPOCH], cwd=old, env=env))
+    now = epoch_s_with(load_model())
+    with patch("hypnod.pipeline.monitor.ANALYSERS", ()):
+        return then, now, epoch_s_with(load_model(old / "hypnod/models/shipped"))
+
+
+def compare(recording, epoch_s_with):
+    """`recording` has an hour of three sensors. `epoch_s_with` times an epoch with a model."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         trees = old, _ = unpack(scratch / "released"), CHECKOUT
-        env = os.environ | {"HYPNOD_DATA": str(DATA)}
-        old_s = float(subprocess.check_output([sys.executable, "-c", _ITS_EPOCH], cwd=old, env=env))
+        then_ms, now_ms, alike_ms = 1e3 * np.median(
+            [_epoch_s(old, epoch_s_with) for _ in range(STARTS)], axis=0
+        )
         with Mosquitto(scratch / "broker") as broker, Subscriber(broker.port) as heard:
             # These come first, so that the timed starts find the bytecode written.
             live = [_live_mb(tree, scratch, heard, recording) for tree in trees]
@@ -97,7 +111,8 @@ def compare(recording, epoch_s):
         "peak MB, one bed over MQTT": live,
         "peak MB, one bed replaying": replaying,
         "seconds to the first stage of a replay": first,
-        "ms of CPU for an epoch of one bed alone": [1e3 * old_s, 1e3 * epoch_s],
+        "ms of CPU for an epoch of one bed alone": [then_ms, now_ms],
+        "the same, with its bundle and no vitals or apnoea": [then_ms, alike_ms],
     }
     header = ("measure", RELEASED, "now", "ratio")
     table(header, ([what, then, now, now / then] for what, (then, now) in rows.items()), digits=2)
