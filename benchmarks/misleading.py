@@ -79,6 +79,12 @@ def stepping(eeg, ecg, strength, rng):
     return eeg + 25 * strength * np.sign(_noise(eeg.shape, rng, 0.5, 3))
 
 
+def held(eeg, ecg, strength, rng):
+    """Each sample is repeated, as by a device that fills lost packets."""
+    step = round(eeg.shape[1] / EPOCH_S * strength / 20)
+    return eeg[:, ::step].repeat(step, axis=1)[:, : eeg.shape[1]]
+
+
 def sound(eeg, ecg, strength, rng):
     """No fault: the gain and the spectrum of another place on the head."""
     knots = np.linspace(-4.3, 2.5, 6)
@@ -100,5 +106,6 @@ OTHER_FORMS = {
     "drifting": drifting,
     "amplified": amplified,
     "rhythmic": rhythmic,
+    "held": held,
     "stepping": stepping,
 }

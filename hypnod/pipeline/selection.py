@@ -23,12 +23,14 @@ PROBES_KEPT = 8
 # A rival must have been probed this often, and score this much more, to replace a working sensor.
 PROBES_TO_CHALLENGE = 4
 MARGIN_FACTOR, MARGIN = 1.3, 0.02
+# One lead on the head can be surer than another and no more often right.
+HEAD_MARGIN_FACTOR = 2.0
 QUERIES_PER_PLACE = 4
-HEALTH_HALF_LIFE_EPOCHS = 10
-# In log odds. Single windows of two sound leads differ by about 1, and their averages by less.
-MOST_CONTAMINATION = 1.5
-# Less than three times that, so that one window alone rejects no lead.
-_MOST_AT_ONE_PROBE = 4.0
+HEALTH_HALF_LIFE_EPOCHS, HEALTHY = 10, 0.8
+# A CUSUM test on a lead's contamination above its view's least, in log odds. Windows of two sound
+# leads differ by up to the tolerance. The bounded step keeps one movement from deciding.
+TOLERANCE, _LARGEST_STEP = 0.9, 2.0
+_SUSPECT, _REJECTED, _CEILING = 0.5, 3.0, 6.0
 _SEARCH = SearchSettings(eta=0.8, alpha=0.1)
 
 
@@ -44,11 +46,14 @@ class Selection:
     """The share of recent epochs in which each sensor worked."""
     implausible: list[str] = field(default_factory=list)
     contamination: dict[str, float] = field(default_factory=dict)
-    """How far each sensor's exceeded the least of its view, averaged over recent probes."""
+    """Each sensor's cumulative sum."""
 
     @property
     def selected(self) -> set[str]:
         return {sensor.name for sensor in self.ranking if sensor.selected}
+
+    def level(self, reading: Reading) -> float:
+        return self.contamination.get(reading.name, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +132,11 @@ class Selector:
         for reading in working:
             levels = [other.contamination for other in working if other.view == reading.view]
             if len(levels) > 1:
-                before = selection.contamination.get(reading.name, 0.0)
-                excess = min(reading.contamination - min(levels), _MOST_AT_ONE_PROBE)
-                selection.contamination[reading.name] = (2 * before + excess) / 3
+                step = min(reading.contamination - min(levels) - TOLERANCE, _LARGEST_STEP)
+                total = max(selection.level(reading) + step, 0.0)
+                # A rejected lead needs several clean probes to come back.
+                rejected = step > 0 and total >= _REJECTED
+                selection.contamination[reading.name] = _CEILING if rejected else total
 
     def _must_choose(self, selection: Selection, epoch: int, working: list[Reading]) -> bool:
         """It is time, a selected sensor has failed, or a working one could fill a place better."""
@@ -167,7 +174,7 @@ class Selector:
 
         def precedence(reading: Reading) -> tuple[bool, ...]:
             """Who holds the places, until probes say otherwise. Ties go by order of preference."""
-            unhealthy = selection.health[reading.name] < 0.8
+            unhealthy = selection.health[reading.name] < HEALTHY
             return not _shows_stages(reading), reading.name not in selected, unhealthy
 
         holders = self._within_budget(sorted(working, key=precedence))
@@ -175,9 +182,13 @@ class Selector:
 
         def claim(reading: Reading) -> float:
             if reading in holders:
-                return scores[reading.name] * MARGIN_FACTOR + MARGIN
+                factor = HEAD_MARGIN_FACTOR if _shows_stages(reading) else MARGIN_FACTOR
+                return scores[reading.name] * factor + MARGIN
             probed = sum(reading.name in probe for probe in selection.probes)
-            return scores[reading.name] if probed >= PROBES_TO_CHALLENGE else -1
+            # A spoilt lead can be very sure of a wrong stage, which the score would reward.
+            levels = [selection.level(each) for each in holders if each.view == reading.view]
+            as_clean = not levels or selection.level(reading) <= max(levels)
+            return scores[reading.name] if probed >= PROBES_TO_CHALLENGE and as_clean else -1
 
         chosen = self._within_budget(sorted(working, key=claim, reverse=True))
         ranking = [
@@ -226,20 +237,16 @@ def _working(readings: Sequence[Reading], need: Need) -> list[Reading]:
 
 
 def _suspect(selection: Selection, working: list[Reading]) -> bool:
-    """Whether a selected sensor is half way to being rejected. Probing settles that sooner."""
-    clear = _sound(selection, working, MOST_CONTAMINATION / 2)
+    """Whether a selected sensor is on the way to being rejected. Probing settles that sooner."""
+    clear = _sound(selection, working, _SUSPECT)
     return any(r not in clear and r.name in selection.selected for r in working)
 
 
-def _sound(
-    selection: Selection, working: list[Reading], most: float = MOST_CONTAMINATION
-) -> list[Reading]:
-    """Without those much more contaminated than another of their view. The best always stays."""
-    if not selection.contamination:
-        return working
-    levels = {reading: selection.contamination.get(reading.name, 0.0) for reading in working}
-    least = {r.view: level for r, level in sorted(levels.items(), key=lambda item: -item[1])}
-    return [r for r in working if levels[r] <= least[r.view] + most]
+def _sound(selection: Selection, working: list[Reading], limit: float = _REJECTED) -> list[Reading]:
+    """Without the contaminated ones, where their view has a healthy one that is not."""
+    clean = [reading for reading in working if selection.level(reading) < limit]
+    covered = {r.view for r in clean if selection.health.get(r.name, 1.0) >= HEALTHY}
+    return [reading for reading in working if reading in clean or reading.view not in covered]
 
 
 def _points(readings: Sequence[Reading], probed: Floats) -> Floats:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -83,6 +84,22 @@ def test_a_lead_that_turns_noisy_is_left_but_still_serves_while_the_good_one_is_
     assert starts == pytest.approx((0, 5, 12, 14), abs=1)
 
 
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_a_central_lead_is_kept_beside_one_that_is_surer_and_carries_eye_movements(data, share):
+    epochs = list(epochs_of(open_recording(data / "slpdb-excerpts" / "slp48_0407.hea")))
+    eyes = (w.samples for epoch in epochs for w in epoch.windows if w.sensor.kind == "eog")
+    both = with_twin(epochs, "eeg", epochs)
+    both = changed(both, "twin", range(len(epochs)), lambda eeg: eeg + share * next(eyes))
+    of_eeg = [replace(e, windows=[w for w in e.windows if w.sensor.kind == "eeg"]) for e in both]
+    assert spells(staged(of_eeg), "eeg") == [(0, of_eeg[0].windows[0].sensor.name)]
+
+
+def test_a_lead_that_is_mostly_off_does_not_displace_a_noisy_one_that_works(data):
+    name, epochs = with_spoilt_copy(data, "pink noise", range(18))
+    results = staged(changed(epochs[:18], "twin", [n for n in range(18) if n % 6 != 5]))
+    assert all(chosen(r, "eeg") == {name} for r in results if r.sensors[name] == "ok")
+
+
 def test_an_eog_is_ranked_and_used_beside_the_eeg(data):
     epochs = list(epochs_of(open_recording(data / "formats/psg-ipa/SN5_sample.edf")))
     last = staged(epochs)[-1]
@@ -106,8 +123,9 @@ def test_a_recovered_sensor_wins_its_place_back_from_a_weaker_kind():
     assert [results[11].views[view] for view in ("eeg", "ecg")] == ["observed", "imputed"]
 
 
-def test_an_unselected_sensor_has_no_say_and_gets_features_only_at_probes(twins, monkeypatch):
+def test_an_unselected_sensor_has_no_say_and_gets_features_only_at_probes(monkeypatch):
     alone = staged(simulated()[:20])
+    twins = changed(with_twin(simulated()[:20], "eeg", simulated()), "twin", range(20), np.flip)
     measure, measured = FeatureSet.measure, []
 
     def counting(features, series):
@@ -116,7 +134,7 @@ def test_an_unselected_sensor_has_no_say_and_gets_features_only_at_probes(twins,
 
     monkeypatch.setattr(FeatureSet, "measure", counting)
     monitor = monitor_of()
-    for epoch, expected in zip(twins, alone, strict=False):
+    for epoch, expected in zip(twins, alone, strict=True):
         (result,) = monitor.analyse([epoch])
         assert result.probabilities == pytest.approx(expected.probabilities)
     assert sum(measured) == 20 + 4

@@ -8,7 +8,7 @@ from hypnod.formats.recordings import open_recording
 from hypnod.models.bundle import bundle_files, load_model
 from hypnod.models.features import generic
 from hypnod.pipeline.recording import stage_recording
-from hypnod.pipeline.selection import MOST_CONTAMINATION
+from hypnod.pipeline.selection import TOLERANCE
 from hypnod.sources.simulated import HYPNOGRAM
 from hypnod.terms import LABELS
 from hypnod.training.data import examples as measuring
@@ -85,16 +85,13 @@ def test_training_learns_to_tell_a_new_persons_spoilt_lead_from_the_sound_one(da
     new = [example for example in found if example.subject == found[-1].subject]
     encoder = train(found[: -len(new)], replace(QUICK, effort=0.1)).encoders["eeg"]
     (track,), names = new[0].tracks, encoder.settings.features.names
-    recorded, other_amplifier, spoilt = (
+    copies = replace(track, features=track.copies)
+    recorded, sound, spoilt = (
         encoder.contamination(each[track.ok])
-        for each in (
-            track.columns(names),
-            track.columns(names, 1),
-            replace(track, features=track.spoilt).columns(names),
-        )
+        for each in (track.columns(names), copies.columns(names), copies.columns(names, 1))
     )
-    assert np.median(spoilt - recorded) > MOST_CONTAMINATION
-    assert abs(np.median(other_amplifier - recorded)) < MOST_CONTAMINATION
+    assert np.median(spoilt - recorded) > TOLERANCE
+    assert abs(np.median(sound - recorded)) < TOLERANCE
     assert train(found[:5], QUICK).encoders["eeg"].settings.contamination_hidden is None
 
 

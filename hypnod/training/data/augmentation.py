@@ -13,7 +13,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, View
 
 HZ = fft.rfftfreq(RATE_HZ * EPOCH_S, 1 / RATE_HZ)
-_OCTAVES = np.log2(np.maximum(HZ, 0.3) / 6)
+OCTAVES = np.log2(np.maximum(HZ, 0.3) / 6)
 PASSBAND = np.clip((37.5 - HZ) / 7.5, 0, 1) * np.clip(HZ / 0.4, 0, 1)
 
 
@@ -40,8 +40,8 @@ def _eeg(series: Floats, rng: np.random.Generator) -> list[Floats]:
 
     Mains itself is gone by now, but a slow converter can fold it to a line inside the band.
     """
-    ripple = np.interp(_OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
-    response = np.exp(rng.normal(0.1, 0.35) + rng.normal(0, 0.07) * _OCTAVES + ripple)
+    ripple = np.interp(OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
+    response = np.exp(rng.normal(0.1, 0.35) + rng.normal(0, 0.07) * OCTAVES + ripple)
     if rng.random() < 0.3:
         response *= HZ / np.hypot(HZ, rng.uniform(0.2, 0.8))
     floor = np.full(len(HZ), np.exp(rng.uniform(np.log(0.2), np.log(2.5))))

@@ -49,8 +49,8 @@ class Track:
     """Whether it looked like a living source of its kind. None if it always did."""
     series: NDArray[np.float32] | None = None
     """The quality check's, of each usable epoch, if the spectral network is to read them."""
-    spoilt: NDArray[np.float32] | None = None
-    """As `features`, of copies with faults that pass the quality check. Only for training."""
+    copies: NDArray[np.float32] | None = None
+    """As `features`, of `spoiling.copies`. Only for training."""
 
     @property
     def ok(self) -> Mask:
@@ -207,13 +207,13 @@ def track_of(
         return rows
 
     rows = measured(augmentation.variants(features.view, series, subject) if subject else [series])
-    spoilt = None
+    copies = None
     if subject and series and has_spectrum(features.view):
-        spoilt = measured(spoiling.copies(series))
+        copies = measured(spoiling.copies(series))
     states = tuple(each.state for each in checks)
     # Not the features' view: one that borrows an encoder has the features of the lender.
     view = KINDS[sensor.kind].view or sensor.kind
-    return Track(sensor.name, view, states, features.names, rows, typical, spoilt=spoilt)
+    return Track(sensor.name, view, states, features.names, rows, typical, copies=copies)
 
 
 def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
@@ -229,7 +229,7 @@ def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
     for at, (sensor, own) in enumerate(checks.items()):
         features = measuring.features[KINDS[sensor.kind].view or sensor.kind]
         track = track_of(sensor, own, features, scored.subject if measuring.augment else None)
-        for name in "view", "states", "features", "typical", "spoilt":
+        for name in "view", "states", "features", "typical", "copies":
             if (value := getattr(track, name)) is not None:
                 arrays[f"{name}{at}"] = value
         if measuring.keep_series and has_spectrum(track.view):
@@ -251,7 +251,7 @@ def _read(scored: ScoredRecording, file: Path, measuring: Measuring) -> Example:
                 stored[f"features{at}"],
                 stored[f"typical{at}"],
                 stored.get(f"series{at}"),
-                stored.get(f"spoilt{at}"),
+                stored.get(f"copies{at}"),
             )
             for at, name in enumerate(stored["names"].tolist())
         )

@@ -13,20 +13,27 @@ from scipy import fft
 from hypnod.sensors.features.eeg import RATE_HZ
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
-from hypnod.training.data.augmentation import HZ, PASSBAND
+from hypnod.training.data.augmentation import HZ, OCTAVES, PASSBAND
 
-_COPIES = 2
+_SPOILT_COPIES = 4
 _SECONDS = np.arange(RATE_HZ * EPOCH_S) / RATE_HZ
 
 
 def copies(series: Sequence[Floats]) -> list[list[Floats]]:
-    """Of a lead's windows. Each has a fault of its own, and the same windows get the same."""
+    """Of a lead's windows: a sound one, then spoilt ones. The same windows get the same."""
     rng = np.random.default_rng(zlib.crc32(series[0].tobytes()))
 
     def spoilt(window: Floats) -> Floats:
-        return _FORMS[rng.integers(len(_FORMS))](window, rng.uniform(0.3, 1.1), rng)
+        return _FORMS[rng.integers(len(_FORMS))](window, rng.uniform(0.25, 1.1), rng)
 
-    return [[spoilt(window) for window in series] for _ in range(_COPIES)]
+    sound = [_elsewhere(window, rng) for window in series]
+    return [sound, *([spoilt(window) for window in series] for _ in range(_SPOILT_COPIES))]
+
+
+def _elsewhere(series: Floats, rng: Generator) -> Floats:
+    """With the gain and the spectrum of another place on the head."""
+    ripple = np.interp(OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
+    return _filtered(series, np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.09) * OCTAVES + ripple))
 
 
 def _filtered(series: Floats, gain: Floats) -> Floats:
@@ -70,6 +77,35 @@ def _rhythmic(series: Floats, strength: float, rng: Generator) -> Floats:
     return series + size_uv * _noise(rng, hz - width_hz, hz + width_hz)
 
 
+def _jumps(rng: Generator, per_s: float, rise_s: float, decay_s: float) -> Floats:
+    """Steps of about unit size and either sign, at random times."""
+    count = len(_SECONDS)
+    onsets = (rng.random(count) < per_s / RATE_HZ) * rng.normal(size=count)
+    shape = np.exp(-_SECONDS / decay_s) * -np.expm1(-_SECONDS / rise_s)
+    return _filtered(onsets, fft.rfft(shape) * PASSBAND)
+
+
+def _popping(series: Floats, strength: float, rng: Generator) -> Floats:
+    return series + 90 * strength * _jumps(rng, rng.uniform(0.1, 2), 0.003, rng.uniform(0.05, 0.6))
+
+
+def _with_eyes(series: Floats, strength: float, rng: Generator) -> Floats:
+    """Near the eyes a lead is sound, but the model would take their movements for slow waves."""
+    movements = _jumps(rng, rng.uniform(0.15, 1), rng.uniform(0.04, 0.4), rng.uniform(0.3, 1))
+    return series + 90 * strength * movements
+
+
+def _coarse(series: Floats, strength: float, rng: Generator) -> Floats:
+    """With repeated samples, too few levels, or peaks that are cut off."""
+    step, size = round(1 + 4 * strength), float(series.std())
+    forms = (
+        series[::step].repeat(step)[: len(series)],
+        2 * strength * size * np.round(series / (2 * strength * size)),
+        0.5 / strength * size * np.tanh(2 * strength * series / size),
+    )
+    return _filtered(forms[rng.integers(len(forms))], PASSBAND.clip(HZ < 1))
+
+
 def _with_heart(series: Floats, strength: float, rng: Generator) -> Floats:
     """Each beat is an R wave, an S wave and a T wave."""
     beats_s = np.cumsum(rng.normal(rng.uniform(0.6, 1.3), 0.03, 3 * EPOCH_S)) - 2
@@ -100,8 +136,9 @@ def _without_slow_waves(series: Floats, strength: float, rng: Generator) -> Floa
     return _filtered(series, HZ**2 / np.hypot(HZ**2, (4 * strength) ** 2))
 
 
-# The commonest faults are listed twice.
+# Listed as often as they are to be drawn.
 _FORMS = (
-    *(_noisy, _tense, _with_heart, _attenuated) * 2,
-    *(_bursting, _drifting, _rhythmic, _amplified, _muffled, _without_slow_waves),
+    *(_noisy,) * 4,
+    *(_tense, _with_heart, _attenuated, _with_eyes, _coarse) * 2,
+    *(_bursting, _drifting, _rhythmic, _popping, _amplified, _muffled, _without_slow_waves),
 )

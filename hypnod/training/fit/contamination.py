@@ -1,7 +1,7 @@
 """Learning which of two leads at one time is the spoilt one.
 
-A window is paired with a spoilt copy, which must score higher, and with the copy that other
-equipment would have given, which must score the same.
+A window is paired with a spoilt copy, which must score higher, and with a sound copy, which must
+score the same.
 """
 
 from collections import Counter
@@ -18,14 +18,14 @@ from hypnod.models.networks import ensemble
 from hypnod.training.data.examples import Example, Track
 from hypnod.training.fit.recipe import Recipe
 
-_STEPS, _PENALTY = 1000, 5e-4
-_SOUND_SHARE = 0.3
+_STEPS, _PENALTY = 2000, 2e-3
+_SOUND_SHARE = 0.15
 _MOST_EPOCHS = 30_000
 
 
 def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Recipe) -> None:
     """On the EOG leads too, which may borrow the encoder. Each subject has the same weight."""
-    leads = [(e.subject, t) for e in examples for t in e.tracks if t.spoilt is not None]
+    leads = [(e.subject, t) for e in examples for t in e.tracks if t.copies is not None]
     epochs: Counter[str] = Counter()
     for subject, track in leads:
         epochs[subject] += int(track.ok.sum())
@@ -37,16 +37,16 @@ def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Rec
 
     pairs, targets, odds = [], [], []
     for subject, track in leads:
-        assert track.spoilt is not None
-        recorded = standardised(track, 0)
-        for copies, target, share in (
-            (track.features[1:], 0.5, _SOUND_SHARE),
-            (track.spoilt, 1.0, 1 - _SOUND_SHARE),
-        ):
-            for variant in range(len(copies)):
-                pairs.append([recorded, standardised(replace(track, features=copies), variant)])
-                targets += [target] * len(recorded)
-                odds += [share / len(copies) / max(epochs[subject], 1)] * len(recorded)
+        assert track.copies is not None
+        recorded, spoilt_share = (
+            standardised(track, 0),
+            (1 - _SOUND_SHARE) / (len(track.copies) - 1),
+        )
+        for copy in range(len(track.copies)):
+            target, share = (1.0, spoilt_share) if copy else (0.5, _SOUND_SHARE)
+            pairs.append([recorded, standardised(replace(track, features=track.copies), copy)])
+            targets += [target] * len(recorded)
+            odds += [share / epochs[subject]] * len(recorded)
     (first, second), wanted = tensor(np.concatenate(pairs, axis=1)), tensor(np.array(targets))
 
     def loss(weights: Weights, rows: Tensor) -> Tensor:

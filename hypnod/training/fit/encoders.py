@@ -98,7 +98,7 @@ def plan_encoders(
                 members,
                 _tuning(view, taught).hidden,
                 spectral_share=_SPECTRAL_SHARE * spectral,
-                contamination_hidden=16 if _has_spoilt_copies(view, examples) else None,
+                contamination_hidden=32 if _has_spoilt_copies(view, examples) else None,
             )
             if recipe.teacher and has_spectrum(view) and not lender:
                 plans[view] = replace(plans[view], taught_hidden=128, taught_share=(0.35, 0.7))
@@ -107,7 +107,7 @@ def plan_encoders(
 
 def _has_spoilt_copies(view: View, examples: Sequence[Example]) -> bool:
     tracks = (track for example in examples for track in example.tracks if track.view == view)
-    return sum(t.ok.sum() for t in tracks if t.spoilt is not None) >= _LEAST_SPOILT_EPOCHS
+    return sum(t.ok.sum() for t in tracks if t.copies is not None) >= _LEAST_SPOILT_EPOCHS
 
 
 def _tuning(view: View, taught: Sequence[TaughtNight]) -> Tuning:
