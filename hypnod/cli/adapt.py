@@ -70,6 +70,7 @@ def adapt(
     others, unreadable = _unscored(unscored or [], subject, labelled)
 
     from hypnod.models.bundle import load_model, save_model
+    from hypnod.sensors.kinds import KINDS
     from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring
     from hypnod.training.fit import adapt as adapting
@@ -79,7 +80,9 @@ def adapt(
     output.mkdir(parents=True, exist_ok=True)
     recordings = labelled + others
     measuring = Measuring.for_model(start, *reading)
-    features = {view: each for view, each in measuring.features.items() if view in kinds}
+    wanted = {KINDS[kind].view for kind in kinds}
+    if not (features := {v: each for v, each in measuring.features.items() if v in wanted}):
+        raise HypnodError(f"--use {use}: the model has only the views {', '.join(start.views)}")
     examples = measured(recordings, replace(measuring, features=features), Workers(jobs, scheduler))
     _note_known_subjects(start, labelled, "it has less to gain than from new people")
     with progress("Adapting", len(examples) + adapting.FOLDS + 1) as step:
@@ -94,7 +97,7 @@ def adapt(
         print(f"Wrote {load_model(output).id}, fitted to all the parts, to {output}.")
         newest = result.model.settings.adaptations[-1]
         print(
-            f"Its corrections apply while a bed has {' + '.join([newest.needs, *newest.beside])}."
+            f"Its corrections apply while a bed has {' + '.join(newest.views)}."
             " For beds with fewer sensors, adapt it again with --use."
         )
         present = start.stages_of_classes[site.classes[site.classes >= 0]].sum(0)

@@ -23,12 +23,17 @@ class Adaptation:
     sharpness: float = 1.0
     beside: tuple[View, ...] = ()
     """Its other usual views."""
-    unless: tuple[View, ...] = ()
-    """The views that are better than `needs`."""
+    unless: tuple[tuple[View, ...], ...] = ()
+    """Sets of views with which it does not apply: a better view, or those of another adaptation."""
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return self.needs, *self.beside
 
     def fits(self, observed: Collection[View]) -> bool:
         """With other views the starting model errs in other ways, so it is left as it is."""
-        return {self.needs, *self.beside} <= set(observed) and set(observed).isdisjoint(self.unless)
+        present = set(observed).issuperset
+        return present(self.views) and not any(map(present, self.unless))
 
     def apply(self, probabilities: Floats, codes: Mapping[View, Floats]) -> Floats:
         """For one epoch, from the codes of its observed views."""

@@ -111,6 +111,15 @@ def test_a_correction_applies_only_with_the_views_it_was_learnt_with(absent, obs
     assert corrected[0] < 0.1 if applies else corrected is even
 
 
+def test_adapting_again_for_fewer_views_leaves_the_first_correction_alone(model):
+    site = site_of(PEOPLE, PEOPLE, True, bias=5)
+    first = adapt(model, site, []).model
+    of_eeg = replace(site, codes={"eeg": site.codes["eeg"]})
+    for_all, for_eeg = adapt(first, of_eeg, []).model.settings.adaptations
+    for observed, applied in ("eeg ecg resp", [True, False]), ("eeg ecg", [False, True]):
+        assert [each.fits(observed.split()) for each in (for_all, for_eeg)] == applied
+
+
 def test_too_few_scored_epochs_are_refused(model):
     with pytest.raises(HypnodError, match="there are 5"):
         adapt(model, site_of(PEOPLE, PEOPLE, np.arange(600) < 5), [])

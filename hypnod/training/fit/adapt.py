@@ -119,6 +119,9 @@ def adapt(
     gained = _is_gain(before, after)
     if gained:
         adaptation = replace(fit(site), sharpness=sharpness)
+        # It was not fitted on top of those that need further views, so it leaves theirs to them.
+        others = [e.views for e in model.settings.adaptations if {*e.views} - {*adaptation.views}]
+        adaptation = replace(adaptation, unless=(*adaptation.unless, *others))
         model = copy.copy(model)
         model.settings = replace(
             model.settings,
@@ -180,7 +183,8 @@ def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
     views = [*site.codes]
     sets = Counter(tuple(compress(views, row)) for row in site.observed[site.classes >= 0])
     needs, *beside = sets.most_common(1)[0][0]
-    blank = Adaptation({}, needs, beside=tuple(beside), unless=tuple(views[: views.index(needs)]))
+    better = tuple((view,) for view in views[: views.index(needs)])
+    blank = Adaptation({}, needs, beside=tuple(beside), unless=better)
     site = site[np.array([blank.fits([*compress(views, row)]) for row in site.observed])]
     seen = [view[site.classes >= 0].any() for view in site.observed.T]
     site = replace(site, codes=dict(compress(site.codes.items(), seen)))
