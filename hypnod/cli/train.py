@@ -241,12 +241,17 @@ def evaluate(
             f"the model was trained on {evaluation.seen_subjects} of these subjects,"
             " so the figures are not its accuracy on new people"
         )
+    for view in evaluation.partial_views:
+        complain(
+            f"some folds had too little {view} to learn from, so the rows with {view}"
+            " leave out their subjects"
+        )
     if output:
         report.write_evaluation(evaluation, output)
     if as_json:
         print(report.as_json(evaluation))
     else:
         console = Console()
-        Console(width=max(console.width, 200)).print(*report.tables(evaluation))
+        Console(width=max(console.width, 400)).print(*report.tables(evaluation))
     if failed or len(examples) < len(recordings):
         raise typer.Exit(1)

@@ -94,7 +94,7 @@ def _panels(report: Report) -> Iterator[_Panel]:
         rows[name] = [number in marked for number in range(len(results))]
     states = (each for result in night.results.values() for each in result.views.items())
     for view in dict.fromkeys(view for view, state in states if state != "missing"):
-        lacks = [r and r.stage and r.views.get(view, "observed") != "observed" for r in results]
+        lacks = [r and r.views.get(view, "observed") != "observed" for r in results]
         rows[wording.lacking(view)] = lacks
     rows["Unreliable"] = [result and result.stage and not result.reliable for result in results]
     if rows := {name: marks for name, marks in rows.items() if any(marks)}:

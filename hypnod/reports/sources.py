@@ -15,6 +15,7 @@ from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.recording import stage_recording
 from hypnod.reports.hypnogram import Hypnogram, stages_of
 from hypnod.reports.inspection import States, sensor_notes, too_short
+from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.windowing import whole_epochs
 
 
@@ -44,6 +45,11 @@ def of_recording(
     check_stageable(recording, use)
     staged = stage_recording(recording, Monitor(model), use=use)
     notes = list(recording.notes)
+    notes += [
+        f"{sensor.name} gives no stages, as the model {model.id} has no {view} view"
+        for sensor in recording.sensors
+        if sensor.kind in use and (view := KINDS[sensor.kind].view) and view not in model.views
+    ]
     if hindsight and not model.has_hindsight:
         notes.append(f"the model {model.id} has no hindsight, so these are its live stages")
     if hindsight := hindsight and model.has_hindsight:

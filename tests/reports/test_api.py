@@ -15,6 +15,7 @@ from tests.support.eeg import eeg_channel
 from tests.support.recordings import channel, write_edf
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+OLD_MODEL = Path(__file__).parents[1] / "models" / "format-1"
 
 
 @pytest.fixture
@@ -96,9 +97,14 @@ def test_a_night_staged_without_an_eeg_that_it_may_have_says_so(night):
     assert not hypnod.stage(night).notes
 
 
+def test_a_sensor_that_the_model_cannot_use_is_noted(night):
+    write_edf(Path("eyes.edf"), eeg_channel("C3-A2", 600), eeg_channel("E1-M2", 600))
+    (note,) = hypnod.stage("eyes.edf", model=OLD_MODEL).notes
+    assert re.fullmatch("E1-M2 gives no stages, as the model .* has no eog view", note)
+
+
 def test_hindsight_from_a_model_that_has_none_is_noted(night):
-    old = Path(__file__).parents[1] / "models" / "format-1"
-    assert "has no hindsight" in hypnod.stage(night, model=old, hindsight=True).notes[0]
+    assert "has no hindsight" in hypnod.stage(night, model=OLD_MODEL, hindsight=True).notes[0]
 
 
 def test_the_pages_examples_run_and_agree(night, capsys):

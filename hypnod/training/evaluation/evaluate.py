@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -58,6 +59,12 @@ class Evaluation:
     seen_subjects: int = 0
     """Those that a finished bundle was trained on. With any, the figures are not held-out."""
     fold_bundles: list[dict[str, bytes]] = field(default_factory=list)
+
+    @property
+    def partial_views(self) -> list[str]:
+        """Those that some folds' models have, and others lack."""
+        each = [json.loads(files["model.json"])["model"]["encoders"] for files in self.fold_bundles]
+        return [view for view in VIEWS if 0 < sum(view in own for own in each) < len(each)]
 
 
 def method_name(imputer: str) -> str:
