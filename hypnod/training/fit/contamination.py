@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hypnod.models.encoder import Encoder
@@ -31,17 +32,15 @@ def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Rec
         epochs[subject] += int(track.ok.sum())
     stride = 1 + epochs.total() // _MOST_EPOCHS
 
-    def standardised(track: Track, variant: int) -> np.ndarray:
+    def standardised(track: Track, variant: int) -> NDArray[np.float32]:
         rows = track.columns(encoder.settings.features.names, variant)[track.ok][::stride]
         return encoder.standardise(rows, rows).astype(np.float32)
 
     pairs, targets, odds = [], [], []
     for subject, track in leads:
         assert track.copies is not None
-        recorded, spoilt_share = (
-            standardised(track, 0),
-            (1 - _SOUND_SHARE) / (len(track.copies) - 1),
-        )
+        recorded = standardised(track, 0)
+        spoilt_share = (1 - _SOUND_SHARE) / (len(track.copies) - 1)
         for copy in range(len(track.copies)):
             target, share = (1.0, spoilt_share) if copy else (0.5, _SOUND_SHARE)
             pairs.append([recorded, standardised(replace(track, features=track.copies), copy)])
