@@ -63,11 +63,13 @@ class Hindsight:
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
+        if not model.has_hindsight:
+            return None
         rules = {name: each for name, each in model.settings.calibration.items() if each.hindsight}
         arrays = under("spectral", (model.weights / "spectral").own())
         arrays["prior"] = model.stage_prior
         weights = Weights({name: array.astype(np.float32) for name, array in arrays.items()})
-        return cls(rules, weights) if rules else None
+        return cls(rules, weights)
 
     def dump(self) -> bytes:
         rules = np.frombuffer(_RULES.dump_json(self.rules), np.uint8)

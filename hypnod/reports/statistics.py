@@ -8,7 +8,7 @@ import numpy as np
 
 from hypnod.reports.hypnogram import Hypnogram, Stages
 from hypnod.sensors.kinds import KINDS, VIEWS
-from hypnod.terms import STAGES, Stage, View
+from hypnod.terms import STAGES, Stage, View, observed_in
 from hypnod.training.evaluation.agreement import kappa
 
 
@@ -40,7 +40,7 @@ def percent(part: int, whole: int) -> float | None:
 def signal_figures(night: Hypnogram, epochs: range) -> SignalFigures:
     results = [night.results[number] for number in epochs if number in night.results]
     # An epoch that hindsight bridged has a stage, but no signal of its own.
-    staged = [result for result in results if result.stage and "observed" in result.views.values()]
+    staged = [result for result in results if result.stage and observed_in(result.views)]
     sensors = dict.fromkeys(name for result in results for name in result.sensors)
     usual = [view for view in VIEWS if not KINDS[view].optional]
     had = (view for result in results for view, state in result.views.items() if state != "missing")

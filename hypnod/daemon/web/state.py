@@ -11,7 +11,7 @@ from hypnod.daemon.web.ward import Bed, Need, Ward
 from hypnod.messages import VALID_FOR_S, Event, StageMessage
 from hypnod.pipeline.pauses import LONGEST_S
 from hypnod.sensors.kinds import KINDS
-from hypnod.terms import EPOCH_S, StageGroup
+from hypnod.terms import EPOCH_S, StageGroup, observed_in
 
 NOTICED_WITHIN_S: Final = 60.0
 """A broker may be gone for this long before the connection to it is given up."""
@@ -178,7 +178,7 @@ def _sources(latest: StageMessage, rows: list[SensorRow]) -> list[str]:
     """The titles of what a result was made from. A pulse wave is not to be called an ECG."""
     working = {row.kind for row in rows if latest.sensors.get(row.name) == "ok"}
     titles = []
-    for view in (view for view, state in latest.views.items() if state == "observed"):
+    for view in observed_in(latest.views):
         kinds = [kind.name for kind in KINDS.values() if kind.view == view and kind.name in working]
         titles += [words.title_of(kind) for kind in kinds or [view]]
     return titles or ["earlier epochs"]

@@ -25,6 +25,12 @@ def variants(view: View, series: list[Floats], subject: str) -> list[list[Floats
     return [series, *(change(np.stack(series), rng) for rng in generators)]
 
 
+def random_ripple(rng: np.random.Generator) -> Floats:
+    """The logarithm of a gain that rises and falls a little from octave to octave."""
+    ripple: Floats = np.interp(OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
+    return ripple
+
+
 def _breathing(series: Floats, rng: np.random.Generator) -> list[Floats]:
     """At another pace, and through a smoother or a sharper sensor."""
     pace, width_hz = np.exp(rng.uniform(np.log([0.8, 0.3]), np.log([1.8, 3])))
@@ -40,7 +46,7 @@ def _eeg(series: Floats, rng: np.random.Generator) -> list[Floats]:
 
     Mains itself is gone by now, but a slow converter can fold it to a line inside the band.
     """
-    ripple = np.interp(OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
+    ripple = random_ripple(rng)
     response = np.exp(rng.normal(0.1, 0.35) + rng.normal(0, 0.07) * OCTAVES + ripple)
     if rng.random() < 0.3:
         response *= HZ / np.hypot(HZ, rng.uniform(0.2, 0.8))

@@ -13,7 +13,7 @@ from scipy import fft
 from hypnod.sensors.features.eeg import RATE_HZ
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
-from hypnod.training.data.augmentation import HZ, OCTAVES, PASSBAND
+from hypnod.training.data.augmentation import HZ, OCTAVES, PASSBAND, random_ripple
 
 _SPOILT_COPIES = 4
 _SECONDS = np.arange(RATE_HZ * EPOCH_S) / RATE_HZ
@@ -32,7 +32,7 @@ def copies(series: Sequence[Floats]) -> list[list[Floats]]:
 
 def _elsewhere(series: Floats, rng: Generator) -> Floats:
     """With the gain and the spectrum of another place on the head."""
-    ripple = np.interp(OCTAVES, np.linspace(-4.3, 2.5, 6), rng.normal(0, 0.12, 6))
+    ripple = random_ripple(rng)
     return _filtered(series, np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.09) * OCTAVES + ripple))
 
 
@@ -103,7 +103,7 @@ def _coarse(series: Floats, strength: float, rng: Generator) -> Floats:
         2 * strength * size * np.round(series / (2 * strength * size)),
         0.5 / strength * size * np.tanh(2 * strength * series / size),
     )
-    return _filtered(forms[rng.integers(len(forms))], PASSBAND.clip(HZ < 1))
+    return _filtered(forms[rng.integers(len(forms))], np.where(HZ < 1, 1, PASSBAND))
 
 
 def _with_heart(series: Floats, strength: float, rng: Generator) -> Floats:

@@ -92,7 +92,7 @@ class Staged:
 
 
 def _rules(model: Model, site: Site) -> list[Calibration]:
-    return [model.calibration_for([*compress(site.codes, row)]) for row in site.observed]
+    return [model.calibration_for(views) for views in site.views]
 
 
 def _with_noise(model: Model, rules: Sequence[Calibration], probabilities: Floats) -> Floats:
@@ -181,11 +181,10 @@ def choose_variance(site: Site) -> float:
 def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
     """For the views that have scored epochs, on the epochs that have the site's usual views."""
     views = [*site.codes]
-    sets = Counter(tuple(compress(views, row)) for row in site.observed[site.classes >= 0])
-    needs, *beside = sets.most_common(1)[0][0]
+    needs, *beside = Counter(site[site.classes >= 0].views).most_common(1)[0][0]
     better = tuple((view,) for view in views[: views.index(needs)])
     blank = Adaptation({}, needs, beside=tuple(beside), unless=better)
-    site = site[np.array([blank.fits([*compress(views, row)]) for row in site.observed])]
+    site = site[np.array([blank.fits(each) for each in site.views])]
     seen = [view[site.classes >= 0].any() for view in site.observed.T]
     site = replace(site, codes=dict(compress(site.codes.items(), seen)))
     med = CmvMed(site.probabilities.shape[1], settings)
@@ -197,9 +196,8 @@ def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
 def corrected(adaptation: Adaptation, site: Site) -> Floats:
     """The log-probabilities that the stager would give with this adaptation."""
     rows = []
-    for row, observed in enumerate(site.observed):
-        views = zip(site.codes.items(), observed, strict=True)
-        codes = {view: code[row] for (view, code), seen in views if seen}
+    for row, views in enumerate(site.views):
+        codes = {view: site.codes[view][row] for view in views}
         rows.append(adaptation.apply(site.probabilities[row], codes))
     return np.log(np.reshape(rows, site.probabilities.shape) + 1e-12)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class Site:
     @property
     def observed(self) -> Mask:
         return np.column_stack([~np.isnan(code[:, 0]) for code in self.codes.values()])
+
+    @property
+    def views(self) -> list[tuple[View, ...]]:
+        """Those that each row observed."""
+        return [tuple(compress(self.codes, row)) for row in self.observed]
 
     def __getitem__(self, rows: Mask) -> "Site":
         arrays = {field.name: getattr(self, field.name)[rows] for field in fields(self)[1:]}
