@@ -106,7 +106,7 @@ def test_a_correction_applies_only_with_the_views_it_was_learnt_with(absent, obs
     site = site_of(PEOPLE, PEOPLE, True, bias=5)
     site.codes[absent][:] = np.nan
     adaptation, even = fit(site), np.full(5, 0.2)
-    assert absent not in adaptation.weights
+    assert list(adaptation.weights) == [view for view in site.codes if view != absent]
     corrected = adaptation.apply(even, dict.fromkeys(observed.split(), np.zeros(5)))
     assert corrected[0] < 0.1 if applies else corrected is even
 
