@@ -31,10 +31,14 @@ def check_bed_name(name: str) -> str:
 class HttpSettings(Endpoint):
     port: Port = 9750
     allowed_hosts: tuple[Host, ...] = ()
+    open: bool = False
+    """Whether every user of the machine may use the page without a key."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
         self.check_listening()
+        if self.open and self.password_file:
+            raise BadSetting("means no password, so it cannot go with `password_file`", "open")
         return self
 
 

@@ -2,11 +2,7 @@
 
 import asyncio
 import logging
-import os
 import socket
-import sys
-import threading
-import webbrowser
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
@@ -32,6 +28,7 @@ from hypnod.reports.wording import as_text
 from hypnod.sensors.labels import Role
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.store.shards import Shard
+from hypnod.web.keys import open_browser
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +111,7 @@ async def _watching(
     page = f"http://{settings.http.host}:{settings.http.port}/"
     print(
         f"Staging {view.title}. Research software, not a medical device.\n"
-        f"  ward page  {page}\n"
+        f"  ward page  {service.access.link(service.http_port)}\n"
         f"  metrics    {page}metrics\n"
         f"  subscribe  mosquitto_sub -h {host} -p {port} -t '{Topics().stage('+')}'\n"
         f"         or  hypnod watch --port {port}",
@@ -123,9 +120,8 @@ async def _watching(
 
     async def show(client: Client) -> None:
         await service.ready.wait()
-        if browser and _has_display():
-            # Some browsers return only when they are closed.
-            threading.Thread(target=webbrowser.open, args=(f"{page}#/{BED}",), daemon=True).start()
+        if browser:
+            open_browser(service.access.link(service.http_port, f"/#/{BED}"))
         async for message in client:
             if isinstance(message, StageMessage):
                 view.messages.append(message)
@@ -144,8 +140,3 @@ async def _watching(
                 await asyncio.wait_for(showing, 10)
             finally:
                 showing.cancel()
-
-
-def _has_display() -> bool:
-    """Without one, `webbrowser` would start a text browser in this terminal."""
-    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -26,6 +26,14 @@ def to_the_journal() -> bool:
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
 
+def log_link(log: logging.Logger, link: str) -> None:
+    """Others may read a service's log, wherever its unit sends it, so the key stays out of that."""
+    if to_the_journal() or "NOTIFY_SOCKET" in os.environ:
+        log.info("`hypnod open` gives the link to the ward page")
+    else:
+        log.info("the ward page is at %s", link)
+
+
 def start_logging(level: int = logging.INFO, handler: logging.Handler | None = None) -> None:
     if handler is None:
         handler = logging.StreamHandler()

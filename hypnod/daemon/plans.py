@@ -101,7 +101,7 @@ def check_secrets(settings: Settings, running: Settings | None = None) -> None:
 def fixed_changes(running: Settings, settings: Settings) -> list[str]:
     """The keys that have changed, and that a reload cannot apply."""
     account = {"username", "password_file"}
-    reloaded = {"mqtt": account, "http": {*account, "allowed_hosts"}}
+    reloaded = {"mqtt": account, "http": {*account, "allowed_hosts", "open"}}
     keys = {"mqtt", "http", "state_dir", "model", "selection", "queue_mb"}
     old, new = (one.model_dump(include=keys, exclude=reloaded) for one in (running, settings))
     return [key for key in old if old[key] != new[key]]

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from hypnod.config.settings import Settings
 from hypnod.daemon.flow import Flow
-from hypnod.daemon.logs import to_the_journal
+from hypnod.daemon.logs import log_link, to_the_journal
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.link import Link
@@ -26,7 +26,6 @@ from hypnod.daemon.plans import CANNOT_WORK, Plan, check_beds, check_secrets, fi
 from hypnod.daemon.roster import Roster
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.systemd import notify, notify_reloading
-from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.server import serve_http
 from hypnod.daemon.web.ward import Ward
@@ -36,6 +35,8 @@ from hypnod.messages import Topics
 from hypnod.models.bundle import load_model
 from hypnod.store.copies import damage_alert
 from hypnod.store.shards import BedLocks, Shard
+from hypnod.web.access import Access
+from hypnod.web.keys import stored_key
 
 POLL_S: Final = 0.25
 HELD_UP_S: Final = 1.5
@@ -125,7 +126,8 @@ class Service:
         )
         self._flow = flow = Flow(shared, writer, metrics, settings.queue_mb * 1e6)
         self._roster, self._outbox = Roster(flow, shard, locks), Outbox(writer, metrics)
-        self._access, self._account = Access(settings.http), Account(settings.mqtt)
+        self.access = Access(settings.http, lambda: stored_key(settings.state_dir))
+        self._account = Account(settings.mqtt)
         # The client id is unique to this daemon and survives a restart, as its session must.
         identity = (socket.gethostname(), settings.state_dir.resolve(), settings.mqtt.prefix, shard)
         self._link = link = Link(
@@ -170,7 +172,7 @@ class Service:
             ward=self.ward,
             state_dir=settings.state_dir,
             ready=self.ready,
-            access=self._access,
+            access=self.access,
             command=self._flow.command,
         )
         await stack.enter_async_context(server)
@@ -195,6 +197,7 @@ class Service:
         gc.set_threshold(20_000)
         beds, text = len(self._roster.beds), "ready: beds %d, model %s, page and metrics on %s:%d"
         log.info(text, beds, self._flow.shared.model.id, self._first.http.host, self.http_port)
+        log_link(log, self.access.link(self.http_port))
         notify("READY=1", f"STATUS=beds: {beds}")
         self.ready.set()
 
@@ -271,7 +274,7 @@ class Service:
             if faulty := [one.plan.name for one in checked if one.fault]:
                 raise HypnodError(f"beds.{faulty[0]}: {CANNOT_WORK}")
             roster.locks.take_all(one.plan.name for one in checked)
-            self._access.update(settings.http)
+            self.access.update(settings.http)
             if self._account.update(settings.mqtt):
                 self._link.log_in_again(self._account.mqtt)
         except (HypnodError, OSError) as error:

@@ -10,7 +10,6 @@ from prometheus_client import CollectorRegistry
 
 from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web import state
-from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.server import serve_http
 from hypnod.daemon.web.ward import Ward
@@ -18,6 +17,7 @@ from hypnod.messages import BedStatus, Event, NightReply, night_id
 from hypnod.sensors.signals import Block, Sensor
 from hypnod.store.nights import Night, at
 from hypnod.terms import GROUPS
+from hypnod.web.access import Access
 from tests.support.nights import START, stage_message
 from tests.support.processes import free_port
 
@@ -119,7 +119,7 @@ class Scene:
     @contextmanager
     def served(self, state_dir, **http):
         """Serve it from a thread. Yields the page's address."""
-        settings, port = HttpSettings(**http), free_port()
+        settings, port = HttpSettings(**{"open": True} | http), free_port()
         self.access, self._loop = Access(settings), asyncio.new_event_loop()
         thread = threading.Thread(target=self._loop.run_forever)
         ready = asyncio.Event()

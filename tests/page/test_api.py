@@ -8,8 +8,8 @@ import pytest
 
 from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web import routes
-from hypnod.daemon.web.guard import Access
 from hypnod.errors import HypnodError
+from hypnod.web.access import Access
 from tests.page.scene import WELL, Scene, labelled
 from tests.support.nights import store_night
 

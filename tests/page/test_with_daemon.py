@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+import threading
 import time
 from contextlib import suppress
 
@@ -139,10 +140,12 @@ def test_the_demo_ends_on_the_nights_report(visit):
     ports = ["--port", str(free_port()), "--http-port", str(port)]
     command = [*HYPNOD, "demo", "--no-browser", "--speed", "300", *ports]
     page = visit(f"http://127.0.0.1:{port}/", (390, 720))
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as demo:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
+            link = next(line for line in demo.stdout if "ward page" in line).split()[-1]
+            threading.Thread(target=demo.stdout.read).start()
             wait_until(lambda: listening(port))
-            page.goto("/#/demo")
+            page.goto(f"{link}#/demo")
             expect(page.locator("#night-sum")).to_contain_text("asleep")
         finally:
             demo.terminate()

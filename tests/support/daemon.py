@@ -65,12 +65,19 @@ class Daemon:
     def log(self):
         return self.log_file.read_text()
 
+    @property
+    def key(self):
+        """The page's, or nothing if the daemon has made none."""
+        path = self.state_dir / "http.key"
+        return path.read_text().strip() if path.exists() else ""
+
     def get(self, path):
         """The status and the body."""
         url = f"http://127.0.0.1:{self.http_port}{path}"
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        headers = self.headers or {"Authorization": f"Bearer {self.key}"}
         try:
-            response = opener.open(urllib.request.Request(url, headers=self.headers), timeout=60)
+            response = opener.open(urllib.request.Request(url, headers=headers), timeout=60)
         except urllib.error.HTTPError as error:
             response = error
         with response:

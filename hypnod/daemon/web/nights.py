@@ -9,10 +9,10 @@ from typing import Final
 from aiohttp import web
 
 from hypnod.daemon.web import downloads
-from hypnod.daemon.web.replies import refuse, respond
 from hypnod.daemon.web.ward import Ward
 from hypnod.errors import HypnodError
 from hypnod.store.nights import Store, open_store
+from hypnod.web.replies import refuse, respond
 
 MAX_WAITING: Final = 16
 _LISTED: Final = ("id", "bed", "start", "end", "lights_off", "lights_on", "simulated", "epochs")

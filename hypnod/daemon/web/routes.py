@@ -12,13 +12,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hypnod.daemon import words
 from hypnod.daemon.web import state
-from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.nights import Nights
-from hypnod.daemon.web.replies import encode, refuse, respond
 from hypnod.daemon.web.ward import Bed, Ward
 from hypnod.messages import NightAction, NightReply
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import GROUPS
+from hypnod.web.access import Access
+from hypnod.web.replies import add_headers, encode, refuse, respond
 
 STATIC: Final = Path(__file__).with_name("static")
 FRAME_S: Final = 0.5
@@ -29,18 +29,6 @@ COMMAND_S: Final = 10
 LEAVE_S: Final = 10
 
 Command = Callable[[str, NightAction], Awaitable[NightReply]]
-
-_HEADERS: Final = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class _Request(BaseModel):
@@ -76,7 +64,7 @@ class Page:
                 *self._nights.routes(),
             ]
         )
-        app.on_response_prepare.append(_add_headers)
+        app.on_response_prepare.append(add_headers)
         app.on_shutdown.append(self._close)
 
     async def leave(self) -> None:
@@ -198,8 +186,3 @@ class Page:
 
 async def _index(_: web.Request) -> web.FileResponse:
     return web.FileResponse(STATIC / "index.html")
-
-
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)

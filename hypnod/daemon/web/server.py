@@ -1,4 +1,4 @@
-"""The HTTP server: `/metrics`, `/healthz` and the ward page, behind one password."""
+"""The HTTP server: `/metrics`, `/healthz` and the ward page."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -11,13 +11,13 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from hypnod.config.settings import HttpSettings
-from hypnod.daemon.web.guard import Access
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.routes import Command, Page
 from hypnod.daemon.web.sensors import active_refusals
 from hypnod.daemon.web.state import behind_s
 from hypnod.daemon.web.ward import Bed, Ward
 from hypnod.errors import HypnodError
+from hypnod.web.access import Access
 
 MAX_BODY_BYTES = 4096
 

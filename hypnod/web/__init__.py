@@ -1,0 +1,1 @@
+"""What the ward page and the review screen share: the rules of access, and replies."""
