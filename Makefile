@@ -2,19 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo lint test model accuracy bench
+# Every package comes from the lock, also those that build hypnod itself.
+PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation -c constraints.txt
+
+.PHONY: install lock demo lint test model accuracy bench
 
 install: $(INSTALLED)
 
-$(BIN)/hypnod: pyproject.toml
+$(BIN)/hypnod: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -e .
+	$(PIP_INSTALL) hatchling editables
+	$(PIP_INSTALL) -e .
 	touch $@
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+$(INSTALLED): $(BIN)/hypnod
+	$(PIP_INSTALL) -e '.[dev]'
 	touch $@
+
+# Renews the lock, for every platform and Python version. `make lock UPGRADE=` only adds what is new.
+UPGRADE ?= --upgrade
+lock:
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(PIP_INSTALL) uv; }
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+		$(UPGRADE) --no-annotate --custom-compile-command 'make lock' -o constraints.txt
 
 demo: $(BIN)/hypnod
 	$(BIN)/hypnod demo
@@ -24,6 +34,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry .
 
 # Many tests wait on a daemon, so two cores take three workers.
 test: lint

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hypnod.cli import app
+from hypnod.extras import import_extra
 
 
 @app.command(hidden=True)
@@ -16,6 +17,7 @@ def train_apnoea(
     output: Annotated[Path, typer.Option("--output", "-o", help="The weights' file.")],
 ) -> None:
     """Train the weights behind p_apnoea, which ship with the package."""
+    import_extra("sklearn", "train", "training")
     from hypnod.atomic import write_atomically
     from hypnod.training.fit.apnoea import train
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,6 +25,7 @@ from hypnod.cli.options import (
     parse_units,
 )
 from hypnod.errors import HypnodError
+from hypnod.extras import import_extra
 
 if TYPE_CHECKING:
     from hypnod.training.cohort import Workers
@@ -107,16 +107,16 @@ def _background(
     codes: str | None,
     epoch_s: float | None,
 ) -> "Background":
-    _need_torch()
+    _need_train_extra()
     from hypnod.training.data.hypnograms import read_hypnograms
     from hypnod.training.fit.train import Background
 
     return Background.read(recipe, read_hypnograms(hypnograms, codes, epoch_s), beats)
 
 
-def _need_torch() -> None:
-    if find_spec("torch") is None:
-        raise HypnodError("training needs PyTorch: in hypnod's checkout, pip install '.[train]'")
+def _need_train_extra() -> None:
+    for module in "torch", "tsfresh":
+        import_extra(module, "train", "training")
 
 
 @app.command()
@@ -145,7 +145,7 @@ def train(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Train a model bundle on scored recordings."""
-    _need_torch()
+    _need_train_extra()
     from hypnod.models.bundle import load_model, save_model
     from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from hypnod.atomic import replacing
 from hypnod.errors import HypnodError
 from hypnod.models import spectral
+from hypnod.models.features import generic
 from hypnod.models.model import Model, ModelSettings
 
 FORMAT = 2
@@ -93,6 +94,10 @@ def _load(folder: Path) -> Model:
         raise HypnodError(f"{folder} is a damaged bundle: {where}: {first['msg']}") from error
     except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise HypnodError(f"{folder} is a damaged bundle: {str(error)[:200]}") from error
+    # A missing extra is reported now, and not when the first epoch is staged.
+    for encoder in manifest.model.encoders.values():
+        for calculator in encoder.features.calculators:
+            generic.look_up(calculator.function)
     model.id = f"{manifest.model.name}-{hashlib.sha256(text).hexdigest()[:8]}"
     return model
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hypnod.errors import HypnodError
+from hypnod.extras import import_extra
 from hypnod.models.features import batched
 from hypnod.sensors.kinds import FEATURES
 from hypnod.sensors.signals import Floats
@@ -88,9 +89,10 @@ def look_up(function: str) -> Callable[[Floats, Choices], Any]:
     """
     if batch := batched.CALCULATORS.get(function):
         return lambda stack, choices: [batch(stack, **each) for each in choices]
-    from tsfresh.feature_extraction import feature_calculators
-
-    found: Any = getattr(feature_calculators, function, None)
+    calculators = import_extra(
+        "tsfresh.feature_extraction.feature_calculators", "train", "a model with tsfresh's features"
+    )
+    found: Any = getattr(calculators, function, None)
     # A bundle names the function, so nothing but a calculator may be reached from here.
     if not hasattr(found, "fctype"):
         raise HypnodError(f"the model needs {function!r}, which is not a tsfresh calculator")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -186,7 +187,13 @@ def _key(scored: ScoredRecording, measuring: Measuring) -> str:
         "training/data/spoiling.py",
     )
     fingerprint = measuring.open(scored.path).fingerprint()
-    facts = (code, version("tsfresh"), measuring, scored.subject, fingerprint)
+    facts = (
+        code,
+        find_spec("tsfresh") and version("tsfresh"),
+        measuring,
+        scored.subject,
+        fingerprint,
+    )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
