@@ -74,6 +74,7 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
         empty_line=sheet.empty_line,
         automatic=sheet.automatic or exported,
         exported=exported,
+        answers=sheet.answers,
         notes=tuple(sheet.notes),
     )
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from hypnod.errors import HypnodError, option
+from hypnod.formats.answers import Answers
 from hypnod.formats.scorings.times import DAY_S
 from hypnod.formats.starts import NO_DATE, has_clock
 from hypnod.terms import EPOCH_S, Label
@@ -38,6 +39,7 @@ class Scoring:
     empty_line: int | None = None  # The first among labels without times: it may be an epoch.
     automatic: bool = False  # Whether these are a program's stages, not a person's.
     exported: bool = False  # Whether hypnod wrote them, and no correction shows.
+    answers: Answers | None = None  # Of a review: they tell which stages are a person's.
     notes: tuple[str, ...] = ()
 
     def lead_s(self, start: datetime | None, duration_s: float) -> float:

@@ -15,6 +15,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import iterparse
 
 from hypnod.errors import HypnodError
+from hypnod.formats.answers import Answers
 from hypnod.formats.scorings.wording import Codes
 from hypnod.formats.text import decode
 
@@ -50,6 +51,7 @@ class Sheet:
     empty_line: int | None = None
     automatic: bool = False
     signed: str = ""  # A text that may hold an export's signature.
+    answers: Answers | None = None
     notes: list[str] = field(default_factory=list)
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 _IN_ORDER = (
-    "edf_annotations wfdb_notes scoringhero dreem philips_rml profusion nsrr elan zurich visbrain"
-    " domino remlogic noxturnal hypnod_csv bids ucddb alice"
+    "edf_annotations wfdb_notes review scoringhero dreem philips_rml profusion nsrr elan zurich"
+    " visbrain domino remlogic noxturnal hypnod_csv bids ucddb alice"
 )
 READERS = [import_module(f"{__name__}.{name}").read for name in _IN_ORDER.split()]

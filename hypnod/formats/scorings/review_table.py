@@ -17,6 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from hypnod.errors import HypnodError
 from hypnod.formats.answers import Answer, Answers, StageAnswer
+from hypnod.formats.failures import blamed_on
+from hypnod.formats.scorings.source import Source
 from hypnod.terms import EPOCH_S, STAGES, Stage
 
 SUFFIX: Final = ".review.csv"
@@ -67,12 +69,24 @@ def stamp_of(start: datetime | None) -> str:
     return f"{start:%Y%m%dT%H%M%S}" if start else ""
 
 
-def parse(text: str, path: Path) -> ReviewTable | None:
-    """None if the text is not a review. `path` dates the stages that were typed in."""
-    heading = text.partition("\n")[0]
+def read(path: Path, start: datetime | None, epochs: int) -> ReviewTable:
+    """The review of the recording that has this start and this number of epochs."""
+    with blamed_on(path):
+        table = parse(Source(path, {}))
+        if table is None:
+            raise HypnodError("is not a review, and is left as it is")
+        if not table.is_of(start, epochs):
+            raise HypnodError("is the review of another recording")
+    return table
+
+
+def parse(source: Source) -> ReviewTable | None:
+    """None if the file is not a review."""
+    heading = source.text.partition("\n")[0]
     if "hypnod_stage" not in heading or "answers" not in heading:
         return None
-    rows = csv.DictReader(io.StringIO(text), restval="", delimiter=max(",;\t", key=heading.count))
+    separator = max(",;\t", key=heading.count)
+    rows = csv.DictReader(io.StringIO(source.text), restval="", delimiter=separator)
     answers: list[Answer] = []
     stated: dict[int, Stage | None] = {}
     said: dict[int, Stage | None] = {}
@@ -93,7 +107,7 @@ def parse(text: str, path: Path) -> ReviewTable | None:
     if missing := [epoch for epoch in range(max(len(said), 1)) if epoch not in said]:
         raise HypnodError(f"this review lacks its row for epoch {missing[0]}")
     ours = tuple(said[epoch] for epoch in range(len(said)))
-    return ReviewTable(_with_typed(Answers.of(answers), ours, stated, path), ours, start)
+    return ReviewTable(_with_typed(Answers.of(answers), ours, stated, source.path), ours, start)
 
 
 def _with_typed(

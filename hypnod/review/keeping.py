@@ -1,0 +1,98 @@
+"""Where a review's answers are kept. A change is on the disk before its call returns."""
+
+import fcntl
+import os
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from hypnod.atomic import write_atomically
+from hypnod.errors import HypnodError, option
+from hypnod.formats.answers import Answer, Answers
+from hypnod.formats.scorings import review_table
+from hypnod.formats.scorings.review_table import ReviewTable
+from hypnod.terms import Stage
+
+
+class Keeper(Protocol):
+    place: str
+    """Where the answers go, as the screen says it."""
+
+    def load(self) -> Answers:
+        """Including those that another tab or process has given meanwhile."""
+
+    def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
+        """All of it or none, and without touching any other answer."""
+
+
+class InMemory:
+    place = "memory only"
+
+    def __init__(self) -> None:
+        self._answers = Answers()
+
+    def load(self) -> Answers:
+        return self._answers
+
+    def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
+        self._answers = self._answers.changed(add, remove)
+
+
+class InFile:
+    """A scoring that is replaced whole at each change, so that a kill leaves the old or the new."""
+
+    def __init__(self, path: Path, said: Sequence[Stage | None], start: datetime | None) -> None:
+        if path.suffix.lower() != ".csv":
+            raise HypnodError(f"{path}: a review is kept as a table, so name a .csv file")
+        self.place = str(path)
+        self._path = path.expanduser().resolve()
+        self._said = tuple(said)
+        self._start = start
+        self._version: tuple[int, ...] | None = None
+        self._answers = Answers()
+
+    def check_writable(self) -> None:
+        if not os.access(self._path.parent, os.W_OK):
+            raise self._cannot_write("its folder is missing or read-only")
+
+    def load(self) -> Answers:
+        if (version := self._current_version()) != self._version:
+            self._answers = self._read() if version else Answers()
+            self._version = version
+        return self._answers
+
+    def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
+        try:
+            # The file is replaced, so the lock that keeps two processes apart is on its folder.
+            folder = os.open(self._path.parent, os.O_RDONLY)
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                answers = self.load().changed(add, remove)
+                table = ReviewTable(answers, self._said, review_table.stamp_of(self._start))
+                write_atomically(self._path, bytes(table))
+                os.fsync(folder)
+                self._answers, self._version = answers, self._current_version()
+            finally:
+                os.close(folder)
+        except OSError as error:
+            raise self._cannot_write(error.strerror) from None
+
+    def _read(self) -> Answers:
+        table = review_table.read(self._path, self._start, len(self._said))
+        if len(table.said) > len(self._said):
+            raise HypnodError(
+                f"{self._path} has {len(table.said)} epochs and this night {len(self._said)}:"
+                " open all of its recordings, as when the review began"
+            )
+        return table.answers
+
+    def _current_version(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _cannot_write(self, cause: str | None) -> HypnodError:
+        return HypnodError(f"cannot write {self._path}: {cause}; see {option('output')}")

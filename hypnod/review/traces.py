@@ -1,0 +1,139 @@
+"""A recording's channels, a page at a time, ready to draw. Only that page is read."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hypnod.formats.recordings import Recording
+from hypnod.sensors.display import Display, display_of, filtered, place_of, settling_s
+from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.signals import OTHER, Block, Floats, Sensor
+from hypnod.sensors.units import microvolts_in
+from hypnod.terms import EPOCH_S
+
+Points = NDArray[np.float32]
+
+_SAMPLED_EPOCHS: Final = 12
+_BEATS_HZ: Final = 4
+_LONGEST_INTERVAL_S: Final = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """One channel as the screen draws it. Its scale is the same on every page of the night."""
+
+    name: str
+    display: Display
+    unit: str
+    bar: float | None
+    """In the unit. Where there is one, the trace is centred and the bar sets its scale."""
+    span: tuple[float, float]
+    """Otherwise these values are at the bottom and the top of the lane."""
+
+
+class Traces:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        every = [*recording.sensors, *(other.sensor for other in recording.montage.others)]
+        self._sensors = sorted(every, key=place_of)
+        self._displays = {sensor: display_of(sensor) for sensor in every}
+
+    @cached_property
+    def lanes(self) -> list[Lane]:
+        epochs = max(int(self._recording.duration_s // EPOCH_S), 1)
+        sampled = np.unique(np.linspace(0, epochs - 1, _SAMPLED_EPOCHS).astype(int))
+        pages = [self.page(epoch * EPOCH_S, EPOCH_S, columns=600) for epoch in sampled.tolist()]
+        return list(map(self._lane, self._sensors, zip(*pages, strict=True)))
+
+    def page(
+        self, start_s: float, length_s: float, columns: int, *, notch: bool = False
+    ) -> list[Points]:
+        """For each lane, at most two points a column, spread evenly over the page. NaN is a gap."""
+        margin_s = max(_LONGEST_INTERVAL_S, *map(settling_s, self._displays.values()))
+        blocks: dict[Sensor, list[Block]] = {sensor: [] for sensor in self._sensors}
+        for block in self._blocks(start_s - margin_s, start_s + length_s + margin_s):
+            blocks[block.sensor].append(block)
+        page = []
+        for sensor, own in blocks.items():
+            if sensor.rate_hz is None:
+                samples = _heart_rate(own, start_s, length_s)
+            else:
+                samples = self._waveform(sensor, sensor.rate_hz, own, start_s, length_s, notch)
+            page.append(_extremes(samples, columns).astype(np.float32))
+        return page
+
+    def _blocks(self, from_s: float, to_s: float) -> Iterator[Block]:
+        # The first chunk ends at `to_s`, so each channel comes in as few blocks as possible.
+        kinds: Collection[str] = [*KINDS, OTHER]
+        blocks = self._recording.blocks(to_s, max(from_s, 0), kinds) if to_s > 0 else iter(())
+        return takewhile(lambda block: block.start_s < to_s, blocks)
+
+    def _waveform(
+        self,
+        sensor: Sensor,
+        rate_hz: float,
+        blocks: Sequence[Block],
+        start_s: float,
+        length_s: float,
+        notch: bool,
+    ) -> Floats:
+        display = self._displays[sensor]
+        margin, count = math.ceil(settling_s(display) * rate_hz), math.ceil(length_s * rate_hz)
+        samples = np.full(count + 2 * margin, np.nan)
+        for block in blocks:
+            at = round((block.start_s - start_s) * rate_hz) + margin
+            part = block.samples[max(-at, 0) : max(len(samples) - at, 0)]
+            samples[max(at, 0) :][: len(part)] = part
+        samples = filtered(samples, rate_hz, display, notch=notch)[margin : margin + count]
+        return samples * (self._microvolts(sensor) or 1)
+
+    def _microvolts(self, sensor: Sensor) -> float | None:
+        """How many µV make the sensor's unit, if it is drawn at a fixed scale in µV."""
+        return microvolts_in(_unit(sensor)) if self._displays[sensor].bar_uv else None
+
+    def _lane(self, sensor: Sensor, pages: Sequence[Points]) -> Lane:
+        display = self._displays[sensor]
+        if self._microvolts(sensor):
+            return Lane(sensor.name, display, "µV", display.bar_uv, (0, 0))
+        return Lane(sensor.name, display, _unit(sensor), None, display.span or _usual_span(pages))
+
+
+def _unit(sensor: Sensor) -> str:
+    if sensor.rate_hz is None:
+        return "bpm"
+    return KINDS[sensor.kind].unit if sensor.kind in KINDS else sensor.unit
+
+
+def _usual_span(pages: Sequence[Points]) -> tuple[float, float]:
+    """Room for most of the sampled pages. Those on which a sensor was off have no say."""
+    known = [finite for page in pages if len(finite := page[np.isfinite(page)])]
+    if not known:
+        return -1, 1
+    lows, highs = np.transpose([np.percentile(page, [1, 99]) for page in known])
+    low, high = float(np.percentile(lows, 25)), float(np.percentile(highs, 75))
+    room = 0.15 * (high - low) or float(highs.max() - lows.min()) or 1
+    return low - room, high + room
+
+
+def _heart_rate(blocks: Sequence[Block], start_s: float, length_s: float) -> Floats:
+    """A sensor that gives only beat times is drawn as the rate from each beat to the next."""
+    beats_s = np.concatenate([[-np.inf], *(b.start_s + b.samples for b in blocks), [np.inf]])
+    times_s = start_s + np.arange(length_s * _BEATS_HZ) / _BEATS_HZ
+    intervals_s = np.diff(beats_s)[np.searchsorted(beats_s, times_s, "right") - 1]
+    return np.where(intervals_s < _LONGEST_INTERVAL_S, 60 / intervals_s, np.nan)
+
+
+def _extremes(samples: Floats, columns: int) -> Floats:
+    """Each column's lowest and highest sample, in the order of its slope, so no peak is lost."""
+    if len(samples) <= 2 * columns:
+        return samples
+    edges = np.arange(columns + 1) * len(samples) // columns
+    low, high = np.fmin.reduceat(samples, edges[:-1]), np.fmax.reduceat(samples, edges[:-1])
+    rising = samples[edges[1:] - 1] >= samples[edges[:-1]]
+    return np.where(rising, [low, high], [high, low]).T.ravel()
