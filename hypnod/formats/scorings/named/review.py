@@ -14,7 +14,5 @@ def read(source: Source) -> Sheet | None:
     sheet.answers = table.answers
     own = sum(stage is not None for stage in table.answers.by_people(len(stages)))
     if own < len(stages):
-        sheet.notes.append(
-            f"a person gave {own} of its {len(stages)} stages, and a program the rest"
-        )
+        sheet.notes.append(f"only {own} of its {len(stages)} stages are a person's")
     return sheet
