@@ -106,7 +106,7 @@ def catch_up(monitor, epochs):
 def coded_arousals(path):
     import wfdb
 
-    notes = wfdb.rdann(str(path.with_suffix("")), "st")
+    notes = wfdb.read_annotations(path.with_suffix(".st"))
     pairs = zip(notes.sample // round(EPOCH_S * notes.fs), notes.aux_note, strict=True)
     return {int(n) for n, note in pairs if AROUSAL_CODES & set(note.strip("\0").split()[1:])}
 

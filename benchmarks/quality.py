@@ -54,16 +54,16 @@ class Example:
 
 
 def examples_of(path):
-    record = str(path.with_suffix(""))
     notes = {}
     if path.with_suffix(".st").exists():
-        scored = wfdb.rdann(record, "st")
+        scored = wfdb.read_annotations(path.with_suffix(".st"))
         notes = {
             int(sample // (EPOCH_S * scored.fs)): tuple(note.strip("\0").split())
             for sample, note in zip(scored.sample, scored.aux_note, strict=True)
         }
     levels = defaultdict(float)
-    beats = wfdb.rdann(record, "ecg") if path.with_suffix(".ecg").exists() else None
+    beats_path = path.with_suffix(".ecg")
+    beats = wfdb.read_annotations(beats_path) if beats_path.exists() else None
     numbered = [
         (epoch.number, window)
         for epoch in epochs_of(open_recording(path))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO, Final
@@ -18,6 +18,7 @@ from typing import BinaryIO, Final
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_CHANNELS, check_claim
 from hypnod.formats.starts import NO_DATE
+from hypnod.formats.text import decode
 
 MAX_RECORD_MB: Final = 256
 GAPS_AT_ZERO: Final = "gap=0"
@@ -169,8 +170,8 @@ def read_annotations(path: Path, header: Header, records: range) -> Iterator[Ann
 
 def annotations_in(content: bytes) -> Iterator[Annotation]:
     for found in _LIST.finditer(content):
-        for text in found[3].removesuffix(b"\x14").decode(errors="replace").split("\x14"):
-            yield Annotation(float(found[1]), float(found[2]) if found[2] else None, text.strip())
+        for text in found[3].removesuffix(b"\x14").split(b"\x14"):
+            yield Annotation(float(found[1]), float(found[2]) if found[2] else None, _text(text))
 
 
 def start_date(day: date) -> str:
@@ -182,7 +183,13 @@ def _fields(file: BinaryIO, widths: tuple[int, ...], count: int) -> list[list[st
     """A row for each of `count` signals, from a header that lists each field for all of them."""
     columns = [[file.read(width).replace(b"\0", b" ") for _ in range(count)] for width in widths]
     rows = zip(*columns, strict=True)
-    return [[cell.decode(errors="replace").strip() for cell in row] for row in rows]
+    return [[_text(cell) for cell in row] for row in rows]
+
+
+@lru_cache(maxsize=4096)
+def _text(field: bytes) -> str:
+    """Most fields and annotations repeat, so each is decoded once."""
+    return decode(field.strip())
 
 
 def _number(field: str) -> float:

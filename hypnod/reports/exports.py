@@ -20,6 +20,7 @@ from hypnod.terms import EPOCH_S
 
 _EPISODES = {"breathing_pause": "Breathing pause", "desaturation": "Desaturation"}
 _WFDB_NOTE_BYTES = 255
+_WFDB_SPARE_TYPE = (49, "h")
 
 
 def as_csv(night: Hypnogram) -> bytes:
@@ -136,21 +137,20 @@ def as_wfdb(night: Hypnogram) -> bytes:
         marks.append(
             (onset_s, note.encode("ascii", "backslashreplace")[:_WFDB_NOTE_BYTES].decode())
         )
-    # Readers take a note at sample 0 for a definition and hide it.
-    notes = [(0, signature(night.stages))] * night.automatic + [
-        (max(round(time_s * rate_hz), 1), text) for time_s, text in sorted(marks)
-    ]
-    samples, texts = zip(*notes, strict=True)
+    marks.sort()
+    annotation = wfdb.Annotation(
+        "night",
+        "st",
+        # Readers take a note at sample 0 that begins with a digit for a definition, and hide it.
+        sample_indices=np.array([max(round(time_s * rate_hz), 1) for time_s, _ in marks]),
+        symbols=['"'] * len(marks),
+        notes=[text for _, text in marks],
+        fs=rate_hz,
+        # The signature describes an annotation type that is never used, so no reader lists it.
+        custom_labels=[(*_WFDB_SPARE_TYPE, signature(night.stages))] if night.automatic else None,
+    )
     with tempfile.TemporaryDirectory() as folder:
-        wfdb.wrann(
-            "night",
-            "st",
-            np.array(samples),
-            symbol=['"'] * len(notes),
-            aux_note=list(texts),
-            fs=rate_hz,
-            write_dir=folder,
-        )
+        wfdb.write_annotations(Path(folder, "night.st"), annotation)
         return Path(folder, "night.st").read_bytes()
 
 

@@ -7,8 +7,7 @@ from hypnod.sensors.kinds import KINDS
 
 _MICROVOLTS_IN = {
     r"n|nano": 1e-3,
-    # A µ in a legacy code page arrives as replacement marks.
-    r"u|μ|mi[ck]ro|[\ufffd?]+": 1.0,
+    r"u|μ|mi[ck]ro": 1.0,
     r"m|milli": 1e3,
     r"": 1e6,
 }

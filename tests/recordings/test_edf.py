@@ -206,6 +206,7 @@ def test_a_damaged_header_is_read_or_refused(gapped, at, content):
 @pytest.mark.parametrize("bdf", [False, True])
 def test_memory_does_not_grow_with_the_recording(tmp_path, bdf):
     path = write_edf(tmp_path / "a.edf", channel("EEG", wave(3600, 256), rate_hz=256, bdf=bdf))
+    open_recording(path)  # The first opening imports a library.
     tracemalloc.start()
     count = sum(len(block.samples) for block in open_recording(path).blocks())
     _, peak = tracemalloc.get_traced_memory()

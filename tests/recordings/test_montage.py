@@ -108,7 +108,7 @@ def test_labels_and_units_outside_ascii(edf, encoding):
         patch(path, plain, text.encode(encoding))
     assert [view for _, view in mapping(path)] == ["eeg", "resp"]
     np.testing.assert_allclose(signals_of(open_recording(path))["C4-M1"], eeg, atol=0.01)
-    assert mapping(path, sensors={"Gürtel": "resp"})[1][0].endswith("rtel")
+    assert mapping(path, sensors={"Gürtel": "resp"})[1][0] == "Gürtel"
 
 
 def test_control_characters_never_reach_a_name(edf):

@@ -75,8 +75,8 @@ def test_mnes_formats_are_read_and_found_with_their_scoring(tmp_path, mne, write
 
 
 def test_without_mne_the_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mne", None)
-    with pytest.raises(HypnodError, match=r"BrainVision needs an extra: pip install 'hypnod\[mne"):
+    monkeypatch.setitem(sys.modules, "mne.io", None)
+    with pytest.raises(HypnodError, match=r"BrainVision needs the mne extra: .*pip install"):
         open_recording(brainvision(tmp_path, None))
 
 

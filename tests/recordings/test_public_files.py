@@ -24,7 +24,7 @@ def test_wfdb_records_have_wfdbs_values(data, monkeypatch):
     paths = [p for p in (data / "formats").rglob("*.hea") if p.stem not in WITHOUT_SIGNALS]
     assert len(paths) > 30
     for path in [*paths, data / "ucddb-wake-deep/ucddb002.hea"]:
-        expected = wfdb.rdrecord(str(path.with_suffix("")), smooth_frames=False).e_p_signal
+        expected = wfdb.read_record(path, layout="expanded").signals.values
         monkeypatch.setattr(wfdb_module, "READ_SAMPLES", sum(map(len, expected)) // 7)
         for ours, theirs in zip(every_channel(path), expected, strict=True):
             np.testing.assert_array_equal(ours, theirs, err_msg=path.name)

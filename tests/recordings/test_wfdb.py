@@ -8,6 +8,7 @@ from hypnod.errors import HypnodError
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings import wfdb as wfdb_module
 from tests.support.recordings import signals_of, wave
+from tests.support.wfdb_files import write_annotations
 
 DIGITAL = wave(60, 100, size=1000).astype(np.int16)
 
@@ -57,6 +58,24 @@ def test_a_unit_in_latin_1_is_not_taken_for_volts(tmp_path):
     np.testing.assert_allclose(eeg_of(path), DIGITAL)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_header_saved_by_an_editor_and_of_unknown_length(tmp_path, encoding):
+    path = record(tmp_path)
+    path.write_text("r\t1 100 0\r\nr.dat 16 1/µV 16 0 0 0 0 EEG\r\n\x1a", encoding=encoding)
+    np.testing.assert_allclose(eeg_of(path), DIGITAL)
+
+
+@pytest.mark.parametrize("lost_bytes", [3, 4, 6, 8])
+def test_beats_that_are_cut_short_are_read_as_far_as_they_go(tmp_path, lost_bytes):
+    path = record(tmp_path, "r 1 100 9000", "absent.dat 16 1/mV 16 0 0 0 0 ECG")
+    beats = tmp_path / "r.ecg"
+    write_annotations(beats, [50, 150, 8000], symbols=["N"] * 3)
+    beats.write_bytes(beats.read_bytes()[:-lost_bytes])
+    recording = open_recording(path)
+    assert "r.ecg is cut short" in recording.notes[-1]
+    assert [beat for block in recording.blocks() for beat in block.samples] == [0.5, 1.5]
+
+
 def test_each_signal_keeps_its_rate_and_skew(tmp_path):
     lines = "r 2 25 1200", "r.dat 16x4 1/uV 16 0 0 0 0 EEG", "r.dat 16:2 1/l 16 0 0 0 0 Resp"
     recording = open_recording(record(tmp_path, *lines))
@@ -97,8 +116,9 @@ def test_a_record_that_ends_in_a_gap_keeps_its_length(tmp_path):
 @pytest.mark.parametrize("fmt", ["16", "212", "516"])
 def test_a_file_cut_short_is_read_as_far_as_it_goes(tmp_path, fmt):
     digital = np.tile(DIGITAL, 5)
-    fields = {"fmt": [fmt], "adc_gain": [1], "baseline": [0], "write_dir": str(tmp_path)}
-    wfdb.wrsamp("r", 100, ["uV"], ["EEG"], d_signal=digital[:, None], **fields)
+    signal = {"channel_names": ["EEG"], "units": ["uV"], "adc_gain": [1], "baseline": [0]}
+    storage = {"kind": "digital", "formats": fmt, "missing": "none"}
+    wfdb.write_signals(tmp_path / "r", digital[:, None], fs=100, **signal, **storage)
     raw = (tmp_path / "r.dat").read_bytes()
     (tmp_path / "r.dat").write_bytes(raw[: len(raw) * 2 // 3 + 1])
     recording = open_recording(tmp_path / "r")
@@ -113,7 +133,7 @@ def test_a_header_with_beats_and_no_signal_file_is_a_beat_sensor(tmp_path):
     with pytest.raises(HypnodError, match=r"without the missing file absent\.dat"):
         open_recording(path)
     marks = np.array([50, 60, 3000, 3100])
-    wfdb.wrann("r", "ecg", marks, ["N", "~", "V", "N"], write_dir=str(tmp_path))
+    write_annotations(tmp_path / "r.ecg", marks, symbols=["N", "~", "V", "N"])
     recording = open_recording(path)
     assert [(s.kind, s.rate_hz) for s in recording.sensors] == [("ecg", None)]
     blocks = [(block.start_s, list(block.samples)) for block in recording.blocks()]
@@ -128,7 +148,7 @@ def test_a_header_with_beats_and_no_signal_file_is_a_beat_sensor(tmp_path):
         (["r 99999999 100 6000", "r.dat 16"], "channels; the limit"),
         (["r 1 100 6000", "r.dat 16x99999999"], "Hz; the limit"),
         (["r 1 100 6000", "r.dat 16:9999999999"], "s of skew"),
-        (["r 1 0 6000", "r.dat 16"], "0 Hz"),
+        (["r 1 0 6000", "r.dat 16"], "frequency must be greater than zero"),
         (["r 2 100 6000", "r.dat 16"], "claims 2 signals and lists 1"),
         (["r 1 100 6000", "r.dat 17"], "format 17"),
         (["r/1 1 100 6000", "r 6000"], "has segments itself"),

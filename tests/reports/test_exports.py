@@ -40,7 +40,7 @@ def test_mne_reads_the_edf(exported):
 
 
 def test_wfdb_reads_the_notes(exported):
-    notes = wfdb.rdann("night", "st")
+    notes = wfdb.read_annotations("night.st")
     epochs = notes.sample // (30 * notes.fs)
     expected = [(0, "W"), (1, "Lights off"), (1, "W"), (2, "1"), (5, "3"), (6, "R")]
     assert list(zip(epochs, notes.aux_note, strict=True)) == expected
@@ -106,7 +106,9 @@ def experiment(run):
 def test_pauses_and_markers_are_annotations_and_never_stages(experiment):
     marks = [(a.onset, a.duration, a.text) for a in edfio.read_edf("a.edf").annotations]
     assert {(50.5, 14, "Breathing pause"), (65.25, None, "Marker: W")} <= set(marks)
-    assert {"Breathing pause duration: 14", "Marker: W"} <= set(wfdb.rdann("a", "st").aux_note)
+    assert {"Breathing pause duration: 14", "Marker: W"} <= set(
+        wfdb.read_annotations("a.st").aux_note
+    )
     events = [row["events"] for row in csv.DictReader(Path("a.csv").read_text().splitlines())]
     assert events[:3] == ["", "Breathing pause at 50.5 s for 14 s", "Marker: W at 65.25 s"]
     for name in ("a.edf", "a.st", "a.csv"):

@@ -10,9 +10,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import numpy as np
 import psutil
-import wfdb
 
 from hypnod.errors import HypnodError
 from hypnod.formats.scorings import read_scoring
@@ -22,6 +20,7 @@ from hypnod.reports.wording import as_text
 from tests.scorings.test_named import FILES
 from tests.scorings.test_tables import SPELLINGS
 from tests.support.scorings import START, nsrr_xml, profusion_xml, write_edf
+from tests.support.wfdb_files import write_annotations
 
 CPU_S_EACH = 10
 MEMORY_MB = 400
@@ -47,8 +46,7 @@ TOKENS = [
 
 def samples(folder):
     marks = [(0, 60, "Sleep stage W"), (5, None, "Lights off"), (60, 30, "Sleep stage 2")]
-    notes = {"symbol": ['"'] * 3, "aux_note": ["W", "2 OA", "R"]}
-    wfdb.wrann("a", "st", np.array([1, 7500, 22500]), fs=250, write_dir=folder, **notes)
+    write_annotations(folder / "a.st", [1, 7500, 22500], notes=["W", "2 OA", "R"], rate_hz=250)
     dated = "time,end,stage\n2024-03-01T23:59:30+01:00,2024-03-02T00:00:00+01:00,W\n"
     both = "onset_s,stage,start\n0,W,2024-03-01 23:59:30\n30,R,2024-03-02 00:00:00\n"
     rdann = '[16:13:00.000 24/04/1989]        0     "    0    0    0\tSleep_stage_W duration: 60\n'
@@ -94,6 +92,7 @@ def oversized(folder):
     yield ".edf", edf[:252] + b"9999" + edf[256:]
     yield ".edf", edf[:472] + b"99999999" + edf[480:]
     yield ".st", b"\x01\x58" * (megabytes // 2) + b"\0\0"
+    yield ".st", b"\x01\x58" * 1_000_000 + b"\0\0"
 
 
 def main(rounds, seed):

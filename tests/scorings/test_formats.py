@@ -9,6 +9,7 @@ import wfdb
 from hypnod.errors import HypnodError
 from hypnod.formats.scorings import read_scoring
 from tests.support.scorings import START, nsrr_xml, profusion_xml, write_edf
+from tests.support.wfdb_files import write_annotations
 
 
 def test_the_exports_of_one_night_agree(data):
@@ -33,7 +34,7 @@ def test_a_real_remlogic_export_keeps_its_movement_epochs_unscored(data):
 
 def test_wfdb_labels_keep_their_holes(data):
     for path in (data / "slpdb-beats").glob("*.st"):
-        notes = wfdb.rdann(str(path.with_suffix("")), "st")
+        notes = wfdb.read_annotations(path.with_suffix(".st"))
         expected = {
             sample // 7500: {"W": "W", "R": "R"}.get(note[0], f"N{note[0]}")
             for sample, note in zip(notes.sample, notes.aux_note, strict=True)
@@ -45,7 +46,7 @@ def test_wfdb_labels_keep_their_holes(data):
 def test_a_wfdb_comment_and_a_late_first_label_are_read(tmp_path):
     notes = ["## scored twice", "4 LA", "MT", "R OA"]
     samples = np.array([0, 3000, 6000, 12000])
-    wfdb.wrann("a", "st", samples, symbol=['"'] * 4, aux_note=notes, write_dir=tmp_path)
+    write_annotations(tmp_path / "a.st", samples, notes=notes)
     with pytest.raises(HypnodError, match=r"needs a\.hea beside it"):
         read_scoring(tmp_path / "a.st")
     (tmp_path / "a.hea").write_text("a 0 100\n")

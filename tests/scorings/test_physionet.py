@@ -4,7 +4,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-import wfdb
 
 from hypnod.errors import HypnodError
 from hypnod.sources.simulated import HYPNOGRAM
@@ -12,6 +11,7 @@ from hypnod.training.data import physionet
 from hypnod.training.data.datasets import find_scored
 from tests.support.scorings import write_edf
 from tests.support.sleepers import simulated
+from tests.support.wfdb_files import write_annotations, write_eeg
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -41,10 +41,10 @@ def mirror(tmp_path, monkeypatch):
     folder.mkdir()
     for seed, name in enumerate(("slp01a", "slp03")):
         signal = np.random.default_rng(seed).normal(0, 0.02, (15000, 1))
-        wfdb.wrsamp(name, 250, ["mV"], ["EEG (C4-A1)"], signal, fmt=["16"], write_dir=str(folder))
+        write_eeg(folder / name, signal, 250)
         samples = np.array([1, 7500])
-        wfdb.wrann(name, "st", samples, ['"'] * 2, aux_note=["W", "2 OA"], write_dir=folder)
-        wfdb.wrann(name, "ecg", samples, ["N"] * 2, write_dir=folder)
+        write_annotations(folder / f"{name}.st", samples, notes=["W", "2 OA"])
+        write_annotations(folder / f"{name}.ecg", samples, symbols=["N"] * 2)
     files = {path.name: path.read_bytes() for path in folder.iterdir()}
     files["RECORDS"] = b"slp01a\nslp03\n"
     sums = (f"{hashlib.sha256(content).hexdigest()} {name}\n" for name, content in files.items())
@@ -107,10 +107,10 @@ def test_the_command_trains_on_the_download(mirror, run, tmp_path):
         eeg = [w for epoch in epochs for w in epoch.windows if w.sensor.kind == "eeg"]
         rate_hz = eeg[0].sensor.rate_hz
         signal = np.concatenate([window.samples for window in eeg])[:, None] / 1000
-        wfdb.wrsamp(name, rate_hz, ["mV"], ["EEG (C4-A1)"], signal, fmt=["16"], write_dir=folder)
+        write_eeg(folder / name, signal, rate_hz)
         notes = [HYPNOGRAM[epoch.number].removeprefix("N") for epoch in epochs]
         samples = np.maximum(np.arange(len(notes)) * int(30 * rate_hz), 1)
-        wfdb.wrann(name, "st", samples, ['"'] * len(notes), aux_note=notes, write_dir=folder)
+        write_annotations(folder / f"{name}.st", samples, notes=notes)
     mirror.files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     del mirror.files["SHA256SUMS.txt"]
     code, out, errors = run("train", "physionet:slpdb", "-o", tmp_path / "m", "--effort", 0.02)

@@ -55,7 +55,7 @@ def correct_edf(path, stage):
 
 
 def correct_st(path, stage):
-    notes = wfdb.rdann(str(path.with_suffix("")), "st")
+    notes = wfdb.read_annotations(path.with_suffix(".st"))
     content, old = path.read_bytes(), notes.aux_note[1].encode()
     at = [n for n in range(len(content)) if content[n : n + 2] == b"\x01\xfc"][1] + 2
     assert content[at : at + 1] == old

@@ -303,7 +303,7 @@ def test_an_ecg_lead_in_the_eeg_socket_is_implausible(excerpts):
 def test_beats_match_the_reference(excerpts):
     counts = []
     for path, epochs in excerpts.items():
-        reference_s = wfdb.rdann(str(path.with_suffix("")), "ecg").sample / 250
+        reference_s = wfdb.read_annotations(path.with_suffix(".ecg")).sample / 250
         for number, result in enumerate(check(windows_of({path: epochs}, ["ecg"]))):
             counts.append(beat_counts(within(reference_s, number), result.series))
     assert f1(counts) >= 0.99

@@ -11,6 +11,7 @@ import numpy as np
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_RATE_HZ, check_claim, check_duration
 from hypnod.formats.recordings.reader import Channel, Stretch, gap_notes, lost_s
+from hypnod.formats.text import decode
 
 _RATES_HZ = (220, 256, 500)
 _READ_BYTES = 2**22
@@ -27,7 +28,7 @@ class MindMonitorReader:
     def __init__(self, path: Path) -> None:
         self.files = [path]
         with path.open("rb") as file:
-            header = file.readline(_MAX_LINE).decode(errors="replace").strip()
+            header = decode(file.readline(_MAX_LINE)).strip()
             self._parts = [(file.tell(), 0)]  # The byte and the row at which each read begins.
         self._separator = header.partition("TimeStamp")[2][:1]
         headings = header.split(self._separator)
@@ -81,7 +82,7 @@ class MindMonitorReader:
         with self.files[0].open("rb") as file:
             file.seek(offset)
             while content := file.read(_READ_BYTES) + file.readline(_MAX_LINE):
-                text = content.decode("latin-1")
+                text = decode(content)
                 if self._separator != ",":  # A spreadsheet that saves so may write decimal commas.
                     text = text.replace(",", ".")
                 rows = (line.split(self._separator, last + 1) for line in text.splitlines())

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hypnod.errors import HypnodError
+from hypnod.extras import import_extra
 from hypnod.formats.edf import GAP_IN_ALL, GAP_IN_ONE
 from hypnod.formats.limits import MAX_CHANNELS, MAX_RATE_HZ, check_claim, check_duration
 from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Stretch
@@ -65,10 +66,7 @@ class MneReader:
 
     @classmethod
     def open(cls, path: Path, format_name: str) -> Self:
-        try:
-            from mne import io
-        except ImportError:
-            raise HypnodError(f"{format_name} needs an extra: pip install 'hypnod[mne]'") from None
+        io = import_extra("mne.io", "mne", format_name)
         read = {"BrainVision": io.read_raw_brainvision, "FIF": io.read_raw_fif}
         try:
             raw = read.get(format_name, io.read_raw_eeglab)(path, verbose="error")

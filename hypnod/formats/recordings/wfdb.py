@@ -8,9 +8,8 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_DAYS, check_duration
-from hypnod.formats.recordings import wfdb_samples
 from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Stretch, cut_short
-from hypnod.formats.wfdb import NULL, Header, Signal, read_annotations, read_header
+from hypnod.formats.wfdb import NULL, Header, Signal, SignalFile, read_annotations, read_header
 from hypnod.sensors.signals import Floats
 from hypnod.sensors.units import microvolts_in
 
@@ -19,13 +18,20 @@ BEAT_SUFFIXES = (".ecg", ".qrs", ".atr")
 
 
 @dataclass(frozen=True, slots=True)
-class _SignalFile:
-    path: Path
-    signals: list[Signal]
+class _PlacedFile:
+    """A signal file's place in the record."""
+
+    file: SignalFile
     numbers: list[int | None]
     """Each signal's channel in the record."""
     first_frame: int
     frames: int
+
+    def read(self, numbers: Sequence[int], first: int, end: int) -> dict[int, Floats]:
+        wanted = [number for number in numbers if number in self.numbers]
+        positions = [self.numbers.index(number) for number in wanted]
+        values = self.file.read(positions, first, min(end, self.frames))
+        return dict(zip(wanted, values, strict=True))
 
 
 class WfdbReader:
@@ -38,7 +44,7 @@ class WfdbReader:
         self.start = header.start
         self._frame_hz = header.frame_hz
         self._layout: list[Signal] = []
-        self._segments: list[list[_SignalFile]] = []
+        self._segments: list[list[_PlacedFile]] = []
         self._absent: list[str] = []
         self._beats_s: Floats | None = None
         self._gaps_end = 0
@@ -49,7 +55,7 @@ class WfdbReader:
         self.channels: Sequence[Channel] = [
             # Segments differ in gain, so they have no rails in common.
             Channel(
-                s.label, s.unit, self._frame_hz * s.samples, _rails(s) if header.signals else None
+                s.label, s.unit, self._frame_hz * s.samples, s.rails if header.signals else None
             )
             for s in self._layout
         ]
@@ -72,20 +78,16 @@ class WfdbReader:
                 yield from self._read_segment(files, numbers, start_s)
 
     def _read_segment(
-        self, files: list[_SignalFile], numbers: Sequence[int], start_s: float
+        self, files: list[_PlacedFile], numbers: Sequence[int], start_s: float
     ) -> Iterator[Stretch]:
-        signals = [signal for file in files for signal in file.signals]
-        step = max(1, READ_SAMPLES // sum(signal.samples for signal in signals))
+        frame_samples = sum(signal.samples for placed in files for signal in placed.file.signals)
+        step = max(1, READ_SAMPLES // frame_samples)
         origin, frames = files[0].first_frame, max(file.frames for file in files)
-        # Differences only add up from the start.
-        summed = any(signal.format == wfdb_samples.DIFFERENCES for signal in signals)
-        first = 0 if summed else max(0, int(start_s * self._frame_hz) - origin)
-        levels: dict[int, float] = {}
-        for at in range(first, frames, step):
+        for at in range(max(0, int(start_s * self._frame_hz) - origin), frames, step):
+            end = min(at + step, frames)
             samples: dict[int, Floats] = {}
             for file in (file for file in files if at < file.frames):
-                samples |= _physical(file, numbers, at, min(at + step, file.frames), levels)
-            end = min(at + step, frames)
+                samples |= file.read(numbers, at, end)
             yield Stretch((origin + at) / self._frame_hz, (origin + end) / self._frame_hz, samples)
 
     def _add_segments(self, path: Path, header: Header) -> None:
@@ -115,16 +117,14 @@ class WfdbReader:
             if not path.is_file():
                 self._absent.append(name)
                 continue
-            inside = [signal for signal, _ in placed if signal.file == name]
+            file = SignalFile(path, [signal for signal, _ in placed if signal.file == name])
             numbers = [number for signal, number in placed if signal.file == name]
-            wfdb_samples.lowest(inside[0])  # Raises for an unknown format.
-            most = claim or int(MAX_DAYS * 86400 * self._frame_hz) + 1
-            frames = wfdb_samples.frames_in(path, inside, most)
+            frames = file.count_frames(most=claim or int(MAX_DAYS * 86400 * self._frame_hz) + 1)
             if claim and frames < claim:
                 found_s, claimed_s = frames / self._frame_hz, claim / self._frame_hz
                 self.notes.append(f"{name} is {cut_short(found_s, claimed_s)}")
             self.files.append(path)
-            files.append(_SignalFile(path, inside, numbers, at, frames))
+            files.append(_PlacedFile(file, numbers, at, frames))
         self._segments.append(files)
 
     def _placed(self, signals: list[Signal]) -> Iterator[tuple[Signal, int | None]]:
@@ -157,36 +157,3 @@ class WfdbReader:
     def _missing(self) -> str:
         more = f" and {len(self._absent) - 1} more" if len(self._absent) > 1 else ""
         return f"the missing file {self._absent[0]}{more}"
-
-
-def _physical(
-    file: _SignalFile, numbers: Sequence[int], first: int, end: int, levels: dict[int, float]
-) -> dict[int, Floats]:
-    """Those channels in those frames. `levels` carries sums of differences from read to read."""
-    reach = min(end + max(signal.skew for signal in file.signals), file.frames)
-    stored = wfdb_samples.read_frames(file.path, file.signals, first, reach)
-    samples = {}
-    for signal, number, digital in zip(file.signals, file.numbers, stored, strict=True):
-        if number is None or number not in numbers:
-            continue
-        count = (end - first) * signal.samples
-        if signal.format == wfdb_samples.DIFFERENCES:
-            digital = levels.get(number, signal.initial) + digital.cumsum()
-            levels[number] = digital[count - 1]
-        digital = digital[signal.skew * signal.samples :][:count]
-        if len(digital) < count:
-            digital = np.pad(digital, (0, count - len(digital)), constant_values=np.nan)
-        samples[number] = (digital - signal.baseline) / signal.gain
-    return samples
-
-
-def _rails(signal: Signal) -> tuple[float, float] | None:
-    if signal.file == NULL:
-        return None
-    highest = -wfdb_samples.lowest(signal) - 1
-    ends = [-highest, highest]
-    if signal.bits:
-        half = 2 ** (signal.bits - 1)
-        ends = [max(-highest, signal.zero - half), min(highest, signal.zero + half - 1)]
-    low, high = sorted((end - signal.baseline) / signal.gain for end in ends)
-    return low, high

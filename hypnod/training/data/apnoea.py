@@ -64,7 +64,7 @@ def slpdb_nights(folder: Path) -> list[BeatNight]:
 
     nights = []
     for path in _files(folder, "slp*.ecg"):
-        marks = wfdb.rdann(str(path.with_suffix("")), "ecg")
+        marks = wfdb.read_annotations(path.with_suffix(".ecg"))
         is_beat = [symbol not in '~|+"' for symbol in marks.symbol]
         beats_s = marks.sample[is_beat] / marks.fs
         nights.append(BeatNight(path.stem, path.stem[:5], beats_s, _slpdb_labels(path), True))
@@ -135,7 +135,7 @@ def _breath_rows(windows: tuple[Window, ...]) -> tuple[Floats, Mask]:
 def _slpdb_labels(path: Path) -> Floats:
     import wfdb
 
-    notes = wfdb.rdann(str(path.with_suffix("")), "st")
+    notes = wfdb.read_annotations(path.with_suffix(".st"))
     epochs = notes.sample // round(EPOCH_S * notes.fs)
     labels = np.full(epochs.max() + 1, np.nan)
     labels[epochs] = [not _CODES.isdisjoint(note.strip("\0").split()) for note in notes.aux_note]

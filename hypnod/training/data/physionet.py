@@ -13,6 +13,7 @@ from rich.progress import track
 
 from hypnod.atomic import replacing, write_atomically
 from hypnod.errors import HypnodError
+from hypnod.formats.text import decode
 from hypnod.training.data.caching import cache_folder
 
 STALLED_S = 60
@@ -86,7 +87,7 @@ def _fetch_missing(session: requests.Session, url: str, database: Database, fold
         for chunk in chunks(name, optional=optional):
             if len(content := content + chunk) > _MAX_LIST_BYTES:
                 raise OSError(f"{name} is larger than any list of files")
-        return content.decode(errors="replace")
+        return decode(content)
 
     # A mirror may hold the records alone.
     sums = re.findall(r"(\w{64}) +\*?(\S+)", listing("SHA256SUMS.txt", optional=True))

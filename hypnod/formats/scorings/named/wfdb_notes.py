@@ -7,6 +7,7 @@ from hypnod.formats import wfdb
 from hypnod.formats.scorings import plain, table, wording
 from hypnod.formats.scorings.source import Mark, Sheet, Source
 
+_MAX_MB = 2
 _RDANN = re.compile(r"\s*(\[[\d:./ ]+\]|\d+:[\d:.]+) +\d+ +(?:\S +)?\d+ +\d+ +\d+(?:\t(.*))?")
 
 
@@ -14,6 +15,8 @@ def read(source: Source) -> Sheet | None:
     if source.path.suffix.lower() not in (".st", ".hypn") or b"\0" not in source.content:
         listed = any(map(_RDANN.fullmatch, source.text[:1000].splitlines()))
         return _listing(source) if listed else None
+    if len(source.content) > _MAX_MB * 2**20:
+        raise HypnodError(f"larger than {_MAX_MB} MB, the limit for stages in a WFDB file")
     found, path = wfdb.read_annotations(source.content), source.path.with_suffix(".hea")
     if not found.whole:
         raise HypnodError("not a WFDB annotation file, or cut short")
@@ -22,7 +25,8 @@ def read(source: Source) -> Sheet | None:
         raise HypnodError(f"gives no sampling rate, so it needs {path.name} beside it")
     # PhysioNet puts the first epoch's label on sample 1, since sample 0 is for definitions.
     marks = [_mark(0 if at == 1 < rate_hz else at / rate_hz, note) for at, note in found.notes]
-    signed = " ".join(note for at, note in found.notes if at == 0)
+    # An export's signature describes an annotation type. In those of 0.2.0 it is a note at 0.
+    signed = " ".join([*found.definitions, *(note for at, note in found.notes if at == 0)])
     zero = header.start if header else None
     return Sheet("WFDB annotations", marks, zero, held=False, signed=signed)
 
