@@ -5,13 +5,16 @@ import typer
 
 from hypnod.cli import app, with_flags
 from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
-from hypnod.cli.options import SensorOption, UnitOption, parse_sensors, parse_units
+from hypnod.cli.options import JoinOption, SensorOption, UnitOption, parse_sensors, parse_units
 from hypnod.errors import HypnodError
 
 
 @app.command()
 def inspect(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="A recording, or a scoring.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="A recording, or a scoring.")
+    ],
+    join: JoinOption = False,
     sensor: SensorOption = None,
     unit: UnitOption = None,
     heatmap: Annotated[
@@ -33,9 +36,14 @@ def inspect(
 
     if heatmap and heatmap.suffix.lower() != ".png":
         raise HypnodError(f"--heatmap {heatmap}: the name must end in .png")
+    if len(paths) > 1 and not join:
+        raise HypnodError("inspect takes one file; add --join if these files are one night")
     try:
-        recording = read_header(path, sensors=parse_sensors(sensor), units=parse_units(unit))
+        recording = read_header(paths, sensors=parse_sensors(sensor), units=parse_units(unit))
     except NoSignalsError as error:
+        if len(paths) > 1:
+            raise
+        path = paths[0]
         try:
             scoring = read_scoring(path, codes=codes, epoch_s=epoch_s, column=column, times=times)
         except NoStagesError as other:

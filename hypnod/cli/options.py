@@ -24,6 +24,12 @@ UnitOption = Annotated[
         help="The true unit (V, mV or uV) of a channel, or of all eeg or ecg. Repeatable.",
     ),
 ]
+JoinOption = Annotated[
+    bool,
+    typer.Option(
+        "--join", help="The files are one night: one after another, or a file for each channel."
+    ),
+]
 UseOption = Annotated[
     str | None,
     typer.Option("--use", metavar="VIEWS", help="The views to use, separated by commas."),

@@ -15,3 +15,13 @@ def blamed_on(path: object) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
     except OSError as error:
         raise HypnodError(f"{path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def damage_blamed_on(path: object) -> Iterator[None]:
+    """As `blamed_on`, and also for what libraries raise on bytes that they cannot make sense of."""
+    try:
+        with blamed_on(path):
+            yield
+    except (ValueError, LookupError, ArithmeticError, RuntimeError, TypeError) as error:
+        raise HypnodError(f"{path}: damaged, or not a recording ({error})") from error

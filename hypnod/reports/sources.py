@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings import Recording
-from hypnod.formats.scorings import Scoring, lights_among, read_lights
+from hypnod.formats.scorings import Scoring
 from hypnod.formats.starts import has_clock
 from hypnod.formats.wfdb import frame_rate_hz
 from hypnod.models.model import Model
@@ -75,7 +75,6 @@ def of_recording(
 
 def with_marks(night: Hypnogram, recording: Recording) -> Hypnogram:
     """The night with its recording's lights marks, and the rate at which WFDB counts samples."""
-    marks = recording.mne_annotations
-    off_s, on_s = read_lights(recording.path) if marks is None else lights_among(marks)
+    off_s, on_s = recording.lights
     rate_hz = frame_rate_hz(recording.path)
     return replace(night, lights_off_s=off_s, lights_on_s=on_s, rate_hz=rate_hz)

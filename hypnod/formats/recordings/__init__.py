@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ import numpy as np
 
 from hypnod.errors import HypnodError, option
 from hypnod.formats.edf import NoSignalsError, is_named
-from hypnod.formats.failures import blamed_on
+from hypnod.formats.failures import damage_blamed_on
 from hypnod.formats.recordings import mind_monitor, mne_raw, polar
 from hypnod.formats.recordings.edf import EdfReader
+from hypnod.formats.recordings.joined import MAX_FILES, JoinedReader
 from hypnod.formats.recordings.montage import Montage
 from hypnod.formats.recordings.reader import Channel, Reader
 from hypnod.formats.recordings.wfdb import WfdbReader
+from hypnod.formats.scorings import lights_among
 from hypnod.formats.text import decode
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import Role, meaning_of
@@ -46,9 +48,13 @@ class Recording:
         self.sensors = tuple(derivation.sensor for derivation in montage.derivations)
         """The preferred sensor of each kind comes first."""
         self.notes = (*reader.notes, *montage.notes)
-        self.mne_annotations = reader.annotations if isinstance(reader, mne_raw.MneReader) else None
-        """Each one's time and text, if MNE has read the recording."""
         self._reader = reader
+
+    @cached_property
+    def lights(self) -> tuple[float | None, float | None]:
+        """Lights off and on, in seconds from the first sample, if the recording marks them."""
+        with damage_blamed_on(self.path):
+            return lights_among(self._reader.annotations())
 
     def blocks(
         self, chunk_s: float = EPOCH_S, start_s: float = 0, use: Collection[str] = KINDS
@@ -60,7 +66,7 @@ class Recording:
         every = [*self.montage.derivations, *self.montage.others]
         derivations = [d for d in every if d.sensor.kind in use]
         numbers = sorted({term.number for d in derivations for term in d.terms})
-        with _blamed_on(self.path):
+        with damage_blamed_on(self.path):
             for stretch in self._reader.stretches(numbers, start_s):
                 signals = [(d.sensor, d.apply(stretch.samples)) for d in derivations]
                 begin_s = max(start_s, stretch.start_s)
@@ -96,31 +102,42 @@ class Recording:
 
 
 def open_recording(
-    path: str | Path,
+    path: str | Path | Sequence[str | Path],
     *,
     sensors: Mapping[str, Role] | None = None,
     units: Mapping[str, str] | None = None,
     shared: bool = False,
 ) -> Recording:
-    """Open a recording that has at least one usable sensor. `Montage` explains the options."""
+    """Open a recording that has at least one usable sensor. `Montage` explains the options.
+
+    A list of paths is one recording in several files, which `JoinedReader` puts together.
+    """
     recording = read_header(path, sensors=sensors, units=units, shared=shared)
     recording.require()
     return recording
 
 
 def read_header(
-    path: str | Path,
+    path: str | Path | Sequence[str | Path],
     *,
     sensors: Mapping[str, Role] | None = None,
     units: Mapping[str, str] | None = None,
     shared: bool = False,
 ) -> Recording:
     """Open a recording, whether or not any of its channels is of use."""
-    path = locate(Path(path).expanduser())
-    with _blamed_on(path):
-        reader = _reader_of(path)
+    given = [path] if isinstance(path, str | PathLike) else path
+    paths = list(dict.fromkeys(locate(Path(each).expanduser()) for each in given))
+    if not 0 < len(paths) <= MAX_FILES:
+        raise HypnodError(f"a recording is made of 1 to {MAX_FILES:,} files, not {len(paths):,}")
+    readers = []
+    for each in paths:
+        with damage_blamed_on(each):
+            readers.append(_reader_of(each))
+    reader = JoinedReader(readers) if len(readers) > 1 else readers[0]
+    first = next(each for each in paths if each.absolute() == reader.files[0])
+    with damage_blamed_on(first):
         montage = Montage(_channels(reader), sensors or {}, units or {}, shared=shared)
-    return Recording(path, reader, montage)
+    return Recording(first, reader, montage)
 
 
 def open_raw(
@@ -129,7 +146,7 @@ def open_raw(
     """As `open_recording`, for an `mne.io.Raw`. The Raw is neither loaded nor changed."""
     reader = mne_raw.MneReader(raw)
     path = next(iter(reader.files), Path("raw"))
-    with _blamed_on(path):
+    with damage_blamed_on(path):
         recording = Recording(path, reader, Montage(_channels(reader), sensors or {}, units or {}))
     recording.require()
     return recording
@@ -201,13 +218,3 @@ def _cut(
     first, end = (math.ceil(time_s * sensor.rate_hz - _SLACK) for time_s in span_s)
     part = samples[first:end]
     return Block(sensor, origin_s + first / sensor.rate_hz, part) if len(part) else None
-
-
-@contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
-    try:
-        with blamed_on(path):
-            yield
-    # What numpy, MNE and libsndfile raise on bytes that they cannot make sense of.
-    except (ValueError, LookupError, ArithmeticError, RuntimeError, TypeError) as error:
-        raise HypnodError(f"{path}: damaged, or not a recording ({error})") from error

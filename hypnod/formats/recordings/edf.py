@@ -16,6 +16,7 @@ from hypnod.formats.limits import MAX_RATE_HZ, check_claim, check_duration
 from hypnod.formats.recordings.reader import (
     READ_SAMPLES,
     Channel,
+    Reader,
     Stretch,
     cut_short,
     gap_notes,
@@ -28,7 +29,7 @@ _ONSET_BYTES = 40
 _ROUNDING_S = 1e-3
 
 
-class EdfReader:
+class EdfReader(Reader):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._header = header = edf.read_header(path)
@@ -57,6 +58,11 @@ class EdfReader:
         self.duration_s = self._measure()
         self._compare_with(claimed=header.records)
         self.start = header.start and header.start + timedelta(seconds=self._first_s)
+
+    def annotations(self) -> Iterator[tuple[float, str]]:
+        for note in edf.read_annotations(self._path, self._header, range(self._records)):
+            if note.text:
+                yield note.onset_s - self._first_s, note.text
 
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         first = max(0, bisect_right(range(self._records), start_s, key=self._start_of) - 1)

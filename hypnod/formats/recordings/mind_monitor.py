@@ -10,7 +10,7 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_RATE_HZ, check_claim, check_duration
-from hypnod.formats.recordings.reader import Channel, Stretch, gap_notes, lost_s
+from hypnod.formats.recordings.reader import Channel, Reader, Stretch, gap_notes, lost_s
 from hypnod.formats.text import decode
 
 _RATES_HZ = (220, 256, 500)
@@ -22,7 +22,7 @@ def is_format(head: str) -> bool:
     return re.match(r"TimeStamp([,;\t])(?:.*\1)?RAW_", head) is not None
 
 
-class MindMonitorReader:
+class MindMonitorReader(Reader):
     format = "Mind Monitor CSV"
 
     def __init__(self, path: Path) -> None:

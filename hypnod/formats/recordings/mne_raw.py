@@ -13,7 +13,7 @@ from hypnod.errors import HypnodError
 from hypnod.extras import import_extra
 from hypnod.formats.edf import GAP_IN_ALL, GAP_IN_ONE
 from hypnod.formats.limits import MAX_CHANNELS, MAX_RATE_HZ, check_claim, check_duration
-from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Stretch
+from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Reader, Stretch
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import meaning_of
 from hypnod.sensors.units import microvolts_in
@@ -24,7 +24,7 @@ _UNTYPED = (".edf", ".bdf", ".gdf", ".eeg", ".dat", ".set", ".fdt")
 _VOLT = 107
 
 
-class MneReader:
+class MneReader(Reader):
     def __init__(self, raw: Any, format_name: str = "MNE Raw") -> None:
         self._raw = raw
         self._rate_hz = float(raw.info["sfreq"])
@@ -50,10 +50,6 @@ class MneReader:
             )
             for channel, stated in zip(raw.info["chs"], raw.get_channel_types(), strict=True)
         ]
-        self.annotations = [
-            (float(note["onset"] - raw.first_time), str(note["description"]))
-            for note in raw.annotations
-        ]
         self._gaps = [
             (
                 round((note["onset"] - raw.first_time) * self._rate_hz),
@@ -75,6 +71,10 @@ class MneReader:
         reader = cls(raw, format_name)
         reader.files = list(dict.fromkeys([path, *reader.files]))
         return reader
+
+    def annotations(self) -> Iterator[tuple[float, str]]:
+        for note in self._raw.annotations:
+            yield float(note["onset"] - self._raw.first_time), str(note["description"])
 
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         total = int(self._raw.n_times) if numbers else 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import check_duration
-from hypnod.formats.recordings.reader import Channel, Stretch, gap_notes, lost_s
+from hypnod.formats.recordings.reader import Channel, Reader, Stretch, gap_notes, lost_s
 from hypnod.formats.starts import NO_DATE
 from hypnod.formats.text import decode
 
@@ -27,7 +27,7 @@ def is_format(head: str) -> bool:
     return bool(bare or re.search(r"(?im)^.{0,20}timestamp\W+rr-interval", head))
 
 
-class PolarReader:
+class PolarReader(Reader):
     format = "Polar RR text"
 
     def __init__(self, path: Path) -> None:

@@ -1,6 +1,6 @@
 """What the reader of each file format provides."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -48,9 +48,14 @@ class Reader(Protocol):
     duration_s: float
     notes: list[str]
     files: list[Path]
+    """The file that was opened comes first."""
 
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         """Those channels in time order, from `start_s` or somewhat before it."""
+
+    def annotations(self) -> Iterable[tuple[float, str]]:
+        """The time and the text of each, in a format that has them."""
+        return ()
 
 
 def unpack_24(raw: NDArray[np.uint8]) -> NDArray[np.int32]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_DAYS, check_duration
-from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Stretch, cut_short
+from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Reader, Stretch, cut_short
 from hypnod.formats.wfdb import NULL, Header, Signal, SignalFile, read_annotations, read_header
 from hypnod.sensors.signals import Floats
 from hypnod.sensors.units import microvolts_in
@@ -34,7 +34,7 @@ class _PlacedFile:
         return dict(zip(wanted, values, strict=True))
 
 
-class WfdbReader:
+class WfdbReader(Reader):
     format = "WFDB"
 
     def __init__(self, path: Path) -> None:

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from hypnod.formats import edf
 from hypnod.formats.failures import blamed_on
 from hypnod.formats.scorings import interpret, named, plain, wording
-from hypnod.formats.scorings.named.edf_annotations import annotations
 from hypnod.formats.scorings.scoring import Scoring, signature
 from hypnod.formats.scorings.source import Mark, NoStagesError, Source
 
-__all__ = ["NoStagesError", "Scoring", "lights_among", "read_lights", "read_scoring", "signature"]
+__all__ = ["NoStagesError", "Scoring", "lights_among", "read_scoring", "signature"]
 
 
 def read_scoring(
@@ -29,11 +27,7 @@ def read_scoring(
         return interpret.scoring_of(sheet or plain.read(source), source, recording_s)
 
 
-def read_lights(recording: Path) -> tuple[float | None, float | None]:
-    """Lights off and on, in seconds from the first sample, as far as a recording marks them."""
-    return interpret.lights(annotations(recording).marks if edf.is_named(recording) else [], 0)
-
-
 def lights_among(notes: Iterable[tuple[float, str]]) -> tuple[float | None, float | None]:
-    """As `read_lights`, from each annotation's time and text."""
-    return interpret.lights([Mark(time_s, None, text) for time_s, text in notes], 0)
+    """The times of lights off and lights on, from each annotation's time and text."""
+    marks = [Mark(time_s, None, text) for time_s, text in notes if wording.LIGHTS.match(text)]
+    return interpret.lights(marks, 0)

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 from itertools import islice
-from pathlib import Path
 
 from hypnod.errors import HypnodError
 from hypnod.formats import edf, starts
@@ -10,10 +9,8 @@ from hypnod.formats.scorings.source import MAX_MARKS, Mark, Sheet, Source
 
 
 def read(source: Source) -> Sheet | None:
-    return annotations(source.path) if edf.is_named(source.path) else None
-
-
-def annotations(path: Path) -> Sheet:
+    if not edf.is_named(path := source.path):
+        return None
     header = edf.read_header(path)
     if (records := header.records_in(path)) < max(header.records, 1) and not header.has_signals:
         raise HypnodError("cut short, so some of its annotations are lost")
