@@ -1,8 +1,9 @@
-"""Heart and breathing rates on BIDMC, against the monitor and the two annotators.
+"""Heart and breathing rates on BIDMC, and the heart rate of mitdb's unusual hearts.
 
 python -m benchmarks.vitals
 
-The odd records were used for tuning, so only the even ones are reported.
+BIDMC's odd records were used for tuning, so only the even ones are reported. The beat detector's
+rules were set on mitdb, so its figures are not of people left out.
 """
 
 import argparse
@@ -11,10 +12,15 @@ import numpy as np
 
 from benchmarks.excerpts import DATA
 from benchmarks.output import table
+from benchmarks.quality import beat_counts, f1, within
 from hypnod.formats.recordings import open_recording
+from hypnod.formats.recordings.epochs import epochs_of
+from hypnod.formats.wfdb import read_annotations
 from hypnod.models.bundle import load_model
+from hypnod.pipeline.heart_rate import heart_rate
 from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.recording import stage_recording
+from hypnod.sensors.quality import check
 from hypnod.terms import EPOCH_S
 
 RATE_HZ = 125
@@ -65,6 +71,32 @@ def measure(folder, parity=0):
     return {title: np.concatenate([each[title] for each in records]) for title in records[0]}
 
 
+def against_annotated_beats(path):
+    """Each epoch's error in the heart rate, NaN for a null, and its counts of matched beats."""
+    windows = [epoch.windows[0] for epoch in epochs_of(open_recording(path))]
+    beats = read_annotations(path.with_suffix(".atr").read_bytes()).beats
+    beats_s = beats / windows[0].sensor.rate_hz
+    errors, counts = [], []
+    for number, (window, checked) in enumerate(zip(windows, check(windows), strict=True)):
+        reference_s = within(beats_s, number)
+        said = np.nan if checked.series is None else heart_rate(checked.series, window)
+        errors.append(abs(said - 60 / np.diff(reference_s).mean()))
+        counts.append(beat_counts(reference_s, checked.series))
+    return np.array(errors), np.array(counts)
+
+
+def measure_mitdb(folder):
+    records = [against_annotated_beats(path) for path in sorted(folder.glob("*.hea"))]
+    errors, counts = map(np.concatenate, zip(*records, strict=True))
+    return {
+        "epochs": len(errors),
+        "within 3 a minute": np.mean(errors <= 3),
+        "over 10 off": np.mean(errors > 10),
+        "null": np.isnan(errors).mean(),
+        "beat F1": f1(counts),
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true", help="the odd records instead")
@@ -76,6 +108,8 @@ def main():
             for title, each in errors.items()
         ],
     )
+    figures = measure_mitdb(DATA / "mitdb")
+    table(["data", *figures], [["mitdb", *figures.values()]])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 
 from hypnod.messages import Oxygen, Vitals
 from hypnod.pipeline.desaturations import without_spikes
+from hypnod.pipeline.heart_rate import heart_rate
 from hypnod.pipeline.pauses import SHORTEST_S
 from hypnod.pipeline.reading import Job
 from hypnod.sensors.signals import Floats
@@ -17,10 +18,9 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
     """Runs after the analyser of pauses, which counts the breaths."""
     parts = []
     for job in jobs:
-        beats = (reading.sound_series for reading in job.feeding("ecg"))
         mean_percent, oxygen = _oxygen(job.oximeter.sound_series if job.oximeter else None)
         vitals = Vitals(
-            heart_rate_bpm=_first(heart_rate(times_s) for times_s in beats if times_s is not None),
+            heart_rate_bpm=_heart_rate(job),
             breath_rate_per_min=_breath_rate(job),
             spo2_percent=mean_percent,
         )
@@ -28,14 +28,9 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
     return parts
 
 
-def heart_rate(times_s: Floats) -> float | None:
-    """A minute's beats, leaving out the intervals that span a gap or a missed beat."""
-    intervals_s = sorted((times_s[1:] - times_s[:-1]).tolist())
-    if not intervals_s:
-        return None
-    usual_s = intervals_s[len(intervals_s) // 2]
-    kept_s = [interval_s for interval_s in intervals_s if interval_s < 1.75 * usual_s]
-    return 60 * len(kept_s) / sum(kept_s)
+def _heart_rate(job: Job) -> float | None:
+    hearts = ((reading.sound_series, reading.window) for reading in job.feeding("ecg"))
+    return _first(heart_rate(times_s, window) for times_s, window in hearts if times_s is not None)
 
 
 def _breath_rate(job: Job) -> float | None:

@@ -54,7 +54,11 @@ def lone_steps(series: Floats, times: float, least: float) -> list[float]:
     if steps.max() <= least:
         return []
     peaks = peaks_of(steps)
-    lone = stand_alone(peaks, times) & (peaks > max(least, 2 * recurring(peaks)))
+    # A pacemaker's spike is such a step, and comes with every beat.
+    least = max(least, 2 * recurring(peaks), 1.5 * recurring(peaks_of(np.pad(lasting, 10))))
+    # The first flank of a large beat goes on rising, and a step does not.
+    steps[10:-10] -= np.maximum(np.sign(at_once) * change(2, 5), 0)
+    lone = stand_alone(peaks, times) & (peaks_of(steps) > least)
     sizes: list[float] = peaks[lone].tolist()
     return sizes
 

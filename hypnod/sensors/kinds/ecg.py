@@ -6,8 +6,8 @@ from typing import Final
 
 import numpy as np
 
-from hypnod.sensors.beats import QRS, find_beats, rhythm_state
-from hypnod.sensors.conditioning import WIDE, Band, Mask, series_of
+from hypnod.sensors.beats import QRS, SHARP, envelope_of, find_beats, rhythm_state
+from hypnod.sensors.conditioning import WIDE, Mask, series_of
 from hypnod.sensors.features import ecg, frames
 from hypnod.sensors.kind import ELECTRODE, Features, Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude, lone_steps
@@ -16,8 +16,6 @@ from hypnod.sensors.signals import Checked, Floats, Window
 from hypnod.terms import EPOCH_S
 
 _LEAD: Final = r"(?:ml|d)?i{1,3}|av[rlf]|v[1-6]?|m[cl]l?[1-6]|mv[1-6]|c[cms]5"
-# In a fast heart the T waves can fill the usual band between beats, but they stay below this one.
-_SHARP: Final = Band(100, rise_hz=(14.0, 24.0), fall_hz=(38.0, 46.0), trend_degree=2)
 _FAST_BEATS: Final = 60
 
 
@@ -35,15 +33,17 @@ def _check_beats(window: Window) -> Checked:
 
 
 def _judge(terms: Floats, present: Mask) -> Iterable[Checked]:
-    return map(_verdict, terms, present, *series_of(terms, QRS, WIDE))
+    bands = series_of(terms, QRS, SHARP, WIDE)
+    return map(_verdict, terms, present, *envelope_of(bands[:2]), bands[2])
 
 
-def _verdict(terms: Floats, present: Mask, qrs: Floats, wide: Floats) -> Checked:
-    beats = find_beats(qrs, len(terms))
+def _verdict(terms: Floats, present: Mask, qrs: Floats, sharp: Floats, wide: Floats) -> Checked:
+    beats = find_beats(qrs, len(terms), (sharp, wide))
     if not beats.clear:
-        sharp = find_beats(series_of(terms[None], _SHARP).ravel(), len(terms))
-        if sharp.clear and len(sharp.times_s) > _FAST_BEATS:
-            beats = sharp
+        # In a fast heart the T waves can fill the usual band between beats, but not the higher one.
+        fast = find_beats(sharp, len(terms))
+        if fast.clear and len(fast.times_s) > _FAST_BEATS:
+            beats = fast
     height_mv, clear = beats.height, beats.clear
     needed_s = 0.6 * EPOCH_S * np.count_nonzero(present) / len(present)
     beating = clear and rhythm_state(beats.times_s, float(needed_s)) == "ok"
@@ -61,9 +61,14 @@ def _verdict(terms: Floats, present: Mask, qrs: Floats, wide: Floats) -> Checked
         return Checked("noise")
     if not beating:
         return Checked("no_beats")
-    # An EEG or a muscle lead may carry faint beats, and a pulse wave has no sharp ones.
-    sharpness = decades(band_power(terms, 10, 25), band_power(terms, 2, 6))
-    return passed(beats.times_s, max(0.0, (beats.contrast - 5) / 5), (sharpness + 1.6) / 0.5)
+    # A pulse wave has no sharp beats. In an ECG, large ectopic beats or T waves can outweigh them.
+    fast_waves = decades(band_power(terms, 10, 25), band_power(terms, 2, 6))
+    sharp_beats = min((beats.sharpness - 0.1) / 0.1, (fast_waves + 2.4) / 0.4)
+    sharpness = max((fast_waves + 1.6) / 0.5, sharp_beats)
+    if sharpness < 0:
+        return Checked("implausible")
+    # An EEG or a muscle lead may carry faint beats.
+    return passed(beats.times_s, max(0.0, (beats.contrast - 5) / 5), sharpness)
 
 
 KIND = Kind(

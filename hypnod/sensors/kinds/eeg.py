@@ -14,7 +14,7 @@ from typing import Final
 import numpy as np
 
 from hypnod.sensors import noise
-from hypnod.sensors.beats import QRS, find_beats, rhythm_state
+from hypnod.sensors.beats import QRS, envelope_of, find_beats, rhythm_state
 from hypnod.sensors.conditioning import EEG, TERMS_PER_HZ, Band, Mask, series_of
 from hypnod.sensors.features import eeg, frames
 from hypnod.sensors.kind import ELECTRODE, SCALP, Features, Kind, Labels
@@ -116,7 +116,7 @@ def _verdict(
 
 
 def _is_a_heart(terms: Floats) -> bool:
-    beats = find_beats(series_of(terms[None], QRS).ravel(), len(terms))
+    beats = find_beats(envelope_of(series_of(terms[None], QRS).ravel()), len(terms))
     return beats.contrast > 9 and rhythm_state(beats.times_s, needed_s=20) == "ok"
 
 

@@ -8,7 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from hypnod.sensors.beats import beats_in, rhythm_state
+from hypnod.sensors.beats import find_beats, rhythm_state
 from hypnod.sensors.conditioning import Band, Mask, series_of
 from hypnod.sensors.kind import Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude
@@ -31,7 +31,7 @@ def _verdict(terms: Floats, present: Mask, slope: Floats) -> Checked:
     # Raw light falls as the blood comes in. Either way up, the upstroke is the steeper flank.
     if np.sign(slope).sum() > 0:
         slope = -slope
-    times_s = beats_in(np.maximum(slope, 0), len(terms)).times_s
+    times_s = find_beats(np.maximum(slope, 0), len(terms)).times_s
     needed_s = 0.6 * EPOCH_S * np.count_nonzero(present) / len(present)
     likeness = _likeness(slope, times_s)
     if likeness < 0.8 or rhythm_state(times_s, float(needed_s)) != "ok":
