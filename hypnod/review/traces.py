@@ -1,10 +1,9 @@
-"""A recording's channels, a page at a time, ready to draw. Only that page is read."""
+"""A night's channels, a page at a time, ready to draw. Only that page is read."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Final
 
 import numpy as np
@@ -18,6 +17,7 @@ from hypnod.sensors.units import microvolts_in
 from hypnod.terms import EPOCH_S
 
 Points = NDArray[np.float32]
+_Key = tuple[str, float | None]
 
 _SAMPLED_EPOCHS: Final = 12
 _BEATS_HZ: Final = 4
@@ -38,16 +38,22 @@ class Lane:
 
 
 class Traces:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        every = [*recording.sensors, *(other.sensor for other in recording.montage.others)]
-        self._sensors = sorted(every, key=place_of)
-        self._displays = {sensor: display_of(sensor) for sensor in every}
+    """`recordings` are by the epoch at which each begins: a stored night may have several."""
+
+    def __init__(self, recordings: Mapping[int, Recording], epochs: int) -> None:
+        self._recordings = recordings
+        self._epochs = epochs
+        every = {
+            _key(derivation.sensor): derivation.sensor
+            for recording in recordings.values()
+            for derivation in (*recording.montage.derivations, *recording.montage.others)
+        }
+        self._sensors = sorted(every.values(), key=place_of)
+        self._displays = {sensor: display_of(sensor) for sensor in self._sensors}
 
     @cached_property
     def lanes(self) -> list[Lane]:
-        epochs = max(int(self._recording.duration_s // EPOCH_S), 1)
-        sampled = np.unique(np.linspace(0, epochs - 1, _SAMPLED_EPOCHS).astype(int))
+        sampled = np.unique(np.linspace(0, self._epochs - 1, _SAMPLED_EPOCHS).astype(int))
         pages = [self.page(epoch * EPOCH_S, EPOCH_S, columns=600) for epoch in sampled.tolist()]
         return list(map(self._lane, self._sensors, zip(*pages, strict=True)))
 
@@ -56,11 +62,11 @@ class Traces:
     ) -> list[Points]:
         """For each lane, at most two points a column, spread evenly over the page. NaN is a gap."""
         margin_s = max(_LONGEST_INTERVAL_S, *map(settling_s, self._displays.values()))
-        blocks: dict[Sensor, list[Block]] = {sensor: [] for sensor in self._sensors}
+        blocks: dict[_Key, list[Block]] = {_key(sensor): [] for sensor in self._sensors}
         for block in self._blocks(start_s - margin_s, start_s + length_s + margin_s):
-            blocks[block.sensor].append(block)
+            blocks[_key(block.sensor)].append(block)
         page = []
-        for sensor, own in blocks.items():
+        for sensor, own in zip(self._sensors, blocks.values(), strict=True):
             if sensor.rate_hz is None:
                 samples = _heart_rate(own, start_s, length_s)
             else:
@@ -69,10 +75,16 @@ class Traces:
         return page
 
     def _blocks(self, from_s: float, to_s: float) -> Iterator[Block]:
-        # The first chunk ends at `to_s`, so each channel comes in as few blocks as possible.
-        kinds: Collection[str] = [*KINDS, OTHER]
-        blocks = self._recording.blocks(to_s, max(from_s, 0), kinds) if to_s > 0 else iter(())
-        return takewhile(lambda block: block.start_s < to_s, blocks)
+        for first_epoch, recording in self._recordings.items():
+            offset_s = first_epoch * EPOCH_S
+            begin_s, end_s = max(from_s - offset_s, 0), min(to_s - offset_s, recording.duration_s)
+            if begin_s >= end_s:
+                continue
+            # With a first chunk that ends where the page does, the blocks are as few as can be.
+            for block in recording.blocks(end_s, begin_s, [*KINDS, OTHER]):
+                if block.start_s >= end_s:
+                    break
+                yield replace(block, start_s=block.start_s + offset_s)
 
     def _waveform(
         self,
@@ -102,6 +114,11 @@ class Traces:
         if self._microvolts(sensor):
             return Lane(sensor.name, display, "µV", display.bar_uv, (0, 0))
         return Lane(sensor.name, display, _unit(sensor), None, display.span or _usual_span(pages))
+
+
+def _key(sensor: Sensor) -> _Key:
+    """One channel has one lane, though its range may differ from recording to recording."""
+    return sensor.name, sensor.rate_hz
 
 
 def _unit(sensor: Sensor) -> str:
