@@ -71,6 +71,8 @@ def scored_recordings(
     epoch_s: float | None,
     column: str | None = None,
     times: str | None = None,
+    *,
+    part_reviewed: bool = False,
 ) -> tuple[list["ScoredRecording"], bool]:
     """The scored recordings, and whether a bad file was reported and left out."""
     from hypnod.training.data.datasets import find_scored
@@ -84,6 +86,7 @@ def scored_recordings(
             epoch_s=epoch_s,
             column=column,
             times=times,
+            part_reviewed=part_reviewed,
             on_note=complain,
             on_error=errors.append,
         )

@@ -36,6 +36,9 @@ class StageAnswer(_Signed):
     """The stage that hypnod gave at the time."""
     model: str | None = None
 
+    def shifted(self, epochs: int) -> Self:
+        return self.model_copy(update={"epoch": self.epoch + epochs})
+
 
 class EventAnswer(_Signed):
     """A person added a breathing event (no `before`), removed one (no `after`) or changed one."""
@@ -48,6 +51,14 @@ class EventAnswer(_Signed):
     def epoch(self) -> int:
         event = self.after or self.before
         return max(int(event.start_s // EPOCH_S), 0) if event else 0
+
+    def shifted(self, epochs: int) -> Self:
+        moved = {
+            name: event.model_copy(update={"start_s": round(event.start_s + epochs * EPOCH_S, 3)})
+            for name, event in (("before", self.before), ("after", self.after))
+            if event
+        }
+        return self.model_copy(update=moved)
 
 
 class StartingScoring(_Signed):
@@ -70,6 +81,9 @@ class StartingScoring(_Signed):
     @property
     def epoch(self) -> int:
         return 0
+
+    def shifted(self, epochs: int) -> Self:
+        return self.model_copy(update={"letters": "?" * epochs + self.letters})
 
 
 Answer = Annotated[StageAnswer | EventAnswer | StartingScoring, Field(discriminator="type")]

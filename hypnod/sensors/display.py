@@ -12,6 +12,8 @@ from hypnod.sensors.signals import Floats, Sensor
 
 _MAINS_HZ: Final = (50, 60)
 _NOTCH_WIDTH_HZ: Final = 1.0
+_CORNER: Final = (2**0.5 - 1) ** 0.5
+"""A first-order filter that is run both ways is 3 dB down at 1, if its own corner is here."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +79,14 @@ def place_of(sensor: Sensor) -> tuple[int, int]:
 
 def settling_s(display: Display) -> float:
     """How much signal its filter needs on either side of a page: five time constants."""
-    return 5 / (2 * np.pi * display.high_pass_hz) + 1 if display.high_pass_hz else 0
+    return 5 / (2 * np.pi * _CORNER * display.high_pass_hz) + 1 if display.high_pass_hz else 0
 
 
 def filtered(samples: Floats, rate_hz: float, display: Display, *, notch: bool) -> Floats:
     """The samples through the display's filters. NaN stays NaN.
 
-    The gains are those of an amplifier's first-order high-pass and fourth-order low-pass, 3 dB down
-    at the stated frequencies. The phase is left alone, so that no wave moves or changes its shape.
+    The high-pass is as gentle as an amplifier's, and the low-pass is of the fourth order. Each is
+    3 dB down at its stated frequency. The phase is left alone, so that no wave moves.
     """
     known = np.isfinite(samples)
     if not display.high_pass_hz or not known.any():
@@ -95,7 +97,7 @@ def filtered(samples: Floats, rate_hz: float, display: Display, *, notch: bool) 
     size = fft.next_fast_len(len(samples), real=True)
     spectrum = fft.dct(np.pad(samples, (0, size - len(samples)), "reflect"))
     hz = np.arange(size) * (rate_hz / 2 / size)
-    gain = hz / np.hypot(hz, display.high_pass_hz)
+    gain = hz**2 / (hz**2 + (_CORNER * display.high_pass_hz) ** 2)
     if display.low_pass_hz:
         gain /= np.sqrt(1 + np.square(np.square(np.square(hz / display.low_pass_hz))))
     for mains_hz in _MAINS_HZ if notch else ():

@@ -22,6 +22,11 @@ _UNCORRECTED = (
     "hypnod wrote these stages, and no correction shows in them. If a person has checked them, save"
     " only the times and the stages as a table"
 )
+_PART_REVIEWED = (
+    "its review has checked only some epochs, which are the hard ones; only `adapt` allows for that"
+)
+
+_Labels = tuple[Label | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,8 @@ class ScoredRecording:
     subject: str
     labels: tuple[Label | None, ...]
     """One for each whole epoch of the recording."""
+    unchecked: tuple[Label | None, ...] = ()
+    """Of a night that was reviewed in part: the program's stages, where `labels` has none."""
 
 
 def find_recordings(data: Sequence[str]) -> list[Path]:
@@ -45,10 +52,15 @@ def find_scored(
     epoch_s: float | None = None,
     column: str | None = None,
     times: str | None = None,
+    part_reviewed: bool = False,
     on_note: Callable[[str], object] = lambda _: None,
     on_error: Callable[[HypnodError], object] | None = None,
 ) -> list[ScoredRecording]:
-    """The recordings that have a scoring. Without `on_error`, the first bad file is raised."""
+    """The recordings that have a scoring. Without `on_error`, the first bad file is raised.
+
+    The epochs that a review checks are the hard ones, so a night that was reviewed only in part is
+    left out, unless the caller allows for that and asks for it with `part_reviewed`.
+    """
     wording.parse_codes(codes)
     read = partial(read_scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
     files = _files(data)
@@ -69,8 +81,11 @@ def find_scored(
         subject = subject_of(path, subject_pattern)
         candidates = [file for file in paired[path] if file in chosen] or paired[path]
         try:
-            if labels := _labels(path, candidates, chosen, read, on_note):
-                found.append(ScoredRecording(path, subject, labels))
+            labels, unchecked = _labels(path, candidates, chosen, read, on_note)
+            if unchecked and not part_reviewed:
+                on_note(f"{path}: left out: {_PART_REVIEWED}")
+            elif labels:
+                found.append(ScoredRecording(path, subject, labels, unchecked))
             elif files[path]:
                 raise HypnodError(f"{path}: found no scoring in it or beside it")
             else:
@@ -90,14 +105,15 @@ def _labels(
     named: Sequence[Path],
     read: Callable[..., Scoring],
     on_note: Callable[[str], object],
-) -> tuple[Label | None, ...]:
+) -> tuple[_Labels, _Labels]:
+    """`ScoredRecording`'s `labels` and `unchecked`."""
     own = [path] * edf.is_named(path)
     if not candidates and not own:
-        return ()
+        return (), ()
     recording = read_header(path)
     scorings: dict[Path, Scoring] = {}
     for file in [*candidates, *own]:
-        if file is path and any(not scoring.automatic for scoring in scorings.values()):
+        if file is path and any(not (s.automatic or _unchecked(s)) for s in scorings.values()):
             break
         try:
             scoring = read(file, recording_s=recording.duration_s)
@@ -113,9 +129,13 @@ def _labels(
             on_note(f"{file}: left out: {_UNCORRECTED}")
     # A program's stages are used only for want of a person's.
     scorings = {f: each for f, each in scorings.items() if not each.automatic} or scorings
+    # A whole scoring is used before a review of some epochs, and a review before what it corrects.
+    scorings = {f: each for f, each in scorings.items() if not _unchecked(each)} or scorings
+    started = {s.answers.scoring.name for s in scorings.values() if s.answers and s.answers.scoring}
+    scorings = {f: each for f, each in scorings.items() if f.name not in started or each.answers}
     if not scorings:
-        return ()
-    versions: dict[tuple[Label | None, ...], Path] = {}
+        return (), ()
+    versions: dict[_Labels, Path] = {}
     for file, scoring in scorings.items():
         try:
             lead_s = scoring.lead_s(recording.start, recording.duration_s)
@@ -129,7 +149,21 @@ def _labels(
     if len(versions) > 1:
         names = " and ".join(file.name for file in versions.values())
         raise HypnodError(f"{path}: its scorings {names} differ; add the one to use to the command")
-    return next(iter(versions))
+    ((labels, file),) = versions.items()
+    if not (unchecked := _unchecked(scorings[file])):
+        return labels, ()
+    unchecked = (*unchecked, *[None] * len(labels))[: len(labels)]
+    pairs = zip(labels, unchecked, strict=True)
+    return tuple(None if programs else label for label, programs in pairs), unchecked
+
+
+def _unchecked(scoring: Scoring) -> _Labels:
+    """A review's stages that no person gave. It is empty for any other scoring, or if all did."""
+    if scoring.answers is None:
+        return ()
+    pairs = zip(scoring.labels, scoring.answers.by_people(len(scoring.labels)), strict=True)
+    left = tuple(None if given else label for label, given in pairs)
+    return left if any(left) else ()
 
 
 def _files(data: Sequence[str]) -> dict[Path, bool]:
