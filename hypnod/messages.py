@@ -9,7 +9,7 @@ from typing import Annotated, Final, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field
 
-from hypnod.terms import EPOCH_S, SensorState, Stage, StageGroup, View, ViewState
+from hypnod.terms import EPOCH_S, Rhythm, SensorState, Stage, StageGroup, View, ViewState
 
 # Long enough that one late epoch does not make a live bed look stale.
 VALID_FOR_S: Final = 2.5 * EPOCH_S
@@ -138,7 +138,7 @@ class StageMessage(Published):
     """After this time on the daemon's clock the message is history, even if it is retained."""
     stage: Stage | None
     """W exactly when `asleep` is under 0.5, and otherwise the best guess within `label`. Null when
-    no sensor is usable, as are `label`, `confidence`, `probabilities` and `asleep`."""
+    no sensor can tell it, as are `label`, `confidence`, `probabilities` and `asleep`."""
     label: StageGroup | str | None = None
     """The most that can be said: a stage, else `light` (N1 or N2), `NREM`, `sleep` or `unsure`."""
     confidence: Probability | None
@@ -153,6 +153,12 @@ class StageMessage(Published):
     vitals: Vitals = Vitals()
     p_apnoea: Probability | None = None
     """The probability that apnoeas or hypopnoeas disturb the breathing in this epoch."""
+    heart_rhythm: Rhythm | str | None = None
+    """How the intervals between beats vary; it is no diagnosis. While they are `irregular` or
+    `fixed`, the heart counts neither for the stage nor for `p_apnoea`. Null without beats."""
+    breathing_rhythm: Literal["usual", "fixed"] | str | None = None
+    """`fixed` while the breaths repeat as a machine's do. Breathing then counts neither for the
+    stage nor for `p_apnoea`. Null while no sensor shows breathing."""
     oxygen: Oxygen | None = None
     pause_sensor: str | None = None
     """The sensor in which pauses in breathing were looked for. Null if none could show one."""

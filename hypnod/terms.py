@@ -26,6 +26,9 @@ GROUPS: Final[dict[str, tuple[Stage, ...]]] = {
 }
 """The stages that each label leaves open, the smallest groups first."""
 
+Rhythm = Literal["usual", "irregular", "fixed"]
+"""Of the intervals between beats or breaths. It describes them, and is no diagnosis."""
+
 ViewState = Literal["observed", "imputed", "missing"]
 
 SensorState = Literal[

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hypnod.messages import Episode, Oxygen, Vitals
 from hypnod.sensors.signals import Floats
-from hypnod.terms import SensorState, Stage, StageGroup, View, ViewState
+from hypnod.terms import Rhythm, SensorState, Stage, StageGroup, View, ViewState
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,10 @@ class Result:
     """Whether the signal that it rests on most has lately looked like a living sleeper's."""
     vitals: Vitals = field(default_factory=Vitals)
     p_apnoea: float | None = None
+    heart_rhythm: Rhythm | None = None
+    """While it is irregular or fixed, the heart counts neither for the stage nor for `p_apnoea`."""
+    breathing_rhythm: Rhythm | None = None
+    """Usual or fixed. While it is fixed, the same holds for breathing."""
     oxygen: Oxygen | None = None
     pause_sensor: str | None = None
     """The sensor in which pauses in breathing were looked for, if any could show one."""
