@@ -21,7 +21,7 @@ from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.link import Link
 from hypnod.daemon.mqtt.outbox import Outbox
-from hypnod.daemon.mqtt.session import Receiver
+from hypnod.daemon.mqtt.receiver import Receiver
 from hypnod.daemon.plans import CANNOT_WORK, Plan, check_beds, check_secrets, fixed_changes
 from hypnod.daemon.roster import Roster
 from hypnod.daemon.shared import Shared
@@ -180,8 +180,7 @@ class Service:
     def _configure(self) -> None:
         """A shard subscribes to its own beds. The embedded broker needs no subscription."""
         beds, topics = self._roster.beds, self._flow.shared.topics
-        names = beds if self._shard.name else ["+"]
-        self._link.receiver.listen(topics, names)
+        self._link.receiver.listen(topics, dict.fromkeys(beds, ()), to_any_bed=not self._shard.name)
         self._link.listen([] if self._has_broker else self._link.receiver.filters)
         sensors = {
             name: {sensor: kind for sensor, kind in bed.sensors.items() if kind != "none"}

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from hypnod.config.mqtt import MqttSettings
-from hypnod.daemon.mqtt import sender
+from hypnod.daemon.mqtt import sender, session
 from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.embedded import embedded_broker
-from hypnod.daemon.mqtt.session import Receiver
+from hypnod.daemon.mqtt.receiver import Receiver
 from hypnod.formats.recordings import open_recording
 from hypnod.sensors.kinds import KINDS
 from tests.support.broker import Mosquitto
@@ -52,7 +52,7 @@ def test_every_kind_is_sent(tmp_path, mosquitto, run, form):
 
 
 def test_a_broker_without_mqtt_5_is_recognised_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(sender, "CONNECT_S", 1000)
+    monkeypatch.setattr(session, "ANSWER_S", 1000)
     recording = open_recording(write_edf(tmp_path / "a.edf", channel("EEG")))
     mqtt = MqttSettings(port=free_port())
 

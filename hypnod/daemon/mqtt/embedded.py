@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from typing import Any, Final
 
 from amqtt.adapters import BufferReader, ReaderAdapter, StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.errors import AMQTTError, BrokerError, MQTTError, NoDataError
-from amqtt.mqtt.packet import PUBLISH, MQTTFixedHeader
+from amqtt.mqtt.connack import NOT_AUTHORIZED, UNACCEPTABLE_PROTOCOL_VERSION, ConnackPacket
+from amqtt.mqtt.connect import ConnectPacket
+from amqtt.mqtt.packet import CONNECT, PUBLISH, MQTTFixedHeader
 from amqtt.mqtt.puback import PubackPacket
 from amqtt.mqtt.publish import PublishPacket
 from amqtt.plugins.base import BaseAuthPlugin
@@ -18,22 +19,46 @@ from paho.mqtt.client import topic_matches_sub
 
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.mqtt.account import Account
-from hypnod.daemon.mqtt.session import Receiver
+from hypnod.daemon.mqtt.receiver import Receiver
 from hypnod.errors import HypnodError
 
 _LINGER_S: Final = 3
-_MAX_TOPICS: Final = 1000
+SESSION_S: Final = 86400
+QUEUED_MESSAGES: Final = 20_000
+QUEUED_BYTES: Final = 2**25
+"""For a client that is away, the newest messages within both limits are kept for `SESSION_S`."""
+_VERSION_5: Final = b"\0\x04MQTT\x05"
+"""How the body of an MQTT 5 CONNECT begins."""
 
 log = logging.getLogger(__name__)
 
 
-class AccountPlugin(BaseAuthPlugin):  # type: ignore[misc]
-    @dataclass
-    class Config:
-        admit: Any = None
+class _Queue(asyncio.Queue[Any]):
+    """The messages for a client that is away. The oldest make room for new ones."""
+
+    _bytes = 0
+
+    def put_nowait(self, item: Any) -> None:
+        super().put_nowait(item)
+        self._bytes += len(item.data)
+        while self.qsize() > QUEUED_MESSAGES or self._bytes > QUEUED_BYTES:
+            self.get_nowait()
+            text = "the embedded broker drops the oldest messages for a client that is away"
+            warn_rarely(log, "queue", text)
+
+    def get_nowait(self) -> Any:
+        item = super().get_nowait()
+        self._bytes -= len(item.data)
+        return item
+
+
+class SessionPlugin(BaseAuthPlugin):  # type: ignore[misc]
+    """Bounds the queue of each session. `_Reader` has checked the password already."""
 
     async def authenticate(self, *, session: Any) -> bool:
-        return bool(self.context.config.admit(session))
+        if not isinstance(session.retained_messages, _Queue):
+            session.retained_messages = _Queue()
+        return True
 
 
 class _Reader(ReaderAdapter):  # type: ignore[misc]
@@ -50,8 +75,8 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
         self._packet = BufferReader(b"")
         self._is_first = True
         self._next: asyncio.Task[bytes] | None = None
-        self._is_ours: dict[str, bool] = {}
-        self._filters: list[str] = []
+        self._stored: asyncio.Future[None] | None = None
+        """Done once this client's signals so far have been acknowledged."""
 
     async def read(self, n: int = -1) -> bytes:
         if (data := await self._packet.read(n)) or not n:
@@ -79,28 +104,51 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
                     warn_rarely(log, "packet", text, header.remaining_length)
                     break
                 body = await self._reader.readexactly(header.remaining_length)
-                is_first, self._is_first = self._is_first, False
-                if is_first or header.packet_type != PUBLISH or not await self._take(header, body):
-                    return bytes(header.to_bytes() + body)
+                if self._is_first:
+                    self._is_first = False
+                    if not await self._admit(header, body):
+                        break
+                elif header.packet_type == PUBLISH and await self._take(header, body):
+                    continue
+                return bytes(header.to_bytes() + body)
         self._writer.close()
         return b""
+
+    async def _admit(self, header: Any, body: bytes) -> bool:
+        """amqtt would end the session of a client id before it checks the password."""
+        if header.packet_type != CONNECT:
+            return False
+        if body.startswith(_VERSION_5):
+            text = "the embedded broker refuses a client that asks for MQTT 5: it speaks only 3.1.1"
+            warn_rarely(log, "version 5", text)
+            refusal = UNACCEPTABLE_PROTOCOL_VERSION
+        else:
+            login = await ConnectPacket.from_stream(BufferReader(body), header)
+            if self._broker.account.admits(login.username, login.password):
+                return True
+            refusal = NOT_AUTHORIZED
+        self._answer(ConnackPacket.build(0, refusal).to_bytes())
+        return False
 
     async def _take(self, header: Any, body: bytes) -> bool:
         receiver = self._broker.receiver
         packet = await PublishPacket.from_stream(BufferReader(body), header)
         topic, payload = packet.topic_name, bytes(packet.data or b"")
-        if not self._is_for(receiver, topic):
+        if not receiver.wants(topic):
+            if packet.qos and self._stored:
+                # amqtt acknowledges at once, and MQTT has acknowledgements in the messages' order.
+                await asyncio.shield(self._stored)
             return False
         if not receiver.is_open:
             return True
-        receiver.receive(topic, payload, False, bool(packet.dup_flag), packet.packet_id or 0)
+        receiver.take(topic, payload, False, bool(packet.dup_flag), packet.packet_id or 0)
         if packet.qos == 2:
             await asyncio.shield(receiver.stored(urgent=True))
             return False
         if packet.qos == 1:
             puback = PubackPacket.build(packet.packet_id).to_bytes()
-            stored = receiver.stored(urgent=True)
-            stored.add_done_callback(lambda _: self._answer(puback))
+            self._stored = receiver.stored(urgent=True)
+            self._stored.add_done_callback(lambda _: self._answer(puback))
         await self._broker.pass_on(topic, payload)
         # Other clients get their turn, even while this one's packets are in the buffer.
         await asyncio.sleep(0)
@@ -110,20 +158,15 @@ class _Reader(ReaderAdapter):  # type: ignore[misc]
         if not self._writer.is_closing():
             self._writer.write(packet)
 
-    def _is_for(self, receiver: Receiver, topic: str) -> bool:
-        if self._filters is not receiver.filters or len(self._is_ours) > _MAX_TOPICS:
-            self._filters, self._is_ours = receiver.filters, {}
-        if topic not in self._is_ours:
-            self._is_ours[topic] = any(topic_matches_sub(f, topic) for f in self._filters)
-        return self._is_ours[topic]
-
 
 class _Broker(Broker):  # type: ignore[misc]
     """It keeps retained messages itself: amqtt would send each client those of every filter."""
 
-    def __init__(self, config: Any, packet_bytes: int, receiver: Receiver) -> None:
+    def __init__(
+        self, config: Any, account: Account, packet_bytes: int, receiver: Receiver
+    ) -> None:
         super().__init__(config)
-        self.packet_bytes, self.receiver = packet_bytes, receiver
+        self.account, self.packet_bytes, self.receiver = account, packet_bytes, receiver
         self.writers: set[asyncio.StreamWriter] = set()
         self._retained_by_topic: dict[str, tuple[bytes, int]] = {}
         self._sending: set[asyncio.Future[Any]] = set()
@@ -152,11 +195,15 @@ class _Broker(Broker):  # type: ignore[misc]
             return granted
         for topic, (data, qos) in self._retained_by_topic.items():
             if topic_matches_sub(subscription[0], topic):
-                sending = handler.mqtt_publish(topic, data, min(qos, granted), True)
-                task = asyncio.create_task(sending)
-                self._sending.add(task)
-                task.add_done_callback(self._sent)
+                self._send(handler.mqtt_publish(topic, data, min(qos, granted), True))
         return granted
+
+    async def _publish_session_retained_messages(self, session: Any) -> None:
+        """amqtt would mark a returning client's queue as retained, which means that it is old."""
+        _, handler = self.sessions[session.client_id]
+        while not session.retained_messages.empty():
+            queued = session.retained_messages.get_nowait()
+            self._send(handler.mqtt_publish(queued.topic, queued.data, queued.qos, False))
 
     async def pass_on(self, topic: str, payload: bytes) -> None:
         if any(
@@ -176,27 +223,28 @@ class _Broker(Broker):  # type: ignore[misc]
             if not any(s.inflight_out and s.transitions.is_connected() for s in sessions):
                 return
 
+    def _send(self, sending: Coroutine[Any, Any, Any]) -> None:
+        task = asyncio.create_task(sending)
+        self._sending.add(task)
+        task.add_done_callback(self._sent)
+
     def _sent(self, task: asyncio.Future[Any]) -> None:
         self._sending.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.debug("a retained message was not delivered: %s", error)
+            log.debug("a retained or queued message was not delivered: %s", error)
 
 
 @asynccontextmanager
 async def embedded_broker(
     account: Account, packet_bytes: int, receiver: Receiver
 ) -> AsyncIterator[None]:
-    def admit(session: Any) -> bool:
-        # Without a password, it would queue without bound for any client that never returns.
-        session.is_anonymous = account.password is None
-        return account.admits(session.username, session.password)
-
     mqtt = account.mqtt
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{mqtt.host}:{mqtt.port}"}},
-        "plugins": {f"{__name__}.{AccountPlugin.__name__}": {"admit": admit}},
+        "plugins": {f"{__name__}.{SessionPlugin.__name__}": {}},
+        "session_expiry_interval": SESSION_S,
     }
-    broker = _Broker(config, packet_bytes, receiver)
+    broker = _Broker(config, account, packet_bytes, receiver)
     account.on_change = broker.disconnect_all
     try:
         await broker.start()

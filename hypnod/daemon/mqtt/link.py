@@ -1,23 +1,31 @@
-"""The daemon's one connection to the broker, made again whenever it is lost."""
+"""The daemon's connection to the broker, made again whenever it is lost."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, Final
+from functools import partial
+from typing import Final
 
 from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.logs import warn_rarely
-from hypnod.daemon.mqtt.connection import client_options
-from hypnod.daemon.mqtt.session import BrokerError, Login, Receiver, Session
-from hypnod.daemon.mqtt.version5 import NotVersion5, Version5
+from hypnod.daemon.mqtt.publisher import BATCH, Publisher
+from hypnod.daemon.mqtt.receiver import HOME_ASSISTANT_STATUS, Receiver
+from hypnod.daemon.mqtt.refusals import BackOff
+from hypnod.daemon.mqtt.session import Answer, BrokerError, NoAnswer, Resident, Session
+from hypnod.daemon.mqtt.version3 import Version3
+from hypnod.daemon.mqtt.versions import open_session
 from hypnod.errors import HypnodError
 from hypnod.messages import DaemonStatus
 
 CATCH_UP_S: Final = 1
 RETRY_S: Final = (0.1, 1.0)
+_STEADY_S: Final = 5
+"""After a connection that has lasted this long, the next attempt comes soonest."""
 
-Deliver = Callable[[Session], Coroutine[Any, Any, None]]
+Deliver = Callable[[Publisher], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +42,23 @@ class Link:
         packet_bytes: int,
     ) -> None:
         self._mqtt, self.receiver = mqtt, receiver
-        self._client_id, self._status_topic = client_id, status_topic
-        self._model, self._packet_bytes = model, packet_bytes
+        self._client_id, self._status_topic, self._model = client_id, status_topic, model
+        self._resident = Resident(status_topic, self._status(live=False), packet_bytes, receiver)
+        self._publisher = Publisher(lambda: open_session(self._mqtt))
+        # RabbitMQ sends no retained message to a wildcard, which is how Home Assistant subscribes.
+        receiver.on_home_assistant_start = partial(self._publisher.restate, "homeassistant/")
         self._filters: Sequence[str] = ()
+        self._refused_filters: defaultdict[str, BackOff] = defaultdict(BackOff)
         self._refiltered = asyncio.Event()
+        self._awaiting = ""
+        """What the broker has yet to answer while a connection is set up, for the log."""
         self.connection: Session | None = None
         self.tried = asyncio.Event()
         """Set once the first attempt has subscribed or failed."""
 
     def listen(self, filters: Sequence[str]) -> None:
-        self._filters = filters
+        self._filters = [*filters, HOME_ASSISTANT_STATUS] if self._mqtt.home_assistant else filters
+        self._refused_filters.clear()
         self._refiltered.set()
 
     def log_in_again(self, mqtt: MqttSettings) -> None:
@@ -52,14 +67,14 @@ class Link:
             self.connection.end("the account has changed")
 
     def send_once(self, topic: str, payload: str) -> None:
-        if self.connection:
-            self.connection.send_once(topic, payload)
+        self._publisher.send_once(topic, payload)
 
     async def run(self, deliver: Deliver) -> None:
         """Run `deliver` on each connection."""
         address = f"{self._mqtt.host}:{self._mqtt.port}"
         pause_s = RETRY_S[0]
         while True:
+            began_s = time.monotonic()
             try:
                 connection = await self._connect()
                 try:
@@ -68,13 +83,15 @@ class Link:
                     await connection.close()
             except* HypnodError as errors:
                 text = "no connection to the broker at %s: %s; results wait in the outbox"
+                cause = f"{errors.exceptions[0]}{self._awaiting}"
                 if self.connection:
-                    log.warning(text, address, errors.exceptions[0])
-                    pause_s = RETRY_S[0]
+                    log.warning(text, address, cause)
                 else:
-                    warn_rarely(log, "broker", text, address, errors.exceptions[0])
+                    warn_rarely(log, "broker", text, address, cause)
+                if self.connection and time.monotonic() - began_s > _STEADY_S:
+                    pause_s = RETRY_S[0]
             finally:
-                self.connection = None
+                self.connection, self._awaiting = None, ""
             self.tried.set()
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, RETRY_S[1])
@@ -96,35 +113,63 @@ class Link:
         return DaemonStatus(live=live, model=self._model).model_dump_json()
 
     async def _connect(self) -> Session:
-        options = await asyncio.to_thread(client_options, self._mqtt)
-        will = self._status(live=False)
-        login = Login(self._client_id, self._status_topic, will, self._packet_bytes, **options)
-        if not self._mqtt.embedded:
-            with suppress(NotVersion5):
-                return await Version5.open(login, self.receiver)
-        from hypnod.daemon.mqtt.version3 import Version3
-
-        return await Version3.open(login, self.receiver)
+        try:
+            return await open_session(self._mqtt, self._client_id, self._resident)
+        except NoAnswer as error:
+            if "." not in self._status_topic:
+                raise
+            # NATS closes the connection at a last will whose topic has a dot.
+            raise BrokerError(f"{error}; does it allow the dot in {self._status_topic}?") from None
 
     async def _use(self, connection: Session, deliver: Deliver) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(connection.watch())
-            subscribed = await self._subscribe(connection, ())
-            status = self._status(live=True)
-            if refusal := await connection.send(self._status_topic, status, retain=True):
-                raise BrokerError(f"it refuses messages on {self._status_topic}: {refusal}")
-            log.info("connected to the broker at %s:%d", self._mqtt.host, self._mqtt.port)
+            subscribed = await self._subscribe(connection, set())
+            await self._announce(connection)
             self.connection = connection
             self.tried.set()
-            tasks.create_task(deliver(connection))
-            while await self._refiltered.wait():
+            publisher = self._publisher
+            tasks.create_task(publisher.run(connection, partial(deliver, publisher)))
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_STEADY_S if self._refused_filters else None):
+                        await self._refiltered.wait()
                 subscribed = await self._subscribe(connection, subscribed)
 
-    async def _subscribe(self, connection: Session, old: Sequence[str]) -> Sequence[str]:
+    async def _announce(self, connection: Session) -> None:
+        """Without this status no subscriber trusts a stage, so its refusal ends the connection."""
+        topic, mqtt = self._status_topic, self._mqtt
+        self._awaiting = f" at a message on {topic}"
+        if refusal := await connection.send(topic, self._status(live=True), retain=True):
+            raise BrokerError(f"it refuses messages on {topic}: {refusal}")
+        self._awaiting = ""
+        log.info("connected to the broker at %s:%d", mqtt.host, mqtt.port)
+        if isinstance(connection, Version3) and not mqtt.embedded:
+            text = "the broker speaks only MQTT 3.1.1, in which a refusal can pass for a delivery"
+            warn_rarely(log, "version", text)
+
+    async def _subscribe(self, connection: Session, old: set[str]) -> set[str]:
+        """Returns the filters in force. Each has its own packet, so that a refusal names it."""
         self._refiltered.clear()
-        filters = self._filters
-        if gone := sorted({*old} - {*filters}):
+        filters, refused, now_s = self._filters, self._refused_filters, time.monotonic()
+        if gone := sorted(old - {*filters}):
             await connection.unsubscribe(gone)
-        if (new := sorted({*filters} - {*old})) and (refusal := await connection.subscribe(new)):
-            log.error("the broker refuses a subscription to signals or commands: %s", refusal)
-        return filters
+        new = [
+            f for f in filters if f not in old and (f not in refused or refused[f].until_s < now_s)
+        ]
+        for first in range(0, len(new), BATCH):
+            answers = {each: connection.subscribe(each) for each in new[first : first + BATCH]}
+            for topic_filter, answer in answers.items():
+                # RabbitMQ disconnects right after a refusal, which would cancel an `await`.
+                answer.add_done_callback(partial(self._subscribed, topic_filter))
+            await asyncio.wait(answers.values())
+        return {*filters} - refused.keys()
+
+    def _subscribed(self, topic_filter: str, answer: Answer) -> None:
+        if refusal := answer.result():
+            self._refused_filters[topic_filter].fail(time.monotonic())
+            text = "the broker refuses a subscription to %s: %s; check its ACL"
+            key = ("subscription", topic_filter)
+            warn_rarely(log, key, text, topic_filter, refusal, level=logging.ERROR)
+        else:
+            self._refused_filters.pop(topic_filter, None)

@@ -1,67 +1,68 @@
-"""One connection of the daemon to its broker, in either version of MQTT."""
+"""One connection to a broker, in either version of MQTT."""
 
 import asyncio
+import select
+import socket
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Final, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Final
 
+from hypnod.daemon.mqtt.receiver import Receiver
 from hypnod.errors import HypnodError
-from hypnod.messages import Topics
 
 KEEPALIVE_S: Final = 30
 ANSWER_S: Final = 5
+ONCE_S: Final = 5
+"""How long a broker may keep a provisional result for a subscriber."""
+CLOSED: Final = "it closed the connection"
 LARGE_WINDOW: Final = 200
 """A broker that has had this many messages unacknowledged does not wait for us."""
 
 Answer = asyncio.Future[str | None]
 """The broker's reason for a refusal, or None. A lost connection resolves nothing."""
+TOO_LARGE: Final = "it is over the broker's maximum packet size"
 
 
 class BrokerError(HypnodError):
     pass
 
 
-class Stored(Protocol):
-    def __call__(self, *, urgent: bool = False) -> asyncio.Future[None]: ...
+class NoAnswer(BrokerError):
+    """The broker took the connection, and then closed it or said nothing."""
 
 
-@dataclass(slots=True)
-class Receiver:
-    """Where incoming messages go."""
+@dataclass(frozen=True, slots=True)
+class Resident:
+    """What only the daemon's own connection has: a last will, and a lasting session."""
 
-    receive: Callable[[str, bytes, bool, bool, int], None]
-    """Takes the topic, the payload, the retain and duplicate flags, and the packet id."""
-    stored: Stored
-    """Done when what has been received may be acknowledged."""
-    is_open: bool = True
-    """Once it is not, messages stay unacknowledged with their sender."""
-    filters: list[str] = field(default_factory=list)
-
-    def listen(self, topics: Topics, beds: Collection[str]) -> None:
-        self.filters = [f for bed in beds for f in (topics.signal(bed, "#"), topics.night(bed))]
+    will_topic: str
+    will: str
+    packet_bytes: int
+    receiver: Receiver
 
 
 @dataclass(frozen=True, slots=True)
 class Login:
     client_id: str
-    will_topic: str
-    will: str
-    packet_bytes: int
     hostname: str
     port: int
     username: str | None
     password: str | None
     tls_context: ssl.SSLContext | None
+    resident: Resident | None = None
 
 
 class Session(ABC):
     has_small_window = False
     """Whether the broker sends only a few messages ahead of our acknowledgements."""
 
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
+    unheard = 0
+    """How many of our messages the broker says that nobody had subscribed to."""
+
+    def __init__(self, login: Login) -> None:
+        self._receiver = login.resident.receiver if login.resident else None
         self._loop = asyncio.get_running_loop()
         self._answers: dict[int, Answer] = {}
         self._ended: asyncio.Future[str] = self._loop.create_future()
@@ -70,20 +71,20 @@ class Session(ABC):
 
     @abstractmethod
     def send(
-        self, topic: str, payload: str, *, retain: bool, expiry_s: int | None = None
+        self, topic: str, payload: str | bytes, *, retain: bool, expiry_s: int | None = None
     ) -> Answer:
         """Publish at QoS 1, in the order of the calls."""
 
     @abstractmethod
-    def send_once(self, topic: str, payload: str) -> None:
-        """At QoS 0, for those who are listening now."""
+    def send_once(self, topic: str, payload: str) -> str | None:
+        """At QoS 0, for those who are listening now. Returns why it cannot be sent, if so."""
 
     @abstractmethod
     def renew(self, topic: str, payload: str, expiry_s: int) -> None:
         """Retain a message anew, at QoS 0."""
 
     @abstractmethod
-    def subscribe(self, filters: Sequence[str]) -> Answer: ...
+    def subscribe(self, topic_filter: str) -> Answer: ...
 
     @abstractmethod
     def unsubscribe(self, filters: Sequence[str]) -> Answer: ...
@@ -100,6 +101,17 @@ class Session(ABC):
     def end(self, why: str) -> None:
         if not self._ended.done():
             self._ended.set_result(why)
+
+    async def wait_for(self, answer: Answer, within_s: float | None = None) -> str | None:
+        """Raises `NoAnswer` if the connection ends first, or the time runs out."""
+        within_s = within_s or ANSWER_S
+        either: list[asyncio.Future[Any]] = [answer, self._ended]
+        await asyncio.wait(either, timeout=within_s, return_when=asyncio.FIRST_COMPLETED)
+        if answer.done():
+            return answer.result()
+        if self._ended.done():
+            raise NoAnswer(self._ended.result())
+        raise NoAnswer(f"it has not answered for {within_s:g} s")
 
     async def watch(self) -> None:
         """Raises when the connection ends, or an answer that is due never comes.
@@ -126,9 +138,9 @@ class Session(ABC):
     def _heard(self, topic: str, payload: bytes, retain: bool, dup: bool, packet_id: int) -> None:
         """At QoS 0 the packet id is 0."""
         receiver = self._receiver
-        if not receiver.is_open:
+        if not (receiver and receiver.is_open):
             return
-        receiver.receive(topic, payload, retain, dup, packet_id)
+        receiver.take(topic, payload, retain, dup, packet_id)
         if packet_id:
             commit = receiver.stored(urgent=self.has_small_window)
             if commit is not self._commit:
@@ -136,3 +148,9 @@ class Session(ABC):
                 self._commit, self._unacknowledged = commit, packet_ids
                 commit.add_done_callback(lambda _: self._acknowledge(packet_ids))
             self._unacknowledged.append(packet_id)
+
+
+def is_readable(tcp: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(tcp, select.POLLIN)
+    return bool(poll.poll(0))

@@ -1,113 +1,143 @@
-"""MQTT 3.1.1, for the embedded broker and others that know nothing newer, on paho's thread."""
+"""MQTT 3.1.1 through paho, for the embedded broker and others that know nothing newer.
+
+The event loop drives paho. Its own thread uses select(), which fails once the process has over
+1,024 open files.
+"""
 
 import asyncio
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Self
+import ssl
+from collections.abc import Sequence
+from typing import Any, Final, Self
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from hypnod.daemon.mqtt.session import (
-    ANSWER_S,
+    CLOSED,
     KEEPALIVE_S,
     Answer,
     BrokerError,
     Login,
-    Receiver,
     Session,
+    is_readable,
 )
 
-_ACCEPTED = 0
+_ACCEPTED: Final = 0
 
 
 class Version3(Session):
     has_small_window = True
 
-    def __init__(self, login: Login, receiver: Receiver) -> None:
-        super().__init__(receiver)
+    def __init__(self, login: Login) -> None:
+        super().__init__(login)
         self._client = client = Client(
             CallbackAPIVersion.VERSION2,
             login.client_id,
-            clean_session=False,
+            clean_session=not login.resident,
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.will_set(login.will_topic, login.will, 1, retain=True)
+        if login.resident:
+            client.will_set(login.resident.will_topic, login.resident.will, 1, retain=True)
         if login.username:
             client.username_pw_set(login.username, login.password)
         if login.tls_context:
             client.tls_set_context(login.tls_context)
-        client.on_connect = self._on_loop(lambda _, code, __: self._on_answer(_ACCEPTED, [code]))
-        client.on_disconnect = self._on_loop(lambda *_: self.end("disconnected"))
-        client.on_publish = self._on_loop(lambda packet_id, *_: self._on_answer(packet_id, []))
-        client.on_subscribe = client.on_unsubscribe = self._on_loop(self._on_answer)
-        client.on_message = self._on_loop(self._on_message)
 
     @classmethod
-    async def open(cls, login: Login, receiver: Receiver) -> Self:
-        self = cls(login, receiver)
-        client, accepted = self._client, self._expect(_ACCEPTED)
+    async def open(cls, login: Login) -> Self:
+        self = cls(login)
+        accepted = self._expect(_ACCEPTED)
         try:
-            await asyncio.to_thread(client.connect, login.hostname, login.port, KEEPALIVE_S)
-            if isinstance(tcp := client.socket(), socket.socket):
-                tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            client.loop_start()
-            either: list[asyncio.Future[Any]] = [accepted, self._ended]
-            await asyncio.wait(either, timeout=ANSWER_S, return_when=asyncio.FIRST_COMPLETED)
-            if refusal := accepted.result() if accepted.done() else "no answer":
+            await asyncio.to_thread(self._client.connect, login.hostname, login.port, KEEPALIVE_S)
+        except OSError as error:
+            raise BrokerError(str(error)) from None
+        try:
+            self._attach()
+            if refusal := await self.wait_for(accepted):
                 raise BrokerError(refusal)
-        except BaseException as error:
+        except BaseException:
             await self.close()
-            if isinstance(error, OSError):
-                raise BrokerError(str(error)) from None
             raise
         return self
 
     def send(
-        self, topic: str, payload: str, *, retain: bool, expiry_s: int | None = None
+        self, topic: str, payload: str | bytes, *, retain: bool, expiry_s: int | None = None
     ) -> Answer:
         return self._expect(self._client.publish(topic, payload, 1, retain).mid)
 
-    def send_once(self, topic: str, payload: str) -> None:
+    def send_once(self, topic: str, payload: str) -> str | None:
         self._client.publish(topic, payload)
+        return None
 
     def renew(self, topic: str, payload: str, expiry_s: int) -> None:
         """Before MQTT 5 nothing expires."""
 
-    def subscribe(self, filters: Sequence[str]) -> Answer:
-        return self._expect(self._client.subscribe([(topic, 1) for topic in filters])[1] or 0)
+    def subscribe(self, topic_filter: str) -> Answer:
+        return self._expect(self._client.subscribe(topic_filter, 1)[1] or 0)
 
     def unsubscribe(self, filters: Sequence[str]) -> Answer:
         return self._expect(self._client.unsubscribe(list(filters))[1] or 0)
 
     def has_unread(self) -> bool:
-        return False
+        return self._client.socket() is not None and is_readable(self._socket)
 
     async def close(self) -> None:
-        client = self._client
-        client.disconnect()
-        await asyncio.to_thread(client.loop_stop)
-        # paho closes its wake-up sockets only when it is collected, which a cycle would put off.
-        client.on_connect = client.on_disconnect = client.on_publish = client.on_message = None
-        client.on_subscribe = client.on_unsubscribe = None
+        if self._client.socket():
+            self._client.disconnect()
+            self._client.loop_write()
+        # paho has closed the socket, unless the broker is too slow to take the farewell.
+        if self._client.socket():
+            self._detach()
+            self._socket.close()
 
-    def _on_loop(self, function: Callable[..., None]) -> Callable[..., None]:
-        def callback(_client: Client, _userdata: object, *arguments: object) -> None:
-            with suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(function, *arguments)
+    def _attach(self) -> None:
+        client, loop = self._client, self._loop
+        if not isinstance(tcp := client.socket(), socket.socket):
+            raise BrokerError(CLOSED)
+        self._socket = tcp
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.on_connect = lambda *given: self._on_answer(_ACCEPTED, [given[3]])
+        client.on_publish = lambda *given: self._on_answer(given[2], [])
+        client.on_subscribe = client.on_unsubscribe = lambda *given: self._on_answer(*given[2:4])
+        client.on_message = self._on_message
+        client.on_socket_register_write = lambda *_: loop.add_writer(tcp, client.loop_write)
+        client.on_socket_unregister_write = self._stop_writing
+        client.on_socket_close = lambda *_: self._detach()
+        loop.add_reader(tcp, self._read)
+        self._timer = loop.call_soon(self._keep_alive)
 
-        return callback
+    def _stop_writing(self, *_: object) -> None:
+        self._loop.remove_writer(self._socket)
 
-    def _on_answer(self, packet_id: int, codes: Sequence[ReasonCode], *_: object) -> None:
+    def _detach(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._stop_writing()
+        self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
+        self._timer.cancel()
+        self.end(CLOSED)
+
+    def _read(self) -> None:
+        client, tcp = self._client, self._socket
+        client.loop_read()
+        # What TLS has decrypted already does not make the socket readable again.
+        while client.socket() and isinstance(tcp, ssl.SSLSocket) and tcp.pending():
+            client.loop_read()
+
+    def _keep_alive(self) -> None:
+        self._timer = self._loop.call_later(1, self._keep_alive)
+        self._client.loop_misc()
+
+    def _on_answer(self, packet_id: int, codes: Sequence[ReasonCode]) -> None:
         self._answered(packet_id, next((str(code) for code in codes if code.is_failure), None))
 
-    def _on_message(self, message: MQTTMessage) -> None:
+    def _on_message(self, _client: Client, _userdata: Any, message: MQTTMessage) -> None:
         packet_id = message.mid if message.qos else 0
         self._heard(message.topic, bytes(message.payload), message.retain, message.dup, packet_id)
 
     def _acknowledge(self, packet_ids: Sequence[int]) -> None:
-        for packet_id in packet_ids:
-            self._client.ack(packet_id, 1)
+        if not self._ended.done():
+            for packet_id in packet_ids:
+                self._client.ack(packet_id, 1)

@@ -6,45 +6,50 @@ calls for each message cannot do.
 """
 
 import asyncio
-import select
 from collections import deque
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Final, Self, cast
+from typing import Final, Self, cast
 
 import mqtt5
 
 from hypnod.daemon.mqtt.session import (
     ANSWER_S,
+    CLOSED,
     KEEPALIVE_S,
     LARGE_WINDOW,
+    ONCE_S,
+    TOO_LARGE,
     Answer,
     BrokerError,
     Login,
-    Receiver,
     Session,
+    is_readable,
 )
 
 SESSION_S: Final = 86400
 _READ_BYTES: Final = 2**21
 _TRICKLE_BYTES: Final = 2**18
 _READ_EVERY_S: Final = 0.03
-_ONCE_S: Final = 5
 _IDS: Final = 65535
 _PING: Final = 0
 _FLOODED_FOR_S: Final = 60
+_LARGEST_PACKET_BYTES: Final = 2**28
+_REFUSAL_IN_3_1_1: Final = b"\x20\x02\x00\x01"
+"""The CONNACK by which an older broker says that it does not know our protocol version."""
 _QOS_1: Final = mqtt5.QoS.AT_LEAST_ONCE
 
 
 class NotVersion5(BrokerError):
-    pass
+    """The broker has said that it does not speak MQTT 5."""
 
 
 class Version5(Session, asyncio.BufferedProtocol):
-    def __init__(self, receiver: Receiver) -> None:
-        super().__init__(receiver)
+    def __init__(self, login: Login) -> None:
+        super().__init__(login)
         self._buffer, self._unparsed = memoryview(bytearray(_READ_BYTES)), bytearray()
-        self._accepted: asyncio.Future[mqtt5.ConnAckPacket] = self._loop.create_future()
+        self._accepted: Answer = self._loop.create_future()
+        self._packet_bytes = _LARGEST_PACKET_BYTES
         self._queued: deque[tuple[int, Answer, bytes]] = deque()
         self._window = self._last_id = self._last_heard = 0
         self._ids_count_up, self._flooded_until_s = True, 0.0
@@ -52,11 +57,11 @@ class Version5(Session, asyncio.BufferedProtocol):
         self._ping: asyncio.TimerHandle | None = None
 
     @classmethod
-    async def open(cls, login: Login, receiver: Receiver) -> Self:
+    async def open(cls, login: Login) -> Self:
         try:
             async with asyncio.timeout(ANSWER_S):
                 _, self = await asyncio.get_running_loop().create_connection(
-                    lambda: cls(receiver), login.hostname, login.port, ssl=login.tls_context
+                    lambda: cls(login), login.hostname, login.port, ssl=login.tls_context
                 )
         except OSError as error:
             raise BrokerError(str(error) or "timed out") from None
@@ -68,34 +73,42 @@ class Version5(Session, asyncio.BufferedProtocol):
         return self
 
     def send(
-        self, topic: str, payload: str, *, retain: bool, expiry_s: int | None = None
+        self, topic: str, payload: str | bytes, *, retain: bool, expiry_s: int | None = None
     ) -> Answer:
         packet = mqtt5.PublishPacket(
             topic,
-            payload.encode(),
+            payload.encode() if isinstance(payload, str) else payload,
             qos=_QOS_1,
             retain=retain,
             packet_id=self._next_id(),
             message_expiry_interval=expiry_s,
         )
         answer: Answer = self._loop.create_future()
-        self._queued.append((self._last_id, answer, packet.write()))
+        if len(data := packet.write()) > self._packet_bytes:
+            answer.set_result(TOO_LARGE)
+            return answer
+        self._queued.append((self._last_id, answer, data))
         if len(self._queued) == 1:
             self._loop.call_soon(self._send_queued)
         return answer
 
-    def send_once(self, topic: str, payload: str) -> None:
+    def send_once(self, topic: str, payload: str) -> str | None:
+        data = mqtt5.PublishPacket(topic, payload.encode(), message_expiry_interval=ONCE_S).write()
+        if len(data) > self._packet_bytes:
+            return TOO_LARGE
         if self._transport.get_write_buffer_size() < _READ_BYTES:
-            data = payload.encode()
-            self._write(mqtt5.PublishPacket(topic, data, message_expiry_interval=_ONCE_S).write())
+            self._write(data)
+        return None
 
     def renew(self, topic: str, payload: str, expiry_s: int) -> None:
-        data = payload.encode()
-        packet = mqtt5.PublishPacket(topic, data, retain=True, message_expiry_interval=expiry_s)
-        self._write(packet.write())
+        packet = mqtt5.PublishPacket(
+            topic, payload.encode(), retain=True, message_expiry_interval=expiry_s
+        )
+        if len(data := packet.write()) <= self._packet_bytes:
+            self._write(data)
 
-    def subscribe(self, filters: Sequence[str]) -> Answer:
-        wanted = [mqtt5.TopicFilter(f, max_qos=_QOS_1, retain_as_published=False) for f in filters]
+    def subscribe(self, topic_filter: str) -> Answer:
+        wanted = [mqtt5.TopicFilter(topic_filter, max_qos=_QOS_1, retain_as_published=False)]
         self._write(mqtt5.SubscribePacket(self._next_id(), wanted).write())
         return self._expect(self._last_id)
 
@@ -105,11 +118,8 @@ class Version5(Session, asyncio.BufferedProtocol):
 
     def has_unread(self) -> bool:
         # Reading is paused only when the socket has just been emptied.
-        if not self._transport.is_reading():
-            return False
-        poll = select.poll()
-        poll.register(self._transport.get_extra_info("socket"), select.POLLIN)
-        return bool(poll.poll(0))
+        transport = self._transport
+        return transport.is_reading() and is_readable(transport.get_extra_info("socket"))
 
     async def close(self) -> None:
         self._write(mqtt5.DisconnectPacket().write())
@@ -127,13 +137,16 @@ class Version5(Session, asyncio.BufferedProtocol):
         if self._ping:
             self._ping.cancel()
         self._closed.set_result(None)
-        self.end(str(exc or "disconnected"))
+        self.end(str(exc or CLOSED))
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         self._unparsed += self._buffer[:nbytes]
+        if not self._accepted.done() and self._unparsed.startswith(_REFUSAL_IN_3_1_1):
+            self._accepted.set_exception(NotVersion5())
+            return
         if nbytes >= _TRICKLE_BYTES:
             self._flooded_until_s = self._loop.time() + _FLOODED_FOR_S
         parsed = 0
@@ -162,31 +175,34 @@ class Version5(Session, asyncio.BufferedProtocol):
             self._transport.resume_reading()
 
     async def _log_in(self, login: Login) -> None:
-        will = mqtt5.Will(login.will_topic, payload=login.will.encode(), qos=_QOS_1, retain=True)
+        resident, will = login.resident, None
+        if resident:
+            payload = resident.will.encode()
+            will = mqtt5.Will(resident.will_topic, payload=payload, qos=_QOS_1, retain=True)
         connect = mqtt5.ConnectPacket(
             login.client_id,
             username=login.username,
             password=login.password.encode() if login.password else None,
+            clean_start=not resident,
             will=will,
             keep_alive=KEEPALIVE_S,
-            session_expiry_interval=SESSION_S,
+            session_expiry_interval=SESSION_S if resident else 0,
             # The default is not sent, and Mosquitto then applies its own of 20.
             receive_max=_IDS - 1,
-            max_packet_size=login.packet_bytes,
+            max_packet_size=resident.packet_bytes if resident else None,
         )
         self._write(connect.write())
-        either: list[asyncio.Future[Any]] = [self._accepted, self._ended]
-        await asyncio.wait(either, timeout=ANSWER_S, return_when=asyncio.FIRST_COMPLETED)
-        # A 3.1.1 broker refuses an MQTT 5 CONNECT, or never answers.
-        if not self._accepted.done():
-            raise NotVersion5("no answer")
-        accepted = self._accepted.result()
-        if accepted.reason_code == mqtt5.ConnAckReasonCode.UNSUPPORTED_PROTOCOL_VERSION:
-            raise NotVersion5(_refusal(accepted.reason_code))
-        if refusal := _refusal(accepted.reason_code):
+        if refusal := await self.wait_for(self._accepted):
             raise BrokerError(refusal)
-        self._window = accepted.receive_max
-        self._keep_alive((accepted.server_keep_alive or KEEPALIVE_S) / 2)
+
+    def _logged_in(self, answer: mqtt5.ConnAckPacket) -> None:
+        if answer.reason_code == mqtt5.ConnAckReasonCode.UNSUPPORTED_PROTOCOL_VERSION:
+            self._accepted.set_exception(NotVersion5())
+            return
+        self._accepted.set_result(_refusal(answer.reason_code))
+        self._window = answer.receive_max
+        self._packet_bytes = answer.max_packet_size or _LARGEST_PACKET_BYTES
+        self._keep_alive((answer.server_keep_alive or KEEPALIVE_S) / 2)
 
     def _keep_alive(self, every_s: float) -> None:
         if self._ping and _PING not in self._answers:
@@ -203,6 +219,7 @@ class Version5(Session, asyncio.BufferedProtocol):
                 self._check_sequence(packet_id, dup)
         elif isinstance(packet, mqtt5.PubAckPacket):
             self._window += 1
+            self.unheard += packet.reason_code == mqtt5.PubAckReasonCode.NO_MATCHING_SUBSCRIBERS
             self._answered(packet.packet_id, _refusal(packet.reason_code))
             self._send_queued()
         elif isinstance(packet, mqtt5.SubAckPacket | mqtt5.UnsubAckPacket):
@@ -212,9 +229,9 @@ class Version5(Session, asyncio.BufferedProtocol):
         elif isinstance(packet, mqtt5.PingRespPacket):
             self._answered(_PING, None)
         elif isinstance(packet, mqtt5.ConnAckPacket) and not self._accepted.done():
-            self._accepted.set_result(packet)
+            self._logged_in(packet)
         elif isinstance(packet, mqtt5.DisconnectPacket):
-            self.end(_refusal(packet.reason_code) or "it has disconnected us")
+            self.end(_refusal(packet.reason_code) or CLOSED)
 
     def _check_sequence(self, packet_id: int, dup: bool) -> None:
         """In a flood, skipped ids mean discarded messages. Reconnect to have them sent again."""

@@ -1,66 +1,29 @@
 """The daemon's connection and outbox against real brokers, without the rest of it."""
 
 import asyncio
+import os
+import resource
 import signal
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, closing
 
-import aiomqtt
 import mqtt5
 import pytest
 
 from hypnod.config.mqtt import MqttSettings
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt import outbox as outbox_module
-from hypnod.daemon.mqtt import session, version5
-from hypnod.daemon.mqtt.account import Account
-from hypnod.daemon.mqtt.embedded import embedded_broker
-from hypnod.daemon.mqtt.link import Link
+from hypnod.daemon.mqtt import publisher, session, version5
 from hypnod.daemon.mqtt.outbox import Outbox
-from hypnod.daemon.mqtt.session import Receiver
+from hypnod.daemon.mqtt.version3 import Version3
+from hypnod.daemon.mqtt.versions import open_session
 from hypnod.daemon.writer import Writer
-from hypnod.messages import Topics
 from hypnod.store.changes import Change, Outgoing
 from hypnod.store.shards import Shard
+from tests.support.link import Disk, linked, until
 from tests.support.processes import free_port, wait_until
 from tests.support.subscriber import Subscriber
 
 SIGNAL = "hypnod/bed-1/signal/C4-M1"
-
-
-async def until(condition):
-    await asyncio.to_thread(wait_until, condition)
-
-
-class Disk:
-    """Takes messages, and has them stored when it is told to."""
-
-    def __init__(self):
-        self.heard, self.commit = [], asyncio.Future()
-        self.receiver = Receiver(lambda _, data, *__: self.heard.append(data), self.stored)
-        self.receiver.listen(Topics(), ["+"])
-
-    def stored(self, urgent=False):
-        return self.commit
-
-    async def sync(self):
-        commit, self.commit = self.commit, asyncio.Future()
-        commit.set_result(None)
-        await asyncio.sleep(0)
-
-
-@asynccontextmanager
-async def linked(port, disk=None, deliver=lambda _: asyncio.Event().wait()):
-    receiver = (disk or Disk()).receiver
-    names = {"client_id": "test", "status_topic": "hypnod/status", "model": "test-0"}
-    link = Link(MqttSettings(port=port), receiver, **names, packet_bytes=2**23)
-    link.listen(receiver.filters)
-    running = asyncio.create_task(link.run(deliver))
-    try:
-        await until(lambda: link.connection)
-        yield link
-    finally:
-        running.cancel()
-        await asyncio.wait([running])
 
 
 @pytest.mark.parametrize("version", [5, 3])
@@ -108,6 +71,54 @@ def test_an_answer_that_never_comes_ends_the_connection(mosquitto, monkeypatch, 
     assert "it has not answered" in caplog.text
 
 
+@pytest.mark.parametrize("stalled_s", [0.3, 0.5, 0.9])
+def test_a_stalled_broker_is_not_taken_for_one_without_mqtt_5(mosquitto, monkeypatch, stalled_s):
+    monkeypatch.setattr(session, "ANSWER_S", 0.2)
+
+    async def main():
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        resume = mosquitto.process.send_signal, signal.SIGCONT
+        asyncio.get_running_loop().call_later(stalled_s, *resume)
+        async with linked(mosquitto.port) as link:
+            assert isinstance(link.connection, version5.Version5)
+
+    asyncio.run(main())
+
+
+def test_a_broker_that_ignores_mqtt_5_is_reached_by_3_1_1(monkeypatch):
+    monkeypatch.setattr(session, "ANSWER_S", 0.2)
+
+    async def serve(reader, writer):
+        if b"MQTT\x04" in await reader.read(2**16):
+            writer.write(b"\x20\x02\x00\x00")
+        await reader.read()
+        writer.close()
+
+    async def main():
+        port = free_port()
+        async with await asyncio.start_server(serve, "127.0.0.1", port):
+            connection = await open_session(MqttSettings(port=port))
+            await connection.close()
+            await asyncio.sleep(0.05)
+        return connection
+
+    assert isinstance(asyncio.run(main()), Version3)
+
+
+def test_3_1_1_works_in_a_process_with_over_1024_open_files(mosquitto):
+    async def main():
+        connection = await open_session(MqttSettings(port=mosquitto.port, embedded=True))
+        assert await connection.wait_for(connection.send("a", "b", retain=False)) is None
+        await connection.close()
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    with ExitStack() as stack:
+        for _ in range(1024):
+            stack.callback(os.close, os.dup(2))
+        asyncio.run(main())
+
+
 def test_no_more_are_in_flight_than_the_brokers_receive_maximum():
     """Mosquitto tolerates an excess, so this broker is the test's own."""
     batches = []
@@ -145,7 +156,7 @@ def test_no_more_are_in_flight_than_the_brokers_receive_maximum():
 
 
 def test_a_live_status_is_renewed_and_lapses_without_its_daemon(mosquitto, tmp_path, monkeypatch):
-    monkeypatch.setattr(outbox_module, "RENEW_S", 0.05)
+    monkeypatch.setattr(publisher, "RENEW_S", 0.05)
     monkeypatch.setattr(outbox_module, "LEASE_S", 1)
 
     async def main(subscriber):
@@ -168,53 +179,6 @@ def test_a_live_status_is_renewed_and_lapses_without_its_daemon(mosquitto, tmp_p
     with Subscriber(mosquitto.port) as subscriber:
         asyncio.run(main(subscriber))
     wait_until(lambda: retained() == ["state"])
-
-
-@pytest.mark.parametrize("qos", [1, 2])
-def test_the_embedded_broker_acknowledges_a_signal_once_it_is_stored(qos):
-    port = free_port()
-
-    async def main():
-        disk = Disk()
-        async with (
-            embedded_broker(Account(MqttSettings(port=port)), 1000, disk.receiver),
-            aiomqtt.Client("127.0.0.1", port) as device,
-            aiomqtt.Client("127.0.0.1", port) as other,
-        ):
-            await other.subscribe(SIGNAL)
-            sending = asyncio.create_task(device.publish(SIGNAL, "samples", qos=qos))
-            await until(lambda: disk.heard)
-            await other.publish("elsewhere", "a round trip", qos=1)
-            assert not sending.done()
-            await disk.sync()
-            await sending
-            assert [(await anext(other.messages)).payload] == disk.heard == [b"samples"]
-
-    asyncio.run(main())
-
-
-def test_the_embedded_broker_drops_the_sender_of_a_huge_packet_and_serves_the_rest(monkeypatch):
-    monkeypatch.setattr(version5, "ANSWER_S", 0.5)
-    port = free_port()
-
-    async def main():
-        # The link is not told that this broker knows only MQTT 3.
-        disk = Disk()
-        async with (
-            embedded_broker(Account(MqttSettings(port=port)), 1000, Receiver(print, disk.stored)),
-            linked(port, disk),
-        ):
-            async with aiomqtt.Client("127.0.0.1", port) as device:
-                await device.publish(SIGNAL, bytes(1001))
-                with pytest.raises(aiomqtt.MqttError):
-                    await anext(device.messages)
-            async with aiomqtt.Client("127.0.0.1", port) as device:
-                await device.publish(SIGNAL, bytes(900), qos=1)
-                await until(lambda: disk.heard)
-                await disk.sync()
-        return disk.heard
-
-    assert asyncio.run(main()) == [bytes(900)]
 
 
 def test_what_a_flooded_broker_discards_is_fetched_on_a_new_connection(mosquitto):

@@ -1,0 +1,77 @@
+"""What the daemon has learnt about the topics and sizes that its broker accepts.
+
+Some brokers (RabbitMQ, NATS) refuse a message by closing the connection, which does not say which
+message it was. So a topic whose message went unanswered on two connections is in doubt. Its next
+message gets a trial: it is sent alone, on a connection of its own, whose loss harms nobody. A topic
+that is refused is set aside, for a pause that doubles, and then gets another trial.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Final
+
+FIRST_PAUSE_S: Final = 5.0
+LONGEST_PAUSE_S: Final = 300.0
+"""Shorter than the window of the alert on refusals, which so keeps firing."""
+_LOSSES_TO_DOUBT: Final = 2
+
+
+@dataclass(slots=True)
+class BackOff:
+    pause_s: float = 0.0
+    until_s: float = 0.0
+
+    def fail(self, now_s: float) -> None:
+        self.pause_s = min(2 * self.pause_s or FIRST_PAUSE_S, LONGEST_PAUSE_S)
+        self.until_s = now_s + self.pause_s
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._accepted: set[str] = set()
+        self._largest_accepted = 0
+        self._losses: defaultdict[str, int] = defaultdict(int)
+        self._refused: defaultdict[str, BackOff] = defaultdict(BackOff)
+        self._is_wary = False
+        """Once the broker has refused by disconnecting, anything new to it gets a trial first."""
+
+    def is_set_aside(self, topic: str, now_s: float) -> bool:
+        return topic in self._refused and now_s < self._refused[topic].until_s
+
+    def was_refused(self, topic: str) -> bool:
+        return topic in self._refused
+
+    def needs_trial(self, topic: str, size: int) -> bool:
+        if topic in self._refused or self._losses.get(topic, 0) >= _LOSSES_TO_DOUBT:
+            return True
+        return self._is_wary and (topic not in self._accepted or size > self._largest_accepted)
+
+    def is_too_large(self, topic: str, size: int) -> bool:
+        """Whether only its size can be why the broker disconnected at this message."""
+        return topic in self._accepted and size > self._largest_accepted
+
+    def accept(self, topic: str, size: int) -> None:
+        self._accepted.add(topic)
+        self._largest_accepted = max(self._largest_accepted, size)
+        self._losses.pop(topic, None)
+        self._refused.pop(topic, None)
+
+    def set_aside(self, topic: str, now_s: float) -> None:
+        self._refused[topic].fail(now_s)
+
+    def become_wary(self) -> None:
+        self._is_wary = True
+
+    def lose_connection(self, unanswered: Iterable[str]) -> None:
+        for topic in unanswered:
+            self._losses[topic] += 1
+        # The broker may be restarting with other rules.
+        for back_off in self._refused.values():
+            back_off.until_s = 0.0
+
+    def do_without_trial(self, topic: str) -> None:
+        """The broker allows no second connection, so the topic takes its chance on the first."""
+        self._is_wary = False
+        self._losses.pop(topic, None)
+        self._refused.pop(topic, None)
