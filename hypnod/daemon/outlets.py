@@ -2,10 +2,12 @@
 
 import functools
 import math
+import os
+import resource
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
 from hypnod.daemon.listeners import BedHandle, Listener
 from hypnod.errors import HypnodError
@@ -13,6 +15,12 @@ from hypnod.messages import Event, NowMessage, Published, StageMessage
 from hypnod.sources.extras import import_pylsl
 from hypnod.sources.lsl import OWN_SOURCE_ID
 from hypnod.terms import STAGES
+
+SPARE_FILES: Final = 256
+"""No outlet is opened unless this many file descriptors are left, for the store and for sockets."""
+
+faults: Final[dict[str, str]] = {}
+"""By bed, why one of its outlets could not be opened."""
 
 
 def listen(bed: BedHandle) -> Listener | None:
@@ -29,9 +37,23 @@ def _lasting_outlet(
     crashes if a consumer is just coming or going. No call tells whether one is.
     """
     pylsl = import_pylsl()
+    _require_spare_files()
     info = pylsl.StreamInfo(title, kind, len(labels), pylsl.IRREGULAR_RATE, form, source_id)
     info.set_channel_labels(list(labels))
     return type("LastingOutlet", (pylsl.StreamOutlet,), {"__del__": lambda _: None})(info)
+
+
+def _require_spare_files() -> None:
+    """An outlet takes about nine descriptors, so raise the soft limit as far as it goes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, and refuses that as a soft one.
+    limit = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+    if len(os.listdir("/dev/fd")) + SPARE_FILES > limit:  # noqa: PTH208
+        raise HypnodError(
+            f"the limit of {limit} open files is too low for this many outlets: raise it with "
+            "`ulimit -n`, or LimitNOFILE in the systemd unit"
+        )
 
 
 class _Outlet:
@@ -40,7 +62,6 @@ class _Outlet:
     def __init__(
         self, bed: BedHandle, name: str, kind: str, form: str, labels: Sequence[str]
     ) -> None:
-        self.fault: str | None = None
         self._outlet: Any = None
         if not bed.settings.lsl_out:
             return
@@ -51,7 +72,7 @@ class _Outlet:
             title = f"hypnod-{bed.name}-{name}"
             self._outlet = _lasting_outlet(title, kind, form, source_id, tuple(labels))
         except (HypnodError, RuntimeError) as error:
-            self.fault = f"lsl_out: {error}"
+            faults[bed.name] = f"lsl_out: {error}"
 
     def send(self, values: Sequence[object], unix_s: float) -> None:
         if self._outlet:
@@ -78,7 +99,10 @@ class Results(Listener):
         self._events = _Outlet(bed, "event", "Markers", "string", ("kind", "json"))
 
     def on_tick(self, now_s: float) -> None:
-        self._bed.trouble("lsl_out", self._stages.fault or self._events.fault)
+        self._bed.trouble("lsl_out", faults.get(self._bed.name))
+
+    def close(self) -> None:
+        faults.pop(self._bed.name, None)
 
     def on_message(self, message: Published) -> None:
         if isinstance(message, StageMessage):

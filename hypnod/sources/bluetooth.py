@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from hypnod.config.sources import BluetoothSettings
 from hypnod.errors import HypnodError
-from hypnod.sources.extras import import_extra
+from hypnod.extras import import_extra
 from hypnod.sources.intervals import BeatClock
 from hypnod.sources.source import Deliveries, Reconnecting, Wiring
 
@@ -62,6 +62,9 @@ class Bluetooth(Reconnecting):
     def __init__(self, settings: BluetoothSettings, wiring: Wiring) -> None:
         self._settings = settings
         self._clock = BeatClock("RR")
+        self._pairs = False
+        """Some straps send only when paired, and others refuse to pair. So after a connection
+        that brought no measurement, the next one tries the other way."""
 
     def identity(self) -> str:
         return self._settings.model_dump_json()
@@ -75,8 +78,9 @@ class Bluetooth(Reconnecting):
         heard: asyncio.Queue[tuple[bytes, float] | None] = asyncio.Queue()
         with _translated_errors():
             device = await self._find()
+            pairs, self._pairs = self._pairs, not self._pairs
             async with _bleak().BleakClient(
-                device, lambda _: heard.put_nowait(None), timeout=_CONNECT_S
+                device, lambda _: heard.put_nowait(None), timeout=_CONNECT_S, pair=pairs
             ) as client:
                 await asyncio.wait_for(
                     client.start_notify(
@@ -86,6 +90,7 @@ class Bluetooth(Reconnecting):
                 )
                 empty = 0
                 while notified := await asyncio.wait_for(heard.get(), _SILENCE_S):
+                    self._pairs = pairs
                     intervals_s = intervals_in(notified[0])
                     empty = 0 if intervals_s else empty + 1
                     if intervals_s is None:
@@ -114,12 +119,12 @@ def _name(advert: Any) -> str:
 
 
 def _bleak() -> Any:
-    return import_extra("bleak", "bluetooth")
+    return import_extra("bleak", "bluetooth", "a chest strap")
 
 
 @contextmanager
 def _translated_errors() -> Iterator[None]:
-    errors = import_extra("bleak.exc", "bluetooth")
+    errors = import_extra("bleak.exc", "bluetooth", "a chest strap")
     try:
         yield
     except TimeoutError:

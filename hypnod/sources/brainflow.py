@@ -9,9 +9,10 @@ from typing import Any, Final
 
 from hypnod.config.sources import BrainflowSettings
 from hypnod.errors import HypnodError
+from hypnod.extras import import_extra
 from hypnod.formats.recordings.reader import Channel
 from hypnod.sources.amplifier import ASK_FOR_LABELS, PULL_EVERY_S, Amplifier, check_numbers
-from hypnod.sources.extras import import_extra, no_native_library
+from hypnod.sources.extras import no_native_library
 from hypnod.sources.source import Deliveries, Reconnecting, Wiring
 
 # BrainFlow does not report a board that is switched off or out of range: the samples just stop.
@@ -126,14 +127,14 @@ def _has_free_inputs(name: str, inputs: dict[int, list[str]]) -> bool:
 
 
 def _library() -> Any:
-    library: Any = import_extra("brainflow.board_shim", "brainflow")
+    library: Any = import_extra("brainflow.board_shim", "brainflow", "a BrainFlow board")
     try:
         # The first call loads the native library. On Python 3.11 that takes pkg_resources.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             library.BoardShim.disable_board_logger()
     except ImportError:
-        advice = "pip install 'hypnod[brainflow]'"
+        advice = "in hypnod's checkout, pip install '.[brainflow]'"
         raise HypnodError(f"BrainFlow on Python 3.11 needs setuptools<81: {advice}") from None
     except OSError:
         raise no_native_library("BrainFlow", "build BrainFlow from its source") from None

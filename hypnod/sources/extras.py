@@ -1,17 +1,10 @@
-"""The optional libraries behind sources and outlets."""
+"""The optional libraries behind sources and outlets that load native code."""
 
-import importlib
 import platform
 from types import ModuleType
 
 from hypnod.errors import HypnodError
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise HypnodError(f"this needs an extra: pip install 'hypnod[{extra}]'") from None
+from hypnod.extras import import_extra
 
 
 def no_native_library(name: str, remedy: str) -> HypnodError:
@@ -24,7 +17,7 @@ def no_native_library(name: str, remedy: str) -> HypnodError:
 
 def import_pylsl() -> ModuleType:
     try:
-        return import_extra("pylsl", "lsl")
+        return import_extra("pylsl", "lsl", "LSL")
     # A library of another kind, or too old, loads and then lacks a function.
     except (RuntimeError, AttributeError):
         remedy = "install liblsl for it, and put its path in PYLSL_LIB"

@@ -11,7 +11,7 @@ from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_CHANNELS
 from hypnod.sources.amplifier import PULL_EVERY_S
 from hypnod.sources.extras import import_pylsl
-from hypnod.sources.lsl_streams import decoder_of
+from hypnod.sources.lsl_streams import Decoder, decoder_of, layout_of
 from hypnod.sources.source import Deliveries, Reconnecting, Wiring
 
 log = logging.getLogger(__name__)
@@ -55,14 +55,22 @@ class Lsl(Reconnecting):
         try:
             inlet = pylsl.StreamInlet(stream, max_buflen=buffer_s, as_numpy=True)
             described = await asyncio.to_thread(inlet.info, _TIMEOUT_S)
-            decoder = decoder_of(described, self._settings.channels, self._wiring)
-            for note in decoder.notes:
-                log.warning("LSL: %s", note)
+            decoder = self._decoder(described)
             correction_s = await asyncio.to_thread(inlet.time_correction, _TIMEOUT_S)
             await asyncio.to_thread(inlet.open_stream, _TIMEOUT_S)
             self.trouble, heard_s = None, time.monotonic()
             while time.monotonic() - heard_s < _TIMEOUT_S or self._is_listed(stream):
                 samples, stamps_s = inlet.pull_chunk(max_samples=most)
+                # liblsl goes on with a sender that has restarted, whatever it sends now. This
+                # flag is the only sign of that.
+                if inlet.was_clock_reset():
+                    before, described = described, await asyncio.to_thread(_describe_anew, stream)
+                    correction_s = await asyncio.to_thread(inlet.time_correction, _TIMEOUT_S)
+                    if layout_of(described) != layout_of(before):
+                        log.warning("LSL: a stream has returned with a new rate or new channels")
+                        # The samples in hand may be of either sender.
+                        stream, decoder = described, self._decoder(described)
+                        continue
                 if len(stamps_s):
                     heard_s = time.monotonic()
                     with suppress(pylsl.util.TimeoutError):
@@ -75,6 +83,12 @@ class Lsl(Reconnecting):
         except RuntimeError as error:
             raise HypnodError(f"LSL: {error}") from None
         raise HypnodError("the LSL stream has gone")
+
+    def _decoder(self, described: Any) -> Decoder:
+        decoder = decoder_of(described, self._settings.channels, self._wiring)
+        for note in decoder.notes:
+            log.warning("LSL: %s", note)
+        return decoder
 
     async def _find(self) -> Any:
         # Every stream gets the time to answer: the first to do so may be another bed's.
@@ -102,5 +116,14 @@ class Lsl(Reconnecting):
 
 def _recovery_key(stream: Any) -> tuple[object, ...]:
     """liblsl reconnects by itself to a stream that returns with these unchanged."""
-    shape = stream.channel_count(), stream.channel_format(), stream.nominal_srate()
+    shape = stream.channel_count(), stream.channel_format()
     return stream.name(), stream.type(), stream.source_id() or stream.uid(), *shape
+
+
+def _describe_anew(stream: Any) -> Any:
+    """An inlet keeps the description that it read first, so this opens another. It blocks."""
+    pylsl, key = import_pylsl(), _recovery_key(stream)
+    for found in pylsl.resolve_streams(_LISTEN_S):
+        if _recovery_key(found) == key:
+            return pylsl.StreamInlet(found, max_buflen=1, recover=False).info(_TIMEOUT_S)
+    raise HypnodError("the LSL stream has gone")

@@ -82,6 +82,11 @@ def decoder_of(stream: Any, labels: Mapping[int, str], wiring: Wiring) -> Decode
     )
 
 
+def layout_of(stream: Any) -> tuple[object, ...]:
+    """All that a decoder takes from the description, and that liblsl lets change."""
+    return stream.nominal_srate(), *_describe(stream)
+
+
 def _describe(stream: Any) -> Iterator[_Described]:
     count = stream.channel_count()
     default_label = stream.name() if count == 1 else ""

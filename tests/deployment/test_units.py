@@ -1,4 +1,6 @@
 import json
+import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -55,3 +57,11 @@ def test_the_template_differs_only_by_its_shard():
     assert {line.split("=")[0] for line in plain ^ template} == {"Description", "ExecStart"}
     (start,) = (line for line in plain if line.startswith("ExecStart="))
     assert f"{start} --shard %I" in template
+
+
+def test_a_reload_needs_no_program_beyond_the_shell():
+    (line,) = (line for line in settings("hypnod.service") if line.startswith("ExecReload="))
+    with subprocess.Popen(["sleep", "60"]) as service:
+        command = shlex.split(line.removeprefix("ExecReload="))
+        subprocess.run(command, env={"PATH": "/none", "MAINPID": str(service.pid)}, check=True)
+    assert service.returncode == -signal.SIGHUP

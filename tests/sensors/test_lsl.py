@@ -49,6 +49,34 @@ def test_an_lsl_stream_is_awaited_converted_split_at_gaps_and_found_again():
     assert after_gap.start_s - blocks[0].start_s == pytest.approx(11.5, abs=0.3)
 
 
+@pytest.mark.parametrize(
+    ("rate_hz", "labels", "unit", "expected"),
+    [
+        (500, ["C4-M1", "LOC"], "uV", 1),
+        (250, ["LOC", "C4-M1"], "uV", 2),
+        (250, ["C4-M1", "LOC"], "mV", 1000),
+    ],
+)
+def test_a_sender_that_returns_changed_is_read_by_its_new_description(
+    rate_hz, labels, unit, expected
+):
+    name = f"returns-{rate_hz}-{labels[0]}-{unit}"
+    (source,) = sources_of({"type": "lsl", "name": name}).pulled
+
+    async def scene(heard, until):
+        amp = outlet(name, "EEG", 250, ["C4-M1", "LOC"], "uV")
+        await until(amp.have_consumers)
+        amp.push_sample([7.0, 7.0])
+        await until(lambda: heard)
+        del amp
+        amp = outlet(name, "EEG", rate_hz, labels, unit)
+        await until(lambda: amp.push_sample([1.0, 2.0]) or heard[1:])
+
+    heard = listen(source, scene)
+    (block,) = (block for block in heard[1].blocks if block.sensor.name == "C4-M1")
+    assert (block.sensor.rate_hz, block.samples[0]) == (rate_hz, expected)
+
+
 def test_of_two_lsl_streams_that_match_neither_is_guessed_and_an_unlabelled_one_goes_by_type():
     amps = [outlet("twin", kind, 100, count=2, source_id=kind) for kind in ("EEG", "PPG")]
     (either,) = sources_of({"type": "lsl", "name": "twin"}).pulled

@@ -112,6 +112,27 @@ def test_two_beds_share_the_adapter_and_a_strap_that_falls_silent_is_let_go(blue
     assert (connected, troubles - {None}) == (paths, {"the strap does not answer"})
 
 
+@pytest.mark.parametrize("needs_pairing", [True, False])
+def test_a_strap_is_paired_if_it_needs_that_and_still_used_if_it_cannot_be(bluez, needs_pairing):
+    path = bluez.add(OURS, "Polar H10 1")
+    (bluez.needs_pairing if needs_pairing else bluez.cannot_pair).add(path)
+    source = strap(address=OURS)
+
+    async def scene(heard, until):
+        # A connection that brings nothing makes the next one try the other way.
+        await until(lambda: path in bluez.notifying)
+        bluez.drop(path)
+        bluez.advertising.add(path)
+        await until(lambda: path in bluez.notifying)
+        bluez.notify(path, measurement(1))
+        await asyncio.sleep(0.6)
+        bluez.notify(path, measurement(1))
+        await until(lambda: heard)
+
+    listen(source, scene)
+    assert (path in bluez.paired) == needs_pairing
+
+
 def test_a_strap_has_to_be_named():
     with pytest.raises(ValidationError, match="`hypnod straps` lists them"):
         strap()

@@ -31,6 +31,7 @@ class Bluez:
         self.dbus = pytest.importorskip("dbus_fast")
         self.objects = {}
         self.advertising, self.notifying = set(), set()
+        self.needs_pairing, self.cannot_pair, self.paired = set(), set(), set()
         self.scanning = False
         self.loop = asyncio.new_event_loop()
         roles = ("as", ["central"])
@@ -104,6 +105,16 @@ class Bluez:
             case "Connect" | "Disconnect":
                 self._connect(call.path, call.member == "Connect")
                 self.notifying.discard(call.path)
+            case "Pair" if call.path in self.cannot_pair:
+                return self.dbus.Message.new_error(call, "org.bluez.Error.AuthenticationFailed", "")
+            case "Pair":
+                self.paired.add(call.path)
+                self._change(call.path, DEVICE, "Paired", "b", True)
+                self._connect(call.path, True)
+            case "StartNotify" if call.path.rsplit("/", 2)[0] in self.needs_pairing - self.paired:
+                return self.dbus.Message.new_error(
+                    call, "org.bluez.Error.NotPermitted", "Not paired"
+                )
             case "StartNotify":
                 self.notifying.add(call.path.rsplit("/", 2)[0])
         return self.dbus.Message.new_method_return(call)
