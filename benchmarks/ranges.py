@@ -20,8 +20,8 @@ from benchmarks.held_out import parser_of, unseen
 from benchmarks.output import table
 from hypnod.reports import draws, sleep
 from hypnod.reports.draws import ErrorSizes
+from hypnod.reports.epochs import stages_of
 from hypnod.reports.figures import estimate
-from hypnod.reports.hypnogram import stages_of
 from hypnod.reports.report import evidence_of
 from hypnod.terms import STAGES
 from hypnod.training.data.apnoea import apnea_ecg, beat_rows
@@ -60,7 +60,7 @@ def cases_of(model, recordings, use=None):
         scored = stages_of([recording.labels[number] for number in kept])
         for how, found in parts.items():
             night = hypnod.stage(recording.path, model=model, use=use, hindsight=how != "live")
-            evidence = evidence_of(night.hypnogram, kept)
+            evidence = evidence_of(night.night, kept)
             found.append(([night.stages[number] for number in kept], *evidence, scored))
     cases = {}
     for how, found in parts.items():

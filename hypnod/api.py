@@ -1,28 +1,30 @@
 """`hypnod.stage`: a whole recording to its stages, figures and plot."""
 
 import io
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings import Recording, open_raw, open_recording
+from hypnod.formats.recordings import Recording, open_raw, read_header
 from hypnod.formats.scorings import Scoring, read_scoring
 from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
-from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports import hand_overs
+from hypnod.reports.epochs import Told
+from hypnod.reports.night import Night
 from hypnod.reports.report import Report, report_on
 from hypnod.reports.rows import as_table
-from hypnod.reports.sources import of_recording, with_marks
+from hypnod.reports.sources import of_recording
 from hypnod.sensors.kinds import KINDS, kinds_named
 from hypnod.sensors.labels import by_channel, checked_roles
-from hypnod.terms import Stage
 
 if TYPE_CHECKING:
     import mne
     import pandas as pd
+    import yasa
     from matplotlib.figure import Figure
 
 Scored = Scoring | str | PathLike[str]
@@ -32,33 +34,45 @@ Scored = Scoring | str | PathLike[str]
 class StagedNight:
     """A recording's results, one for each whole 30 s from its first sample."""
 
-    hypnogram: Hypnogram
+    night: Night
 
     @property
-    def stages(self) -> list[Stage | None]:
-        """None where no sensor was usable."""
-        return list(self.hypnogram.stages)
+    def stages(self) -> list[Told | None]:
+        """The best guess, as `hypnod score` gives it. None where no sensor was usable."""
+        return list(self.night.said)
 
     @property
     def labels(self) -> list[str | None]:
         """The most that can be said of each epoch: a stage, light, NREM, sleep or unsure."""
-        return list(self.hypnogram.labels)
+        return [result.label for result in self.night.results.values()]
 
     @property
     def notes(self) -> list[str]:
         """What is amiss with the recording or its sensors."""
-        return list(self.hypnogram.notes)
+        return list(self.night.notes)
 
     def to_frame(self) -> "pd.DataFrame":
         """The table that `hypnod score` prints."""
         import pandas as pd
 
-        return pd.read_csv(io.StringIO(as_table(self.hypnogram.results.values())))
+        return pd.read_csv(io.StringIO(as_table(self.night.results.values())))
+
+    def to_yasa(self, n_stages: int | None = None) -> "yasa.Hypnogram":
+        """The stages that `figures` counts, with UNS where there is none.
+
+        If some of the sleep has no known stage, as without an EEG, the hypnogram has two stages:
+        WAKE and SLEEP. `n_stages=5` keeps the known stages instead, and makes that sleep UNS.
+        """
+        return hand_overs.to_yasa(self.night, n_stages)
+
+    def to_annotations(self) -> "mne.Annotations":
+        """The stages, lights and breathing events of an EDF+ export, for `raw.set_annotations`."""
+        return hand_overs.to_annotations(self.night)
 
     def figures(
         self, start: str | None = None, end: str | None = None, scoring: Scored | None = None
     ) -> dict[str, Any]:
-        """What `hypnod report --json` prints. `start` and `end` are such as "23:15" or "90min"."""
+        """The report's JSON. `start` and `end` are such as "23:15" or "90min"."""
         return self._report(start, end, scoring).as_json()
 
     def plot(
@@ -82,14 +96,14 @@ class StagedNight:
             raise HypnodError("`scoring=` takes a scoring's path, or what read_scoring gives")
         # A number or a datetime then gets the message that says how to write a time.
         start, end = (None if time is None else str(time) for time in (start, end))
-        return report_on(self.hypnogram, start, end, scoring)
+        return report_on(self.night, start, end, scoring)
 
     def __repr__(self) -> str:
-        return f"<StagedNight {self.hypnogram.name!r}, {len(self.hypnogram.stages)} epochs>"
+        return f"<StagedNight {self.night.name!r}, {len(self.night.said)} epochs>"
 
 
 def stage(
-    source: "str | PathLike[str] | mne.io.BaseRaw | Recording",
+    source: "str | PathLike[str] | Sequence[str | Path] | mne.io.BaseRaw | Recording",
     *,
     use: str | Collection[str] | None = None,
     model: Model | str | PathLike[str] | None = None,
@@ -99,6 +113,7 @@ def stage(
 ) -> StagedNight:
     """Stage a file or an MNE Raw as the daemon would, or with `hindsight` as a report does.
 
+    A list of paths is one night in several files.
     `use` names the kinds of sensor to take, such as ["ecg", "resp"]. `model` is a bundle's folder
     or a loaded model. `sensors` and `units` give the kind and the unit of channels, by label.
     """
@@ -110,8 +125,8 @@ def stage(
                 "this recording is open: give `sensors` and `units` to read_recording"
             )
         recording = source
-    elif isinstance(source, str | PathLike):
-        recording = open_recording(Path(source), sensors=sensors, units=units)
+    elif paths := _paths(source):
+        recording = read_header(paths, sensors=sensors, units=units)
     elif hasattr(source, "info") and hasattr(source, "n_times"):
         recording = open_raw(source, sensors=sensors, units=units)
     else:
@@ -121,8 +136,13 @@ def stage(
         )
     if not isinstance(model, Model):
         model = load_model(model)
-    night = of_recording(recording, model, kinds, hindsight=hindsight)
-    return StagedNight(with_marks(night, recording))
+    return StagedNight(of_recording(recording, model, kinds, hindsight=hindsight))
+
+
+def _paths(source: Any) -> list[Path]:
+    """Empty unless the source is a path, or a list of them."""
+    listed = source if isinstance(source, list | tuple) else [source]
+    return list(map(Path, listed)) if all(isinstance(s, str | PathLike) for s in listed) else []
 
 
 def _kinds(use: str | Collection[str] | None) -> tuple[str, ...]:

@@ -27,6 +27,7 @@ EventKind = Literal[
     "desaturation",
     "breathing_pause_ongoing",
     "breathing_resumed",
+    "hypopnoea",
 ]
 NightAction = Literal["new", "end", "lights-off", "lights-on"]
 
@@ -110,15 +111,15 @@ class Oxygen(Payload):
 
 
 class Episode(Payload):
-    """A pause in breathing or a desaturation, once it is over."""
+    """A pause in breathing, a hypopnoea or a desaturation, once it is over."""
 
-    kind: Literal["breathing_pause", "desaturation"] | str
+    kind: Literal["breathing_pause", "hypopnoea", "desaturation"] | str
     sensor: str
     start_s: float
     """In seconds into the night."""
     duration_s: float
     fall_percent: float | None = None
-    """For a desaturation: how many points the SpO2 fell."""
+    """For a desaturation or a hypopnoea: how many points the SpO2 fell."""
     lowest_percent: float | None = None
 
 
@@ -162,8 +163,10 @@ class StageMessage(Published):
     oxygen: Oxygen | None = None
     pause_sensor: str | None = None
     """The sensor in which pauses in breathing were looked for. Null if none could show one."""
+    hypopnoea_sensor: str | None = None
+    """The sensor in which hypopnoeas were looked for. Null without it or a working oximeter."""
     episodes: tuple[Episode, ...] = ()
-    """The pauses and desaturations that were found to be over in this epoch."""
+    """The pauses, hypopnoeas and desaturations that were found to be over in this epoch."""
     views: dict[View, ViewState | str]
     """Whether each kind of signal was measured, or estimated from the others."""
     sensors: dict[str, SensorState | str]
@@ -294,9 +297,9 @@ class Event(Published):
     state: SensorState | str | None = None
     """The state of a sensor that was lost or recovered."""
     duration_s: float | None = None
-    """Of a pause or desaturation. For `breathing_pause_ongoing`: so far."""
+    """Of a pause, hypopnoea or desaturation. For `breathing_pause_ongoing`: so far."""
     fall_percent: float | None = None
-    """For `desaturation`: how many points the SpO2 fell."""
+    """For `desaturation` and `hypopnoea`: how many points the SpO2 fell."""
     lowest_percent: float | None = None
     detail: str | None = None
     """For pauses and desaturations: what was seen, in words."""

@@ -10,7 +10,7 @@ from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOp
 from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
-    from hypnod.reports.hypnogram import Hypnogram
+    from hypnod.reports.night import Night
 
 NightArgument = Annotated[
     str | None,
@@ -81,7 +81,6 @@ def report(
     from hypnod.reports import sources, wording
     from hypnod.reports.destinations import check_report_paths, write_report
     from hypnod.reports.report import Report, report_on
-    from hypnod.reports.stored import last_nights
     from hypnod.reports.trend import Trend, trend_of
 
     check_report_paths(output or [])
@@ -94,9 +93,7 @@ def report(
     if last:
         if scoring or start or end or use or model or sensor or unit:
             raise HypnodError("--last takes whole stored nights: no recording, scoring or times")
-        made = trend_of(
-            last_nights(_store(night, config, state_dir), night, last, hindsight=not live)
-        )
+        made = trend_of(_store(night, config, state_dir), night, last, hindsight=not live)
     elif scoring and scored and not (night or config or state_dir):
         made = report_on(sources.of_scoring(scored, scoring.stem), start, end)
     else:
@@ -173,7 +170,7 @@ def _staged(
     model: Path | None,
     sensor: list[str] | None,
     unit: list[str] | None,
-) -> "Hypnogram":
+) -> "Night":
     from hypnod.formats.recordings import locate
     from hypnod.reports.stored import of_store
     from hypnod.training.data.datasets import is_recording
@@ -190,7 +187,7 @@ def _staged(
         kinds = options.parse_use(use)
         return stage(
             path, use=kinds, model=model, hindsight=hindsight, sensors=sensors, units=units
-        ).hypnogram
+        ).night
     if model or sensor or unit or use:
         absent = f"{night}: no such file, and " if night else ""
         raise HypnodError(f"{absent}--use, --model, --sensor and --unit need a recording to stage")

@@ -41,16 +41,17 @@ class Totals(Listener):
 
 
 def last_night(state_dir: Path, bed: str) -> NightSummary | None:
-    with open_store(state_dir) as store:
-        night = next((night for night in store.nights(bed) if night.end and night.epochs), None)
-    if night is None:
-        return None
-    from hypnod.reports.report import figures_of
+    # A daemon without Home Assistant does not load the reports.
+    from hypnod.reports.report import report_on
+    from hypnod.reports.stored import last_ended, of_stay
 
-    whose = {"bed": bed, "night": night.id, "simulated": night.simulated}
-    try:
-        return NightSummary.model_validate(figures_of(state_dir, night.id) | whose)
-    except HypnodError:
-        # Publishing nothing would leave an older night's totals in its place.
-        log.warning("%s has no totals: `hypnod report` says why", night.id)
-        return NightSummary.model_validate(whose)
+    with open_store(state_dir) as store:
+        if (stay := last_ended(store, bed)) is None:
+            return None
+        whose = {"bed": bed, "night": stay.id, "simulated": stay.parts[0].simulated}
+        try:
+            return NightSummary.model_validate(report_on(of_stay(store, stay)).as_json() | whose)
+        except HypnodError:
+            # Publishing nothing would leave an older night's totals in its place.
+            log.warning("%s has no totals: `hypnod report` says why", stay.id)
+            return NightSummary.model_validate(whose)

@@ -120,6 +120,11 @@ def _of_episode(message: StageMessage, episode: Episode) -> Event:
     since = message.start + timedelta(seconds=episode.start_s - message.epoch * EPOCH_S)
     if episode.kind == "desaturation":
         detail = f"SpO2 fell by {episode.fall_percent:g} points, to {episode.lowest_percent:g}%"
+    elif episode.kind == "hypopnoea":
+        detail = (
+            f"{episode.sensor} showed shallow breathing for {episode.duration_s:.0f} s,"
+            f" and SpO2 fell by {episode.fall_percent:g} points"
+        )
     else:
         detail = f"{episode.sensor} showed no breathing for {episode.duration_s:.0f} s"
     details = episode.model_dump(exclude={"kind", "start_s"})

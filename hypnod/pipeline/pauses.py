@@ -5,18 +5,22 @@ That is the AASM's rule for an apnoea's signal. The raw samples are used, becaus
 """
 
 import math
+import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Final
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hypnod.sensors.labels import meaning_of
 from hypnod.sensors.signals import Floats, Samples
 
 SHORTEST_S: Final = 10
 LONGEST_S: Final = 180
 """A longer stillness is far likelier the sensor's than the sleeper's."""
 KEPT_S: Final = 180
+BASELINE_S: Final = 120
 
 _RATE_HZ: Final = 4
 # Peak to trough is taken over 4 s, which hold most of a slow breath.
@@ -24,8 +28,31 @@ _BREATH: Final = 4 * _RATE_HZ
 _SPAN: Final = SHORTEST_S * _RATE_HZ
 _STILL, _RESUMED = 0.1, 0.2
 # Of the last two minutes, high enough to be the breaths between one apnoea and the next.
-_BASELINE_S, _BASELINE_QUANTILE = 120, 0.8
+_BASELINE_QUANTILE: Final = 0.8
 _LEAST_BASELINE_S: Final = 20
+
+_THERMAL: Final = re.compile(r"th?erm|ther\b|trm", re.IGNORECASE)
+_PRESSURE: Final = re.compile(r"pres|druck|can|ptaf", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def pause_order(name: str) -> int:
+    """A sort key for breathing sensors, in the AASM's order of preference for apnoeas.
+
+    A thermal sensor comes first. Nasal pressure goes roughly with the square of the flow, so it
+    shows a pause where the flow has only fallen by 70%. A belt goes on moving in an obstruction.
+    """
+    if _THERMAL.search(name):
+        return 0
+    if _PRESSURE.search(name):
+        return 2
+    meaning = meaning_of(name)
+    return 1 if meaning.kind and meaning.rank == 0 else 3
+
+
+def hypopnoea_order(name: str) -> int:
+    """The same for hypopnoeas, which nasal pressure shows best and a thermal sensor understates."""
+    return (2, 1, 0, 3)[pause_order(name)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +113,9 @@ class PauseDetector:
         largest = _running(np.maximum, excursions, len(excursions) - count + 1)
         if self.start_s is None and not (largest < _STILL * np.fmax.reduce(depths)).any():
             return []
-        baselines = _baselines(depths[KEPT_S - _BASELINE_S : -1]).repeat(_RATE_HZ)
+        levels = baselines(depths[KEPT_S - BASELINE_S : -1]).repeat(_RATE_HZ)
         pauses = []
-        rows = zip(latest.tolist(), largest.tolist(), baselines.tolist(), strict=True)
+        rows = zip(latest.tolist(), largest.tolist(), levels.tolist(), strict=True)
         for index, (excursion, of_span, baseline) in enumerate(rows):
             time_s = from_s + index / _RATE_HZ
             if self.start_s is None:
@@ -132,8 +159,9 @@ def _running(extreme: np.ufunc, values: Floats, width: int) -> Floats:
     return values
 
 
-def _baselines(depths: Floats) -> Floats:
-    ordered = np.sort(sliding_window_view(depths, _BASELINE_S))
+def baselines(depths: Floats) -> Floats:
+    """The size of normal breaths in each two minutes of `depths`."""
+    ordered = np.sort(sliding_window_view(depths, BASELINE_S))
     known = np.isfinite(ordered).sum(axis=1)
-    baselines = ordered[np.arange(len(known)), (_BASELINE_QUANTILE * known).astype(int)]
-    return np.where(known >= _LEAST_BASELINE_S, baselines, np.nan)
+    levels = ordered[np.arange(len(known)), (_BASELINE_QUANTILE * known).astype(int)]
+    return np.where(known >= _LEAST_BASELINE_S, levels, np.nan)

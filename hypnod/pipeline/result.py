@@ -51,5 +51,7 @@ class Result:
     oxygen: Oxygen | None = None
     pause_sensor: str | None = None
     """The sensor in which pauses in breathing were looked for, if any could show one."""
+    hypopnoea_sensor: str | None = None
+    """The sensor in which hypopnoeas were looked for, which takes an oximeter too."""
     episodes: tuple[Episode, ...] = ()
-    """The pauses and desaturations that were found to be over in this epoch."""
+    """The pauses, hypopnoeas and desaturations that were found to be over in this epoch."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hypnod.atomic import write_atomically
 from hypnod.errors import HypnodError
-from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports.night import Night
 from hypnod.reports.report import Report
 from hypnod.reports.trend import Trend
 
@@ -28,11 +28,9 @@ def write_report(report: Report | Trend, paths: Sequence[Path]) -> Iterator[Path
         return
     from hypnod.reports.page import as_html, as_png
 
-    name = re.sub(r"[^\w.-]+", "_", report.name.replace(":", "")).lstrip(".")
     for path in paths:
-        for file in _free_pair(path, name) if _is_folder(path) else [path]:
-            is_page = file.suffix.lower() in _PAGE
-            _write(file, as_html(report).encode(errors="replace") if is_page else as_png(report))
+        for file in _free_pair(path, report.file_stem) if _is_folder(path) else [path]:
+            _write(file, as_html(report) if file.suffix.lower() in _PAGE else as_png(report))
             yield file
 
 
@@ -45,7 +43,7 @@ def _free_pair(folder: Path, name: str) -> list[Path]:
     return [folder / f"{stem}.html", folder / f"{stem}.png"]
 
 
-Exports = dict[Path, Callable[[Hypnogram], bytes]]
+Exports = dict[Path, Callable[[Night], bytes]]
 
 
 def plan_exports(paths: Sequence[Path], markers: Path | None) -> Exports:
@@ -66,7 +64,7 @@ def plan_exports(paths: Sequence[Path], markers: Path | None) -> Exports:
     return exports
 
 
-def write_exports(night: Hypnogram, exports: Exports) -> None:
+def write_exports(night: Night, exports: Exports) -> None:
     contents = {path: export(night) for path, export in exports.items()}
     for path, content in contents.items():
         _write(path, content)

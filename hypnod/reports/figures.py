@@ -1,5 +1,6 @@
 """A figure of a report, with its range or the reason for its absence."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
@@ -16,6 +17,8 @@ class Figure:
     range: tuple[float, float] | None = None
     """Meant to hold the true value nine times in ten."""
     why_unknown: str | None = None
+    remark: str | None = None
+    """What a reader must know of the value, such as "from the heart alone"."""
 
     @property
     def width(self) -> float:
@@ -37,15 +40,24 @@ NAMES: Final = {
     "awakenings": "awakenings",
     "stage_min": "time in stages",
     "stage_percent_of_sleep": "shares of sleep",
+    "unstaged_sleep_min": "sleep of unknown stage",
     "unscored_min": "no stage",
     "disturbed_breathing_min_per_h": "disturbed breathing",
     "disturbed_breathing_min_per_h_by_stage": "disturbed breathing by stage",
     "breathing_pauses": "pauses found",
     "breathing_pauses_per_h_of_sleep": "pauses in sleep",
+    "hypopnoeas": "hypopnoeas found",
+    "breathing_events_per_h_of_sleep": "breathing events in sleep",
     "desaturations": "desaturations found",
-    "desaturations_per_h_of_sleep": "desaturations in sleep",
+    "desaturations_per_h_of_sleep": "desaturations of 3% in sleep",
+    "desaturations_4_per_h_of_sleep": "desaturations of 4% in sleep",
+    "desaturations_per_h": "desaturations of 3%, awake or asleep",
+    "desaturations_4_per_h": "desaturations of 4%, awake or asleep",
+    "mean_spo2_percent": "mean SpO2",
     "lowest_spo2_percent": "lowest SpO2",
     "spo2_under_90_min": "SpO2 under 90%",
+    "mean_heart_rate_bpm": "mean heart rate",
+    "mean_breath_rate_per_min": "mean breathing rate",
 }
 
 
@@ -62,13 +74,17 @@ def unknown(why: str) -> Figure:
     return Figure(None, why_unknown=why)
 
 
-def estimate(value: float, drawn: Floats) -> Figure:
-    """The range is the middle 90% of the draws, stretched if need be to hold the value."""
-    low = round(float(np.quantile(drawn, 0.05, method="lower")), 2)
-    high = round(float(np.quantile(drawn, 0.95, method="higher")), 2)
-    if isinstance(value, int):
-        low, high = int(low), int(high)
-    return Figure(value, (min(low, value), max(high, value)))
+def estimate(value: float, drawn: Floats, step: float = 0, most: float = math.inf) -> Figure:
+    """The range is the middle 90% of the draws, stretched if need be to hold the value.
+
+    An estimate is never exact. Where the draws all agree, the range reaches one `step` to either
+    side, as far as zero and `most` allow.
+    """
+    low = min(round(float(np.quantile(drawn, 0.05, method="lower")), 2), value)
+    high = max(round(float(np.quantile(drawn, 0.95, method="higher")), 2), value)
+    if low == high:
+        low, high = round(max(value - step, 0), 2), round(min(value + step, most), 2)
+    return Figure(value, (int(low), int(high)) if isinstance(value, int) else (low, high))
 
 
 def values_of(figures: Figures) -> dict[str, Any]:
@@ -85,3 +101,11 @@ def _nested(flat: Mapping[str, object]) -> dict[str, Any]:
         outer, _, inner = key.rpartition(".")
         (nested.setdefault(outer, {}) if outer else nested)[inner] = value
     return nested
+
+
+def minutes_text(minutes: float) -> str:
+    """Such as "45 min" or "6 h 05 min"."""
+    if minutes < 10:
+        return f"{round(minutes, 1):g} min"
+    hours, rest = divmod(round(minutes), 60)
+    return f"{hours} h {rest:02} min" if hours else f"{rest} min"

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from hypnod.errors import HypnodError, option
 from hypnod.formats.scorings import times
-from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports.night import Night
 from hypnod.terms import EPOCH_S
 
 _ELAPSED = re.compile(r"([-+]?\d{1,9}(?:\.\d+)?) ?(s|m|min|h)")
@@ -24,30 +24,33 @@ class Period:
     ends: str
     notes: tuple[str, ...] = ()
 
+    @property
+    def part(self) -> slice:
+        return slice(self.epochs.start, self.epochs.stop)
 
-def period_of(night: Hypnogram, start: str | None, end: str | None) -> Period:
+
+def period_of(night: Night, start: str | None = None, end: str | None = None) -> Period:
     """Between `start` and `end` as the user wrote them, else the lights marks, else the whole."""
-    from_s, begins = night.lights_off_s, "lights off"
+    from_s, begins = night.lights.off_s, "lights off"
     if start is not None:
         from_s, begins = moment_s(night, start, FROM), FROM
     elif from_s is None:
         from_s, begins = 0, "the start"
-    to_s, ends = night.lights_on_s, "lights on"
+    to_s, ends = night.lights.on_s, "lights on"
     if end is not None:
         to_s, ends = moment_s(night, end, TO, after_s=max(from_s, 0)), TO
-    elif to_s is None or (start is None and to_s <= from_s):
+    elif to_s is None:
         to_s, ends = night.duration_s, "the end"
 
-    # An epoch counts if its middle lies in the period.
-    first, stop = (math.ceil(time_s / EPOCH_S - 0.5) for time_s in (from_s, to_s))
-    epochs = range(max(first, 0), min(stop, len(night.stages)))
+    first, stop = epoch_from(from_s), epoch_from(to_s)
+    epochs = range(max(first, 0), min(stop, len(night.said)))
     if not epochs:
         raise HypnodError(
-            f"no epoch lies between {begins} ({time_text(night, from_s)}) and {ends}"
-            f" ({time_text(night, to_s)}): the night runs from {time_text(night, 0)} to"
-            f" {time_text(night, night.duration_s)}; choose a part of it with {FROM} and {TO}"
+            f"no epoch lies between {begins} ({exact_time(night, from_s)}) and {ends}"
+            f" ({exact_time(night, to_s)}): the night runs from {exact_time(night, 0)} to"
+            f" {exact_time(night, night.duration_s)}; choose a part of it with {FROM} and {TO}"
         )
-    notes = []
+    notes = [night.lights.note] if night.lights.note else []
     if first < epochs.start:
         notes.append(f"{begins} is {-from_s / 60:.1f} min before the first epoch")
         begins = "the start"
@@ -55,32 +58,52 @@ def period_of(night: Hypnogram, start: str | None, end: str | None) -> Period:
         notes.append(f"{ends} is {(to_s - night.duration_s) / 60:.1f} min after the last epoch")
         ends = "the end"
     notes += _far_from_sleep(night, epochs, begins, ends)
+    notes += _clock_change(night, epochs)
     return Period(epochs, begins, ends, tuple(notes))
 
 
-def _far_from_sleep(night: Hypnogram, epochs: range, begins: str, ends: str) -> list[str]:
+def epoch_from(time_s: float) -> int:
+    """The first epoch after a mark. An epoch is on the side on which its middle lies."""
+    return math.ceil(time_s / EPOCH_S - 0.5)
+
+
+def _far_from_sleep(night: Night, epochs: range, begins: str, ends: str) -> list[str]:
     """A recording that runs through the day gives figures that are not those of a night in bed."""
-    asleep = [number for number in epochs if night.stages[number] not in (None, "W")]
+    stages = night.stages
+    asleep = [number for number in epochs if stages[number] not in (None, "W")]
     if not asleep:
         return []
     first_s, last_s = asleep[0] * EPOCH_S, (asleep[-1] + 1) * EPOCH_S
-    before_s = night.stages[: asleep[0]].count("W") * EPOCH_S * (begins == "the start")
-    after_s = night.stages[asleep[-1] :].count("W") * EPOCH_S * (ends == "the end")
+    before_s = stages[: asleep[0]].count("W") * EPOCH_S * (begins == "the start")
+    after_s = stages[asleep[-1] :].count("W") * EPOCH_S * (ends == "the end")
     if max(before_s, after_s) < _OUT_OF_BED_S:
         return []
     return [
-        f"sleep runs from {time_text(night, first_s)} to {time_text(night, last_s)}, and no lights"
-        f" mark keeps {(before_s + after_s) / 3600:.1f} h of wake out of time in bed, efficiency,"
-        f" latency and wake after sleep onset; give the time in bed with {FROM} and {TO}"
+        f"sleep runs from {night.time_text(first_s)} to {night.time_text(last_s)}, and the"
+        f" {(before_s + after_s) / 3600:.1f} h of wake around it count as time in bed. If the"
+        " sleeper was up then, mark lights off and on or choose the period: the efficiency, the"
+        " latency and the wake after sleep onset depend on it"
     ]
 
 
-def time_text(night: Hypnogram, time_s: float) -> str:
+def _clock_change(night: Night, epochs: range) -> list[str]:
+    first, last = night.clock(epochs.start * EPOCH_S), night.clock(epochs.stop * EPOCH_S)
+    if not first or not last or first.utcoffset() == last.utcoffset():
+        return []
+    moved = (last.utcoffset() or timedelta()) - (first.utcoffset() or timedelta())
+    way, length = ("forward", "shorter") if moved > timedelta() else ("back", "longer")
+    return [
+        f"the clocks went {way} by {abs(moved).total_seconds() / 60:g} min during this night, so it"
+        f" was that much {length} than its times suggest"
+    ]
+
+
+def exact_time(night: Night, time_s: float) -> str:
     clock = night.clock(time_s)
     return f"{clock:%H:%M:%S}" if clock else f"{time_s / 60:g} min"
 
 
-def moment_s(night: Hypnogram, text: str, name: str, after_s: float = 0) -> float:
+def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
     """Seconds into the night. A time of day is the first after `after_s`, or else the nearest."""
     if elapsed := _ELAPSED.fullmatch(text.strip().lower()):
         return float(elapsed[1]) * _UNITS_S[elapsed[2]]
@@ -130,13 +153,12 @@ def moment_s(night: Hypnogram, text: str, name: str, after_s: float = 0) -> floa
 
 
 def _since_start(
-    night: Hypnogram, start: datetime, wall: datetime, offset_s: int | None
+    night: Night, start: datetime, wall: datetime, offset_s: int | None
 ) -> tuple[float, float]:
     """The two readings of a time on the wall, which differ only where the clocks change."""
     if offset_s is None and night.in_local_zone:
-        return wall.timestamp() - start.timestamp(), wall.replace(
-            fold=1
-        ).timestamp() - start.timestamp()
+        early, late = (wall.replace(tzinfo=night.zone, fold=fold).timestamp() for fold in (0, 1))
+        return early - start.timestamp(), late - start.timestamp()
     time_s = (wall - start.replace(tzinfo=None)).total_seconds()
     if offset_s is not None and (zone := start.utcoffset()) is not None:
         time_s += zone.total_seconds() - offset_s

@@ -8,11 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hypnod.reports import wording
-from hypnod.reports.hypnogram import Hypnogram, runs
+from hypnod.reports import tables, wording
+from hypnod.reports.epochs import runs
+from hypnod.reports.limits import has_only_oxygen
+from hypnod.reports.night import Night
 from hypnod.reports.pictures import DIM, INK, WARN, Layout, put_title, restyle
 from hypnod.reports.report import Report
-from hypnod.terms import EPOCH_S, GROUPS, Stage
+from hypnod.reports.stored import SIMULATED
+from hypnod.sensors.kinds import KINDS
+from hypnod.terms import EPOCH_S, GROUPS, Stage, observed_in
 
 _LEVELS: Mapping[Stage, int] = {"W": 0, "R": 1, "N1": 2, "N2": 3, "N3": 4}
 _COLOURS: Mapping[str, str] = {
@@ -34,7 +38,13 @@ _VITALS = {
     "breath_rate_per_min": ("Breathing rate, /min", "#2f7d73", 8),
     "spo2_percent": ("SpO2, %", "#3674b5", 8),
 }
-_EPISODES = {"breathing_pause": "Pauses", "desaturation": "Desaturations"}
+_EPISODES = {
+    "breathing_pause": "Pauses",
+    "hypopnoea": "Hypopnoeas",
+    "desaturation": "Desaturations",
+}
+_BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "asleep, in any stage"}
+_LEVEL_NAMES = ("Awake", "REM", "N1", "N2", "N3")
 
 _Panel = tuple[str, float, Callable[[Axes], None]]
 """Its title, its height in inches, and what draws it."""
@@ -53,11 +63,11 @@ def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
     shown = slice(*(int(time_s // EPOCH_S) for time_s in axes[0].get_xlim()))
     seen = {*night.labels[shown], *(report.scorer.stages[shown] if report.scorer else ())}
     keys = [
-        Patch(color=_COLOURS[label], label=wording.LABELS.get(label, label))
+        Patch(color=_COLOURS[label], label=_BANDS.get(label, label))
         for label, stages in GROUPS.items()
         if len(stages) > 1 and label in seen
     ]
-    if None in seen:
+    if None in seen and not has_only_oxygen(night):
         keys.append(Patch(color=_GAP, label="no stage"))
     if outside:
         keys.append(Patch(fc="none", ec="#b8bcc3", hatch="///", lw=0, label="outside the figures"))
@@ -67,15 +77,16 @@ def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
             handles=keys, loc="outside lower right", ncols=columns, frameon=False, fontsize=8
         )
     if layout.titled:
-        simulated = [note for note in night.notes if note.startswith("SIMULATED")]
-        put_title(figure, "   ".join([night.title[:80], *simulated]), wording.summary(report))
+        simulated = [SIMULATED] * night.simulated
+        put_title(figure, "   ".join([night.title[:80], *simulated]), wording.span(report))
 
 
 def _panels(report: Report) -> Iterator[_Panel]:
     night = report.night
-    yield wording.stager_name(night), 1.5, partial(_hypnogram, night.labels)
+    if not has_only_oxygen(night):
+        yield tables.stager_name(night), 1.5, partial(_hypnogram, night.labels)
     if scorer := report.scorer:
-        yield wording.scorer_name(scorer.scoring.automatic), 1.5, partial(_hypnogram, scorer.stages)
+        yield tables.scorer_name(scorer.scoring.automatic), 1.5, partial(_hypnogram, scorer.stages)
     if not night.results:
         return
     results = [night.results.get(number) for number in range(len(night.stages))]
@@ -90,13 +101,17 @@ def _panels(report: Report) -> Iterator[_Panel]:
 
     rows: dict[str, Sequence[object]] = {}
     for kind, name in _EPISODES.items():
-        marked = {int(e.start_s // EPOCH_S) for e in night.episodes if e.kind == kind}
+        marked = {int(e.start_s // EPOCH_S) for e in night.events if e.kind == kind}
         rows[name] = [number in marked for number in range(len(results))]
-    states = (each for result in night.results.values() for each in result.views.items())
-    for view in dict.fromkeys(view for view, state in states if state != "missing"):
-        lacks = [r and r.views.get(view, "observed") != "observed" for r in results]
-        rows[wording.lacking(view)] = lacks
-    rows["Unreliable"] = [result and result.stage and not result.reliable for result in results]
+    # A signal that the night never had is not shown as lacking.
+    for view in dict.fromkeys(v for r in night.results.values() for v in observed_in(r.views)):
+        title = KINDS[view].title if view in KINDS else view
+        rows[f"No {title}"] = [r and r.views.get(view) != "observed" for r in results]
+    rows["Stage in doubt"] = [
+        result and epoch.basis == "eeg" and not result.reliable
+        for result, epoch in zip(results, night.epochs, strict=True)
+    ]
+    rows["Checked"] = [epoch.checked_by for epoch in night.epochs]
     if rows := {name: marks for name, marks in rows.items() if any(marks)}:
         yield "", 0.17 * len(rows), partial(_marks, rows)
 
@@ -118,7 +133,7 @@ def _hypnogram(labels: Sequence[str | None], panel: Axes) -> None:
         order = 2.7 if len(stages) == 1 else 2.5
         _bars(panel, marks, min(spanned) - 0.18, max(spanned) + 0.18, _COLOURS[label], order)
     _bars(panel, [label is None for label in labels], -0.5, 4.5, _GAP, 2.4)
-    panel.set_yticks(list(_LEVELS.values()), list(_LEVELS))
+    panel.set_yticks(list(_LEVELS.values()), _LEVEL_NAMES)
     panel.set_ylim(4.5, -0.5)
 
 
@@ -176,7 +191,7 @@ def _frame(axes: list[Axes], report: Report) -> bool:
     return bool(outside_s)
 
 
-def _time_axis(panel: Axes, night: Hypnogram, most_ticks: int) -> None:
+def _time_axis(panel: Axes, night: Night, most_ticks: int) -> None:
     """Ticks are evenly spaced in true time, so a change of the clocks shows in their labels."""
     left_s, right_s = panel.get_xlim()
     step_s = 60 * next((m for m in _TICKS_MIN if (right_s - left_s) / 60 / m <= most_ticks), 10**5)

@@ -18,7 +18,9 @@ FIRST_COLUMNS = [
     *_USUAL,
 ]
 LATER_COLUMNS = ["label", "asleep", *_OPTIONAL, *_VITALS, "p_apnoea"]
-HEADER = ",".join(FIRST_COLUMNS + LATER_COLUMNS)
+RHYTHM_COLUMNS = ["breathing_rhythm", "heart_rhythm"]
+COLUMNS = FIRST_COLUMNS + LATER_COLUMNS + RHYTHM_COLUMNS
+HEADER = ",".join(COLUMNS)
 
 
 def cells_of(result: Result | StageMessage) -> dict[str, str]:
@@ -41,6 +43,7 @@ def cells_of(result: Result | StageMessage) -> dict[str, str]:
         "label": result.label or "",
         **{name: _number(share, 4) for name, share in shares.items()},
         **{name: _number(getattr(result.vitals, name), 1) for name in _VITALS},
+        **{name: getattr(result, name) or "" for name in RHYTHM_COLUMNS},
         **{view: result.views.get(view, "") for view in VIEWS},
     }
 
@@ -57,6 +60,5 @@ def gap_cells(epoch: int) -> dict[str, str]:
 
 
 def as_table(results: Iterable[Result | StageMessage]) -> str:
-    columns = FIRST_COLUMNS + LATER_COLUMNS
-    lines = (",".join(cells[name] for name in columns) for cells in map(cells_of, results))
+    lines = (",".join(cells[name] for name in COLUMNS) for cells in map(cells_of, results))
     return "\n".join([HEADER, *lines, ""])

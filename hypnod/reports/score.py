@@ -11,7 +11,7 @@ from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.reports.outputs import Output, names_apart
 from hypnod.reports.rows import HEADER, as_table
-from hypnod.reports.sources import check_stageable, of_recording
+from hypnod.reports.sources import results_of
 from hypnod.sensors.labels import Role
 from hypnod.training.cohort import VERSION, WorkerLostError, Workers
 
@@ -43,8 +43,8 @@ class Scorer:
 
     def score(self, path: Path) -> Scored:
         model = _model(self.model, self.model_id)
-        night = of_recording(self._open(path), model, self.use, hindsight=self.hindsight)
-        return Scored(as_table(night.results.values()), night.notes)
+        results, notes = results_of(self._open(path), model, self.use, hindsight=self.hindsight)
+        return Scored(as_table(results), notes)
 
     def score_into(
         self, folder: Path, paths: Sequence[Path], workers: Workers
@@ -81,7 +81,7 @@ class Scorer:
 
     def _open(self, path: Path) -> Recording:
         recording = open_recording(path, sensors=self.sensors, units=self.units)
-        check_stageable(recording, self.use)
+        recording.require(self.use)
         return recording
 
     def _key(self, recording: Recording) -> str:

@@ -8,14 +8,14 @@ from typing import Final
 import numpy as np
 
 from hypnod.reports.draws import Codes, ErrorSizes, Mask
+from hypnod.reports.epochs import Stages
 from hypnod.reports.figures import Figure, Figures, estimate, exact, unknown
-from hypnod.reports.hypnogram import Stages
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, STAGES
 
 EPOCH_MIN: Final = EPOCH_S / 60
-_NO_EEG = "No EEG: sleep stages cannot be told"
-_NO_EEG_UNCLEAR = "No EEG, and the other signals are too ambiguous"
+NO_EEG: Final = "No EEG: sleep stages cannot be told"
+_UNCLEAR_WITHOUT_EEG = "The heart and the breathing alone are too ambiguous for a useful range"
 UNCLEAR: Final = "The signals are too ambiguous for a useful range"
 
 # A model's REM begins with the first epoch from which so many of the next ten are R.
@@ -25,11 +25,17 @@ _MOST_WITHOUT_SIGNAL = 1 / 3
 _NOTABLE_GAP_EPOCHS = 30
 _LEAST_SIGNAL_MIN = 10
 
-_GIVEN = ("time_in_bed_min", "unscored_min")
+# The minutes in each stage are given only if at most this share of the sleep has no known stage.
+_MOST_UNSTAGED = 0.1
+
+_GIVEN = ("time_in_bed_min", "unscored_min", "unstaged_sleep_min")
+_SLEEP: Final = len(STAGES)
+"""The code of sleep whose stage is not known."""
+_CODES: Final = {stage: code for code, stage in enumerate((None, *STAGES, "sleep"), -1)}
 
 
 def codes_of(stages: Stages) -> Codes:
-    return np.array([[STAGES.index(stage) if stage else -1 for stage in stages]], np.int8)
+    return np.array([[_CODES[stage] for stage in stages]], np.int8)
 
 
 def measure(codes: Codes, *, skip_stray_rem: bool = False) -> dict[str, Floats]:
@@ -50,6 +56,7 @@ def measure(codes: Codes, *, skip_stray_rem: bool = False) -> dict[str, Floats]:
         "rem_latency_min": (_first(_lasting(rem) if skip_stray_rem else rem) - onset) * EPOCH_MIN,
         "waso_min": (awake & (numbers >= onset[:, None])).sum(1) * if_slept,
         **{f"stage_min.{stage}": minutes[stage] for stage in STAGES},
+        "unstaged_sleep_min": (codes == _SLEEP).sum(1) * EPOCH_MIN,
         "unscored_min": (codes < 0).sum(1) * EPOCH_MIN,
         **{
             f"stage_percent_of_sleep.{stage}": 100 * minutes[stage] / (asleep.sum(1) * if_slept)
@@ -99,30 +106,52 @@ def with_ranges(stages: Stages, draws: Codes, sizes: ErrorSizes) -> Figures:
         if figure.value is None:
             figures[key] = figure if absent.mean() > 0.5 else unknown(UNCLEAR)
         elif key not in _GIVEN:
-            figures[key] = estimate(figure.value, np.where(absent, instead.get(key, 0), drawn[key]))
+            values = np.where(absent, instead.get(key, 0), drawn[key])
+            figures[key] = estimate(figure.value, values, *_step_and_most(key, len(stages)))
     return figures
 
 
-def told(figures: Figures, stages: Stages, has_eeg: Mask) -> Figures:
-    """The same figures, less those that the signals cannot tell."""
+def _step_and_most(key: str, epochs: int) -> tuple[float, float]:
+    """What one epoch changes a figure by, and the largest value that it can have."""
+    if key == "awakenings":
+        return 1, epochs
+    return (max(100 / epochs, 0.01), 100) if "percent" in key else (EPOCH_MIN, epochs * EPOCH_MIN)
+
+
+def told(figures: Figures, stages: Stages, has_eeg: Mask, no_eeg: str = NO_EEG) -> Figures:
+    """The same figures, less those that the signals cannot tell.
+
+    `stages` is None where there was no signal. `no_eeg` says why `has_eeg` is false where it is.
+    """
     period_min, gap_min = len(stages) * EPOCH_MIN, stages.count(None) * EPOCH_MIN
     no_signal = f"No usable signal for {gap_min:g} of {period_min:g} min"
-    no_eeg = has_eeg.sum() * EPOCH_MIN < (period_min - gap_min) / 2
+    mostly_without_eeg = has_eeg.sum() * EPOCH_MIN < (period_min - gap_min) / 2
     # Noise passes the quality check for its first few epochs.
     stray = period_min - gap_min < min(_LEAST_SIGNAL_MIN, gap_min)
+    figures = without_unseen_stages(figures, stages, has_eeg, no_eeg)
 
     def judged(key: str, figure: Figure) -> Figure:
         if key in _GIVEN:
             return figure
         if stray or _lacks_signal(stages, _rests_on(key, figures)):
             return unknown(no_signal)
-        if no_eeg and (key == "rem_latency_min" or key.partition(".")[2] in STAGES[1:]):
-            return unknown(_NO_EEG)
-        if figure.why_unknown or figure.width > _widest(key, period_min):
-            return unknown(_NO_EEG_UNCLEAR if no_eeg else UNCLEAR)
+        if figure.why_unknown == UNCLEAR or figure.width > _widest(key, period_min):
+            return unknown(_UNCLEAR_WITHOUT_EEG if mostly_without_eeg else UNCLEAR)
         return figure
 
     return {key: judged(key, figure) for key, figure in figures.items()}
+
+
+def without_unseen_stages(figures: Figures, stages: Stages, has_eeg: Mask, why: str) -> Figures:
+    """Withhold the figures that need the stages of sleep that no EEG saw."""
+    asleep = codes_of(stages)[0] > 0
+    unseen = asleep & ~has_eeg
+    withheld = []
+    if unseen.sum() > _MOST_UNSTAGED * asleep.sum() or not has_eeg.any():
+        withheld += [key for key in figures if key.partition(".")[2] in STAGES[1:]]
+    if unseen[_rests_on("rem_latency_min", figures)].sum() >= _REM_EPOCHS or not has_eeg.any():
+        withheld.append("rem_latency_min")
+    return figures | dict.fromkeys(withheld, unknown(why))
 
 
 def _rests_on(key: str, figures: Figures) -> slice:

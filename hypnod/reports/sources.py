@@ -1,4 +1,4 @@
-"""The hypnogram of a scoring or a recording."""
+"""The night of a scoring or a recording."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -13,16 +13,18 @@ from hypnod.models.model import Model
 from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.recording import stage_recording
-from hypnod.reports.hypnogram import Hypnogram, stages_of
+from hypnod.pipeline.result import Result
+from hypnod.reports.epochs import stages_in
 from hypnod.reports.inspection import States, sensor_notes, too_short
+from hypnod.reports.night import Night
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.windowing import whole_epochs
 
 
-def of_scoring(scoring: Scoring, name: str) -> Hypnogram:
-    return Hypnogram(
+def of_scoring(scoring: Scoring, name: str) -> Night:
+    return Night(
         name,
-        stages_of(scoring.labels),
+        stages_in(scoring, 0, len(scoring.labels)),
         scoring.start,
         scoring.lights_off_s,
         scoring.lights_on_s,
@@ -33,16 +35,37 @@ def of_scoring(scoring: Scoring, name: str) -> Hypnogram:
     )
 
 
-def check_stageable(recording: Recording, use: Collection[str]) -> None:
-    recording.require(use)
-    if not whole_epochs(recording.duration_s):
-        raise HypnodError(f"{recording.path}: {too_short(recording)}")
-
-
 def of_recording(
     recording: Recording, model: Model, use: Collection[str], *, hindsight: bool
-) -> Hypnogram:
-    check_stageable(recording, use)
+) -> Night:
+    """An oximeter alone gives a night without stages, which still has its oxygen figures."""
+    if "spo2" not in {sensor.kind for sensor in recording.sensors}.intersection(use):
+        recording.require(use)
+    results, notes = results_of(recording, model, use, hindsight=hindsight)
+    off_s, on_s = recording.lights
+    return Night(
+        recording.name,
+        tuple(result.stage for result in results),
+        recording.start if recording.start and has_clock(recording.start) else None,
+        lights_off_s=off_s,
+        lights_on_s=on_s,
+        results=dict(enumerate(results)),
+        found_events=tuple(episode for result in results for episode in result.episodes),
+        notes=notes,
+        model=model.id,
+        hindsight=hindsight and model.has_hindsight,
+        format=recording.format,
+        rate_hz=frame_rate_hz(recording.path),
+        recording=recording,
+    )
+
+
+def results_of(
+    recording: Recording, model: Model, use: Collection[str], *, hindsight: bool
+) -> tuple[list[Result], tuple[str, ...]]:
+    """A result for each epoch, and notes on what is amiss with the recording or its sensors."""
+    if not whole_epochs(recording.duration_s):
+        raise HypnodError(f"{recording.path}: {too_short(recording)}")
     staged = stage_recording(recording, Monitor(model), use=use)
     notes = list(recording.notes)
     notes += [
@@ -50,31 +73,14 @@ def of_recording(
         for sensor in recording.sensors
         if sensor.kind in use and (view := KINDS[sensor.kind].view) and view not in model.views
     ]
-    if hindsight and not model.has_hindsight:
-        notes.append(f"the model {model.id} has no hindsight, so these are its live stages")
-    if hindsight := hindsight and model.has_hindsight:
+    if hindsight and model.has_hindsight:
         staged = iter(in_hindsight([*staged], model))
+    elif hindsight:
+        notes.append(f"the model {model.id} has no hindsight, so these are its live stages")
     # The spectrograms would take as much memory as all else.
     results = [replace(result, spectrum=None) for result in staged]
     states: States = defaultdict(Counter)
     for result in results:
         for name, state in result.sensors.items():
             states[name][state] += 1
-    notes += sensor_notes(recording, states)
-    return Hypnogram(
-        recording.name,
-        tuple(result.stage for result in results),
-        recording.start if recording.start and has_clock(recording.start) else None,
-        format=recording.format,
-        model=model.id,
-        hindsight=hindsight,
-        results=dict(enumerate(results)),
-        notes=tuple(notes),
-    )
-
-
-def with_marks(night: Hypnogram, recording: Recording) -> Hypnogram:
-    """The night with its recording's lights marks, and the rate at which WFDB counts samples."""
-    off_s, on_s = recording.lights
-    rate_hz = frame_rate_hz(recording.path)
-    return replace(night, lights_off_s=off_s, lights_on_s=on_s, rate_hz=rate_hz)
+    return results, (*notes, *sensor_notes(recording, states))

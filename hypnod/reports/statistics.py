@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hypnod.reports.hypnogram import Hypnogram, Stages
+from hypnod.reports.epochs import Stages
+from hypnod.reports.night import Night
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import STAGES, Stage, View, observed_in
 from hypnod.training.evaluation.agreement import kappa
@@ -37,7 +38,7 @@ def percent(part: int, whole: int) -> float | None:
     return round(100 * part / whole, 2) if whole else None
 
 
-def signal_figures(night: Hypnogram, epochs: range) -> SignalFigures:
+def signal_figures(night: Night, epochs: range) -> SignalFigures:
     results = [night.results[number] for number in epochs if number in night.results]
     # An epoch that hindsight bridged has a stage, but no signal of its own.
     staged = [result for result in results if result.stage and observed_in(result.views)]

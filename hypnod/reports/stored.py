@@ -1,144 +1,131 @@
-"""The stored night that a person means, and its hypnogram."""
+"""A `Night` from the store."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from hypnod.errors import HypnodError
+from hypnod.messages import Episode, StageMessage
 from hypnod.pipeline.hindsight import Hindsight
-from hypnod.reports.hypnogram import Hypnogram
-from hypnod.store.nights import Night, Store, open_store
+from hypnod.reports.night import Night, Part
+from hypnod.reports.stays import Stay, find_stay, only_bed, some, stays_of, without_stubs
+from hypnod.sensors.intake import Marker
+from hypnod.store.nights import Night as Stored
+from hypnod.store.nights import Store, open_store
 from hypnod.terms import EPOCH_S
 
-_MOMENT_EPOCHS = 5
-_STUB_EPOCHS = 60
-_DIRECTLY = timedelta(minutes=5)
-_SAME_NIGHT = timedelta(hours=6)
+SIMULATED = "SIMULATED: these signals are not a person's"
 
 
-def of_store(state_dir: Path, wanted: str | None, *, hindsight: bool = True) -> Hypnogram:
+def of_store(
+    state_dir: Path, wanted: str | None, *, hindsight: bool = True, zone: tzinfo | None = None
+) -> Night:
     """`wanted` is a night's id, a bed, or a bed and a local date; None if there is one bed."""
     with open_store(state_dir) as store:
-        if named := store.find(wanted or ""):
-            return _hypnogram(store, named, hindsight)
-        fitting = _fitting(store, wanted)
-        by_date = wanted not in (None, fitting[0].bed)
-        whole = list(islice(_without_stubs(store, fitting), None if by_date else 1)) or fitting[:1]
-        if len(whole) > 1:
-            ids = _some([night.id for night in whole])
-            raise HypnodError(f"several nights began on that date; name one of {ids}")
-        night = _hypnogram(store, whole[0], hindsight)
-    others = [f"{other.id} ({_about(other)})" for other in _also_meant(whole[0], fitting)]
-    notes = [f"another night may be meant: {_some(others)}"] if others else []
-    return replace(night, notes=(*night.notes, *notes))
+        stay, others = find_stay(store, wanted, zone)
+        night = of_stay(store, stay, hindsight=hindsight, zone=zone)
+    if not others:
+        return night
+    note = f"another night may be meant: {some([other.about(zone) for other in others])}"
+    return replace(night, notes=(*night.notes, note))
 
 
-def last_nights(
-    state_dir: Path, bed: str | None, count: int, *, hindsight: bool = True
-) -> Iterator[Hypnogram]:
-    """A bed's last nights without the stubs, the last to arrive first."""
-    with open_store(state_dir) as store:
-        fitting = _fitting(store, bed)
-        if bed not in (None, fitting[0].bed):
-            raise HypnodError(f"several nights need a bed, such as {fitting[0].bed}, not {bed}")
-        for night in list(islice(_without_stubs(store, fitting), count)) or fitting[:1]:
-            yield _hypnogram(store, night, hindsight)
+def last_stays(
+    store: Store, bed: str | None, count: int, zone: tzinfo | None = None
+) -> tuple[list[Stay], list[Stay]]:
+    """A bed's last nights, the last to arrive first, and the naps among and after them.
+
+    A bed that has only naps has those for its nights.
+    """
+    if bed and "/" in bed:
+        raise HypnodError(f"several nights need a bed, such as {bed.partition('/')[0]}, not {bed}")
+    nights: list[Stay] = []
+    naps: list[Stay] = []
+    for stay in without_stubs(store, stays_of(store, only_bed(store, bed, bed))):
+        (naps if stay.is_nap(zone) else nights).append(stay)
+        if len(nights) == count:
+            break
+    if not nights and not naps:
+        raise HypnodError("the bed has no night with an epoch yet")
+    return (nights, naps) if nights else (naps[:count], [])
 
 
-def _hypnogram(store: Store, night: Night, hindsight: bool) -> Hypnogram:
-    messages = store.stages(night.id)
-    if not messages:
-        raise HypnodError(f"the night {night.id} has no epochs yet")
-    notes = [] if night.end else ["the night has not ended"]
-    restaged = None
-    if hindsight and (blob := store.hindsight(night)):
-        try:
-            restaged = Hindsight.load(blob).restage(messages, store.spectra(night.id))
-        except (SafetensorError, KeyError, ValueError):
-            notes.append("the store's copy of the model is damaged, so there is no hindsight")
-    results = {message.epoch: message for message in restaged or messages}
+def last_ended(store: Store, bed: str) -> Stay | None:
+    """What "last night" means. A nap does not replace a night that ended less than a day before."""
+    ended: Iterator[Stay] = (s for s in without_stubs(store, stays_of(store, bed)) if s.ended)
+    last = next(ended, None)
+    if last is None or not last.is_nap():
+        return last
+    night = next((stay for stay in ended if not stay.is_nap()), last)
+    return night if abs(last.start - night.last_signal) < timedelta(days=1) else last
+
+
+def of_stay(
+    store: Store, stay: Stay, *, hindsight: bool = True, zone: tzinfo | None = None
+) -> Night:
+    """Each later part is placed on the nearest epoch, which moves it by at most 15 s."""
+    results: dict[int, StageMessage] = {}
+    parts: list[Part] = []
+    events: list[Episode] = []
+    markers: list[Marker] = []
+    notes = [] if stay.ended else ["the night has not ended"]
+    restaged = False
+    for stored in stay.parts:
+        since_s = (stored.start - stay.start).total_seconds()
+        first = max(round(since_s / EPOCH_S), max(results, default=-1) + 1)
+        parts.append(Part(stored.id, first))
+        messages: Sequence[StageMessage] = store.stages(stored.id)
+        if hindsight and (later := _in_hindsight(store, stored, messages, notes)):
+            messages, restaged = later, True
+        results |= {first + message.epoch: message for message in messages}
+        shift_s = first * EPOCH_S
+        events += [
+            episode.model_copy(update={"start_s": episode.start_s + shift_s})
+            for message in messages
+            for episode in message.episodes
+        ]
+        markers += [Marker(m.time_s + shift_s, m.text, m.source) for m in store.markers(stored.id)]
+    if not results:
+        raise HypnodError(f"the night {stay.id} has no epochs yet")
+    if len(parts) > 1:
+        later_ids = some([part.id for part in parts[1:]])
+        notes.append(f"the signals dropped out and returned, so this night includes {later_ids}")
+    if simulated := stay.parts[0].simulated:
+        notes.insert(0, SIMULATED)
 
     def since_start(moment: datetime | None) -> float | None:
-        return None if moment is None else (moment - night.start).total_seconds()
+        return None if moment is None else (moment - stay.start).total_seconds()
 
-    if night.simulated:
-        notes.insert(0, "SIMULATED: these signals are not a person's")
-    return Hypnogram(
-        night.id,
+    return Night(
+        stay.id,
         tuple(results[n].stage if n in results else None for n in range(max(results) + 1)),
-        night.start,
-        since_start(night.lights_off),
-        since_start(night.lights_on),
-        bed=night.bed,
-        model=", ".join(dict.fromkeys(message.model for message in messages)),
-        hindsight=bool(restaged),
+        stay.start,
+        lights_off_s=since_start(stay.parts[0].lights_off),
+        lights_on_s=since_start(stay.parts[-1].lights_on),
         results=results,
-        markers=tuple(store.markers(night.id)),
-        notes=tuple(notes),
+        found_events=tuple(events),
+        markers=tuple(markers),
+        notes=tuple(dict.fromkeys(notes)),
+        model=", ".join(dict.fromkeys(message.model for message in results.values())),
+        hindsight=restaged,
+        simulated=simulated,
+        bed=stay.bed,
+        state_dir=store.state_dir,
+        parts=tuple(parts),
+        zone=zone,
     )
 
 
-def _fitting(store: Store, wanted: str | None) -> list[Night]:
-    """One bed's nights, the last to arrive first."""
-
-    def names(night: Night) -> tuple[str | None, ...]:
-        return None, night.id, night.bed, f"{night.bed}/{night.start.astimezone().date()}"
-
-    fitting = [night for night in store.nights() if wanted in names(night)]
-    fitting = [night for night in fitting if night.epochs] or fitting
-    if not fitting:
-        what = f"no file {wanted!r}, and no such bed or night" if wanted else "no night"
-        raise HypnodError(
-            f"found {what} in {store.state_dir}; `hypnod night list` shows those stored"
-        )
-    if len(beds := sorted({night.bed for night in fitting})) > 1:
-        raise HypnodError(f"name a bed or a night; the beds are {_some(beds)}")
-    return fitting
-
-
-def _without_stubs(store: Store, nights: Sequence[Night]) -> Iterator[Night]:
-    of_bed = [night for night in store.nights(nights[0].bed) if night.epochs]
-    ids = [night.id for night in of_bed]
-    for night in (night for night in nights if night.epochs):
-        if not _is_stub(store, night, of_bed[ids.index(night.id) + 1 :]):
-            yield night
-
-
-def _is_stub(store: Store, night: Night, earlier: Sequence[Night]) -> bool:
-    """A device that stays on after its night has ended opens another, which is nobody's."""
-    if not earlier:
-        return False
-    before = earlier[0]
-    if night.epochs < _MOMENT_EPOCHS:
-        return any(night.epochs < other.epochs for other in earlier)
-    ran_on = before.end and abs(night.start - before.end) < _DIRECTLY
-    if not ran_on or night.lights_off or before.ended_by == "new":
-        return False
-    asleep = sum(message.stage not in (None, "W") for message in store.stages(night.id))
-    # After a short night, such as a nap, a finished one of its like is a night too.
-    return asleep < (min(_STUB_EPOCHS, before.epochs / 2) if night.end else _STUB_EPOCHS)
-
-
-def _also_meant(chosen: Night, nights: Sequence[Night]) -> list[Night]:
-    """Those that arrived later, began later by their clocks, or ended shortly before it."""
-    place = nights.index(chosen)
-    return [
-        *nights[:place],
-        *(n for n in nights[place + 1 :] if n.start + _length(n) > chosen.start - _SAME_NIGHT),
-    ]
-
-
-def _length(night: Night) -> timedelta:
-    return timedelta(seconds=night.epochs * EPOCH_S)
-
-
-def _about(night: Night) -> str:
-    return f"{night.epochs * EPOCH_S / 60:g} min from {night.start.astimezone():%a %H:%M}"
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+def _in_hindsight(
+    store: Store, stored: Stored, messages: Sequence[StageMessage], notes: list[str]
+) -> list[StageMessage] | None:
+    if not (blob := store.hindsight(stored)):
+        return None
+    try:
+        return Hindsight.load(blob).restage(messages, store.spectra(stored.id))
+    except (SafetensorError, KeyError, ValueError):
+        notes.append("the store's copy of the model is damaged, so there is no hindsight")
+        return None

@@ -1,119 +1,165 @@
 """One bed's nights side by side."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import Any
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, tzinfo
+from pathlib import Path
+from statistics import median
+from typing import Any, Final
 
-from hypnod.errors import HypnodError
-from hypnod.reports import wording
+from hypnod.reports import tables
 from hypnod.reports.breathing import DISTURBED
-from hypnod.reports.figures import Figure, unknown
-from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports.figures import Figure, Figures, minutes_text, unknown
+from hypnod.reports.night import Night, safe_stem
 from hypnod.reports.report import Report, report_on
+from hypnod.reports.stays import evening_of, some
+from hypnod.reports.stored import last_stays, of_stay
+from hypnod.store.nights import open_store
 from hypnod.terms import EPOCH_S
 
-_NOT_MEASURED = unknown("Not measured")
+_NOT_MEASURED: Final = unknown("Not measured")
+_SHOWN: Final = ("total_sleep_min", "sleep_latency_min", "sleep_end_min", DISTURBED)
+
+
+@dataclass(frozen=True, slots=True)
+class TrendNight:
+    """What is kept of one night's report. A year of their results would fill the memory."""
+
+    timing: Night
+    """The night without its epochs, for its clock."""
+    from_s: float
+    figures: Figures
+    remarks: tuple[str, ...]
+    json: dict[str, Any]
+
+    @classmethod
+    def of(cls, report: Report) -> "TrendNight":
+        night = report.night
+        shown = [report.figures[key] for key in _SHOWN if key in report.figures]
+        whys = [figure.why_unknown for figure in shown if figure.why_unknown]
+        if (breathing := report.figures.get(DISTURBED)) and breathing.remark:
+            whys.append(f"disturbed breathing is estimated {breathing.remark}")
+        remarks = dict.fromkeys([*night.notes, *report.period.notes, *report.limits, *whys])
+        timing = Night(night.name, (), night.start, bed=night.bed, zone=night.zone)
+        from_s = report.period.epochs.start * EPOCH_S
+        return cls(timing, from_s, report.figures, tuple(remarks), report.as_json())
+
+    def in_bed(self, minutes: float = 0) -> datetime:
+        """The local time, so many minutes into the period."""
+        clock = self.timing.clock(self.from_s + minutes * 60)
+        assert clock
+        return clock
+
+    @property
+    def evening(self) -> date:
+        return evening_of(self.in_bed())
+
+    @property
+    def disturbed(self) -> Figure:
+        return self.figures.get(DISTURBED, _NOT_MEASURED)
 
 
 @dataclass(frozen=True, slots=True)
 class Trend:
-    nights: tuple[Report, ...]
+    bed: str
+    nights: tuple[TrendNight, ...]
     """In order of time."""
     notes: tuple[str, ...]
 
     @property
-    def bed(self) -> str:
-        return self.nights[0].night.bed or ""
+    def _dates(self) -> tuple[date, date]:
+        """The first evening and the last morning."""
+        return self.nights[0].evening, self.nights[-1].evening + timedelta(days=1)
 
     @property
-    def name(self) -> str:
-        return f"{self.bed}_{in_bed(self.nights[0]):%Y-%m-%d}_to_{in_bed(self.nights[-1]):%Y-%m-%d}"
+    def file_stem(self) -> str:
+        return safe_stem("{}_{}_to_{}".format(self.bed, *self._dates))
 
     @property
     def title(self) -> str:
         return f"{self.bed}, {len(self.nights)} night{'s' * (len(self.nights) > 1)}"
 
     @property
-    def summary(self) -> str:
-        return f"From {in_bed(self.nights[0]):%a %Y-%m-%d} to {in_bed(self.nights[-1]):%a %Y-%m-%d}"
+    def span(self) -> str:
+        return "From {:%a %Y-%m-%d} to {:%a %Y-%m-%d}".format(*self._dates)
 
-    def table(self) -> wording.Table:
-        columns = ["Total sleep, min", "Sleep began", "Sleep ended", "Disturbed breathing, min/h"]
+    def opening(self) -> list[str]:
+        totals = [night.figures["total_sleep_min"].value for night in self.nights]
+        sentences = ["The signals do not show how long any of these nights' sleep was."]
+        if known := [total for total in totals if total is not None]:
+            usual, least, most = map(minutes_text, (median(known), min(known), max(known)))
+            spread = f", and the nights ranged from {least} to {most}" * (least != most)
+            sentences = [f"A typical night had about {usual} of sleep{spread}."]
+            if len(known) < len(totals):
+                sentences.append(f"It is unknown for {len(totals) - len(known)} of the nights.")
+        return [*sentences, "These are estimates, with their 90% ranges in brackets."]
+
+    def table(self) -> tables.Table:
+        columns = ["In bed", "Total sleep, min", "Sleep began", "Sleep ended"]
         rows = [
             [
-                f"{in_bed(night):%a %d %b %H:%M}",
+                night_of(night.evening),
+                f"{night.in_bed():%a %H:%M}",
                 _amount(night.figures["total_sleep_min"]),
                 _moment(night, "sleep_latency_min"),
                 _moment(night, "sleep_end_min"),
-                _amount(disturbed(night)),
+                _amount(night.disturbed),
             ]
             for night in self.nights
         ]
-        return wording.Table("In bed", columns, rows)
+        return tables.Table("Night", [*columns, "Disturbed breathing, min/h"], rows)
 
     def as_text(self) -> str:
-        heading = [self.title, f"{self.summary}, with 90% ranges in brackets"]
-        return wording.text_of(
-            [*heading, *(f"note: {note}" for note in self.notes)], [self.table()]
-        )
+        notes = (f"note: {note}" for note in self.notes)
+        return tables.text_of([self.title, self.span, "", *self.opening(), *notes], [self.table()])
 
     def as_json(self) -> dict[str, Any]:
-        nights = [night.as_json() for night in self.nights]
+        nights = [night.json for night in self.nights]
         return {"bed": self.bed, "nights": nights, "notes": list(self.notes)}
 
 
-def trend_of(nights: Iterable[Hypnogram]) -> Trend:
-    reports, notes = [], []
-    for night in nights:
-        try:
-            report = report_on(night)
-        except HypnodError as error:
-            notes.append(f"{night.name} is left out: {error}")
-        else:
-            # Only the figures are needed, and a year of results would fill the memory.
-            reports.append(replace(report, night=replace(night, results={}, markers=())))
-    if not reports:
-        raise HypnodError(notes[0])
-    reports.sort(key=in_bed)
+def trend_of(
+    state_dir: Path,
+    bed: str | None,
+    count: int,
+    *,
+    hindsight: bool = True,
+    zone: tzinfo | None = None,
+) -> Trend:
+    """The bed's last `count` nights, without stubs and naps."""
+    with open_store(state_dir) as store:
+        stays, naps = last_stays(store, bed, count, zone)
+        reports = (report_on(of_stay(store, s, hindsight=hindsight, zone=zone)) for s in stays)
+        nights = sorted(map(TrendNight.of, reports), key=lambda night: night.in_bed().timestamp())
     remarks: dict[str, list[str]] = {}
-    for report in reports:
-        shown = [
-            report.figures[k] for k in ("total_sleep_min", "sleep_latency_min", "sleep_end_min")
-        ]
-        whys = [figure.why_unknown for figure in (*shown, report.figures.get(DISTURBED, shown[0]))]
-        for remark in dict.fromkeys([*report.night.notes, *filter(None, whys)]):
-            remarks.setdefault(remark, []).append(f"{in_bed(report):%d %b}")
-    notes += [f"{remark} ({', '.join(days)})" for remark, days in remarks.items()]
-    return Trend(tuple(reports), tuple(notes))
+    for night in nights:
+        for remark in night.remarks:
+            remarks.setdefault(remark, []).append(night_of(night.evening))
+    notes = [
+        f"{remark} ({'every night' if len(dates) == len(nights) > 1 else ', '.join(dates)})"
+        for remark, dates in remarks.items()
+    ]
+    if naps:
+        notes.append(f"naps are left out: {some([nap.about(zone) for nap in naps])}")
+    return Trend(stays[0].bed, tuple(nights), tuple(notes))
 
 
-def in_bed(report: Report, minutes: float = 0) -> datetime:
-    """The local time, so many minutes into a stored night's period."""
-    clock = report.night.clock(report.period.epochs.start * EPOCH_S + minutes * 60)
-    assert clock
-    return clock
-
-
-def evening(report: Report) -> datetime:
-    """The midnight that begins the day to which a night belongs, which runs from noon to noon."""
-    day = in_bed(report).replace(tzinfo=None) - timedelta(hours=12)
-    return day.replace(hour=0, minute=0, second=0, microsecond=0)
-
-
-def disturbed(report: Report) -> Figure:
-    return report.figures.get(DISTURBED, _NOT_MEASURED)
+def night_of(evening: date) -> str:
+    """A night's name in the table and the plot, which gives both of its dates: "06–07 Mar"."""
+    morning = evening + timedelta(days=1)
+    first = f"{evening:%d}" if evening.month == morning.month else f"{evening:%d %b}"
+    return f"{first}–{morning:%d %b}"
 
 
 def _amount(figure: Figure) -> str:
-    if figure.value is None or figure.range is None:
-        return wording.value_text("", figure)
-    return f"{figure.value:.0f} ({figure.range[0]:.0f}–{figure.range[1]:.0f})"
+    if figure.value is None:
+        return tables.value_text("", figure)
+    limits = " ({:.0f}–{:.0f})".format(*figure.range) if figure.range and figure.width else ""
+    return f"{figure.value:.0f}{limits}"
 
 
-def _moment(report: Report, key: str) -> str:
-    figure = report.figures[key]
+def _moment(night: TrendNight, key: str) -> str:
+    figure = night.figures[key]
     if figure.value is None or figure.range is None:
-        return wording.value_text(key, figure)
-    value, early, late = (in_bed(report, minutes) for minutes in (figure.value, *figure.range))
-    return f"{value:%H:%M} ({early:%H:%M}–{late:%H:%M})"
+        return tables.value_text(key, figure)
+    value, early, late = (night.in_bed(minutes) for minutes in (figure.value, *figure.range))
+    return f"{value:%H:%M}" + (f" ({early:%H:%M}–{late:%H:%M})" if figure.width else "")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,8 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hypnod.reports import figures
 from hypnod.reports.pictures import DIM, INK, Layout, put_title, restyle
-from hypnod.reports.report import Report
-from hypnod.reports.trend import Trend, disturbed, evening, in_bed
+from hypnod.reports.trend import Trend, TrendNight, night_of
 
 _SLEEP, _IN_BED, _BREATHING = "#8fb4dc", "#e3e5e8", "#e0b08c"
 _BAR_DAYS = 0.8
@@ -27,7 +26,7 @@ def draw_trend(trend: Trend, figure: Figure, layout: Layout) -> None:
     for slot, night in zip(slots, trend.nights, strict=True):
         _amount(sleep, slot, night.figures["total_sleep_min"], 1 / 60, _SLEEP)
         _timing(timing, slot, night)
-        _amount(breathing, slot, disturbed(night), 1, _BREATHING)
+        _amount(breathing, slot, night.disturbed, 1, _BREATHING)
     titles = "Total sleep, h", "In bed (grey), first to last sleep", "Disturbed breathing, min/h"
     for panel, title in zip(axes, titles, strict=True):
         restyle(panel)
@@ -39,22 +38,22 @@ def draw_trend(trend: Trend, figure: Figure, layout: Layout) -> None:
     timing.yaxis.set_major_formatter(
         lambda h, _: "{:02}:{:02}".format(*divmod(round(h * 60) % 1440, 60))
     )
-    first = evening(trend.nights[0])
-    days = (evening(trend.nights[-1]) - first).days
-    ticks = range(0, days + 1, days // layout.most_ticks + 1)
-    breathing.set_xticks(ticks, [f"{first + timedelta(day):%d %b}" for day in ticks])
+    first = trend.nights[0].evening
+    days = (trend.nights[-1].evening - first).days
+    ticks = range(0, days + 1, days // (layout.most_ticks - 2) + 1)
+    breathing.set_xticks(ticks, [night_of(first + timedelta(day)) for day in ticks])
     breathing.set_xlim(-0.7, days + 0.7)
-    breathing.set_xlabel("Night of. Lines are 90% ranges; ? is unknown", color=DIM, fontsize=9)
+    breathing.set_xlabel("Lines are 90% ranges; ? is unknown", color=DIM, fontsize=9)
     if layout.titled:
         simulated = [
             note.partition(" (")[0] for note in trend.notes if note.startswith("SIMULATED")
         ]
-        put_title(figure, "   ".join([trend.title, *simulated]), trend.summary)
+        put_title(figure, "   ".join([trend.title, *simulated]), trend.span)
 
 
-def _slots(nights: Sequence[Report]) -> list[_Slot]:
+def _slots(nights: Sequence[TrendNight]) -> list[_Slot]:
     """A day without a night stays empty, and the nights of one day share its width."""
-    days = [(evening(night) - evening(nights[0])).days for night in nights]
+    days = [(night.evening - nights[0].evening).days for night in nights]
     sharing = Counter(days)
     widths = [_BAR_DAYS / sharing[day] for day in days]
     return [
@@ -71,9 +70,10 @@ def _amount(panel: Axes, slot: _Slot, figure: figures.Figure, scale: float, colo
         _range(panel, slot, figure, lambda value: value * scale)
 
 
-def _timing(panel: Axes, slot: _Slot, night: Report) -> None:
+def _timing(panel: Axes, slot: _Slot, night: TrendNight) -> None:
     def hour(minutes: float) -> float:
-        return (in_bed(night, minutes).replace(tzinfo=None) - evening(night)) / timedelta(hours=1)
+        midnight = datetime.combine(night.evening, time())
+        return (night.in_bed(minutes).replace(tzinfo=None) - midnight) / timedelta(hours=1)
 
     def bar(start_min: float, end_min: float, colour: str) -> None:
         panel.bar(slot[0], hour(end_min) - hour(start_min), slot[1], hour(start_min), color=colour)

@@ -1,66 +1,117 @@
-"""A report's figures as the tables that the terminal and the page share."""
+"""A report's sentences: how the night went, who says so, and what its terms mean."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from typing import Final
 
-from hypnod.reports.breathing import DISTURBED, DISTURBED_BY_STAGE
-from hypnod.reports.figures import NAMES, Figure
-from hypnod.reports.hypnogram import Hypnogram
-from hypnod.reports.period import FROM, TO, time_text
+from hypnod.reports.figures import Figure, minutes_text
+from hypnod.reports.limits import has_only_oxygen
+from hypnod.reports.period import FROM, TO, exact_time
 from hypnod.reports.report import Report
-from hypnod.sensors.kinds import KINDS
-from hypnod.terms import EPOCH_S, STAGES, View
+from hypnod.reports.tables import RANGE, Table, capitalised, tables, text_of
+from hypnod.terms import EPOCH_S
 
-RANGE = "90% range"
-LABELS: Mapping[str, str] = {
-    "light": "light (N1 or N2)",
-    "NREM": "NREM (N1 to N3)",
-    "sleep": "sleep (any stage)",
-}
-_UNITS = {"_min_per_h": " min/h", "_per_h": "/h", "_percent": "%", "_min": " min"}
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    """Each begins with its name."""
-
-
-def share(value: float | None) -> str:
-    return "none" if value is None else f"{value:.1f}%"
-
-
-def value_text(key: str, figure: Figure) -> str:
-    if figure.value is None:
-        return "unknown" if figure.why_unknown else "none"
-    unit = next((unit for ending, unit in _UNITS.items() if ending in key), None)
-    return f"{figure.value:.1f}{unit}" if unit else f"{figure.value:g}"
+# Each term, the pattern by which a report is known to use it, and its meaning.
+_TERMS: Final = (
+    (RANGE, RANGE, "the span that should hold the true figure on nine nights in ten"),
+    ("Sleep efficiency", "efficiency", "the share of the time in bed that was spent asleep"),
+    ("Latency", "latency", "the time taken to fall asleep, or from then to the first REM sleep"),
+    ("Wake after sleep onset", "sleep onset", "all time awake after first falling asleep"),
+    ("REM sleep", "REM", "sleep with rapid eye movements, in which most dreams occur"),
+    ("No stage", "No stage", "time that counts as neither sleep nor wake"),
+    ("EEG", "EEG", "the brain's electrical activity, which is what shows the stages of sleep"),
+    ("Pause", "[Pp]auses", "breathing all but stops for 10 s or more"),
+    ("Hypopnoea", "Hypopnoeas", "breathing is 30% shallower for 10 s, and a desaturation follows"),
+    ("Breathing events", "Breathing events", "pauses and hypopnoeas. They are no diagnosis"),
+    ("Disturbed breathing", "Disturbed", "the minutes of each hour that probably hold such events"),
+    ("SpO2", "SpO2", "the blood's oxygen level. An oximeter can be about 3 points off"),
+    ("Desaturation", "Desaturations", "a dip in SpO2 of 3 points or more"),
+    ("Epoch", "Epochs", "30 s of the night"),
+    ("Cohen's kappa", "kappa", "agreement on the stages, from 0 (chance) to 1 (complete)"),
+)
 
 
-def range_text(figure: Figure) -> str:
-    """Empty for a figure that is exact, or has no range."""
-    if not figure.range or not figure.width:
-        return ""
-    digits = 0 if isinstance(figure.value, int) else 1
-    return "–".join(f"{end:.{digits}f}" for end in figure.range)
+def opening(report: Report) -> list[str]:
+    """Two or three plain sentences: the sleep, the breathing, and what limits them most."""
+    sentences = [_sleep(report), _course(report), _limit(report)]
+    return [f"{sentence}." for sentence in sentences if sentence]
 
 
-def lacking(view: View) -> str:
-    return f"No {KINDS[view].title if view in KINDS else view} signal"
+def other_notes(report: Report) -> list[str]:
+    """Those that the opening has not given."""
+    return [note for note in report.notes if note not in report.limits[:1]]
 
 
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+def _sleep(report: Report) -> str:
+    period, total = report.period, report.figures["total_sleep_min"]
+    length = minutes_text(len(period.epochs) * EPOCH_S / 60)
+    in_bed = (period.begins, period.ends) == ("lights off", "lights on")
+    within = f"the {length} in bed" if in_bed else f"the {length} that this report covers"
+    if has_only_oxygen(report.night):
+        return f"An oximeter measured the blood's oxygen level during {within}"
+    if total.value is None:
+        return f"The signals do not show how much of {within} was sleep"
+    if not total.value:
+        return f"No sleep was found in {within}"
+    text = f"Sleep took up {_about(total)}{minutes_text(total.value)} of {within}"
+    if total.range and total.width:
+        text += ", and probably between {} and {}".format(*map(minutes_text, total.range))
+    return text
 
 
-def stager_name(night: Hypnogram) -> str:
-    return "hypnod" if night.results else scorer_name(night.automatic)
+def _course(report: Report) -> str:
+    figures, clauses = report.figures, []
+    latency, awakenings = figures["sleep_latency_min"], figures["awakenings"]
+    if latency.value is not None:
+        delay = f"after {_about(latency)}{minutes_text(latency.value)}"
+        clauses.append(f"sleep began {delay if latency.value else 'at once'}")
+    if awakenings.value is not None and figures["total_sleep_min"].value:
+        count = f"{_about(awakenings)}{awakenings.value:g} awakenings"
+        counts = {0: "no awakening was found", 1: "there was one awakening"}
+        clauses.append(counts.get(int(awakenings.value), f"there were {count}"))
+    for key, what, hour in (
+        ("breathing_events_per_h_of_sleep", "breathing paused or was shallow", "an hour of sleep"),
+        ("breathing_pauses_per_h_of_sleep", "breathing paused", "an hour of sleep"),
+        ("desaturations_per_h_of_sleep", "the oxygen level dipped", "an hour of sleep"),
+        ("desaturations_per_h", "the oxygen level dipped", "an hour"),
+    ):
+        if (rate := figures.get(key, Figure(None)).value) is not None:
+            often = f"about {rate:.0f} times" if rate >= 1.5 else "at most about once"
+            clauses.append(f"{what} {often} {hour}")
+            break
+    if len(clauses) > 1:
+        clauses[-1] = f"and {clauses[-1]}"
+    return capitalised(", ".join(clauses))
 
 
-def scorer_name(automatic: bool) -> str:
-    return "Program" if automatic else "Scorer"
+def _about(figure: Figure) -> str:
+    return "about " if figure.width else ""
+
+
+def _limit(report: Report) -> str:
+    if report.limits:
+        return report.limits[0]
+    if why := report.figures["total_sleep_min"].why_unknown:
+        return why
+    if checked := checks(report):
+        return checked.removesuffix(".")
+    if report.night.automatic:
+        return "These are a program's estimates, which no person has checked"
+    return "These figures are counted from a scorer's stages"
+
+
+def checks(report: Report) -> str | None:
+    """Who checked how much of the night."""
+    answers = report.night.answers
+    if not answers.reviewers or answers.last_time is None:
+        return None
+    count, epochs = report.checked_epochs, len(report.period.epochs)
+    # Rounding must not turn nearly all into all, or a few into none.
+    share = min(max(round(100 * count / epochs), count > 0), 99 + (count == epochs))
+    text = f"{' and '.join(answers.reviewers)} checked {count} of the {epochs} epochs ({share}%)"
+    if edits := len(answers.event_edits):
+        text += f" and made {edits} change{'s' * (edits > 1)} to the breathing events"
+    return f"{text}, last on {answers.last_time.astimezone(report.night.zone):%Y-%m-%d}."
 
 
 def origin(report: Report) -> str:
@@ -71,9 +122,12 @@ def origin(report: Report) -> str:
     how = "in hindsight" if night.hindsight else "as at the time"
     source = f"the recording, read as {night.format}" if night.format else f"the night {night.name}"
     text = f"Staged automatically by hypnod, {how}, with the model {night.model}, from {source}."
+    if started := night.answers.scoring:
+        text += f" The review started from the stages in {started.name}, which replace hypnod's."
+    if (checked := checks(report)) and checked not in opening(report):
+        text += f" {checked}"
     if scorer := report.scorer:
-        beside = _scoring(scorer.scoring.automatic, scorer.scoring.format)
-        text += f" Beside it, {beside}."
+        text += f" Beside it, {_scoring(scorer.scoring.automatic, scorer.scoring.format)}."
     return text
 
 
@@ -82,12 +136,12 @@ def _scoring(automatic: bool, file_format: str | None) -> str:
     return f"{whose}, read as {file_format}"
 
 
-def summary(report: Report) -> str:
+def span(report: Report) -> str:
     """Which time the figures cover."""
     night, period = report.night, report.period
     first_s, end_s = period.epochs.start * EPOCH_S, period.epochs.stop * EPOCH_S
     first, end = night.clock(first_s), night.clock(end_s)
-    texts = [time_text(night, first_s), time_text(night, end_s)]
+    texts = [exact_time(night, first_s), exact_time(night, end_s)]
     if first and end and night.dated:
         texts[0] = f"{first:%a %Y-%m-%d} {texts[0]}"
         texts[1] = f"{end:%a %Y-%m-%d} {texts[1]}" if end.date() != first.date() else texts[1]
@@ -99,86 +153,18 @@ def summary(report: Report) -> str:
     return f"From {texts[0]} ({begins}) to {texts[1]} ({ends})"
 
 
-def _figure_table(report: Report, title: str, names: Mapping[str, str]) -> Table:
-    """`names` has each row's key and name. Rows and columns without a figure are left out."""
-    figures = {key: report.figures[key] for key in names if key in report.figures}
-    compared = (
-        report.scorer if report.scorer and figures.keys() <= report.scorer.figures.keys() else None
-    )
-    columns = {
-        stager_name(report.night) if compared else "": [value_text(*f) for f in figures.items()]
-    }
-    if any(ranges := [range_text(figure) for figure in figures.values()]):
-        columns[RANGE] = ranges
-    if compared:
-        theirs = [value_text(key, compared.figures[key]) for key in figures]
-        columns[scorer_name(compared.scoring.automatic)] = theirs
-    rows = zip((capitalised(names[key]) for key in figures), *columns.values(), strict=True)
-    return Table(title, list(columns), list(rows))
-
-
-def tables(report: Report) -> list[Table]:
-    return [table for table in _tables(report) if table.rows]
-
-
-def _tables(report: Report) -> Iterator[Table]:
-    def named(keys: Sequence[str]) -> dict[str, str]:
-        return {key: NAMES[key] for key in keys}
-
-    def by_stage(key: str) -> dict[str, str]:
-        return {f"{key}.{stage}": stage for stage in STAGES}
-
-    keys = list(NAMES)
-    yield _figure_table(report, "Sleep", named(keys[: keys.index("stage_min")]))
-    yield _figure_table(report, "Stages", by_stage("stage_min") | named(["unscored_min"]))
-    yield _figure_table(report, "Share of sleep", by_stage("stage_percent_of_sleep"))
-    labelled = (report.label_min or {}).items()
-    rows = [[LABELS.get(label, label), f"{time:.1f} min"] for label, time in labelled if time]
-    yield Table("Labels: the most that can be said", [""], rows)
-    yield _figure_table(report, "Breathing and oxygen", named(keys[keys.index(DISTURBED) :]))
-    yield _figure_table(report, "Disturbed breathing in", by_stage(DISTURBED_BY_STAGE))
-    if signals := report.signals:
-        uptime = signals.sensor_uptime_percent.items()
-        yield Table("Sensor uptime", [""], [[name, share(value)] for name, value in uptime])
-        imputed = signals.imputed_percent_by_view.items()
-        yield Table(
-            "Of the staged epochs",
-            [""],
-            [
-                ["Unreliable", share(signals.unreliable_percent)],
-                ["Any signal lacking", share(signals.imputed_percent)],
-                *([lacking(view), share(value)] for view, value in imputed if value),
-            ],
-        )
-    if report.scorer:
-        agreed = report.scorer.agreement
-        yield Table(
-            "Agreement",
-            [""],
-            [
-                ["Epochs staged by both", str(agreed.epochs)],
-                ["Same stage", share(agreed.accuracy_percent)],
-                ["Cohen's kappa", "none" if agreed.kappa is None else f"{agreed.kappa:.2f}"],
-            ],
-        )
-        scorer = scorer_name(report.scorer.scoring.automatic)
-        counts = [[f"{scorer} {s}", *map(str, row.values())] for s, row in agreed.confusion.items()]
-        yield Table("Epochs by hypnod's stage", STAGES, counts)
+def terms(sentences: Sequence[str], shown: Sequence[Table]) -> dict[str, str]:
+    """The meaning of each term that these sentences and tables use."""
+    headings = (text for t in shown for text in (t.title, *t.columns, *(r[0] for r in t.rows)))
+    used = "\n".join([*sentences, *headings])
+    return {term: meaning for term, pattern, meaning in _TERMS if re.search(pattern, used)}
 
 
 def as_text(report: Report) -> str:
-    notes = (f"note: {note}" for note in report.notes)
-    return text_of([report.night.title, summary(report), origin(report), *notes], tables(report))
-
-
-def text_of(heading: Sequence[str], tables: Sequence[Table]) -> str:
-    lines = list(heading)
-    for table in tables:
-        rows = [[table.title, *table.columns], *([f"  {row[0]}", *row[1:]] for row in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines.append("")
-        for name, *cells in rows:
-            aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-            lines.append("  ".join([name.ljust(max(widths[0], 33)), *aligned]).rstrip())
-    # Names come from files, and must not steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    sentences, notes, shown = opening(report), other_notes(report), tables(report)
+    heading = [report.night.title, span(report), "", *sentences]
+    if notes:
+        heading += ["", *(f"note: {note}" for note in notes)]
+    meanings = terms([*sentences, *notes], shown).items()
+    glossary = [f"  {term}: {meaning}." for term, meaning in meanings]
+    return text_of(heading, shown, ["", "Terms", *glossary, "", origin(report)])

@@ -16,7 +16,8 @@ from tests.support.recordings import write_edf
 
 COLUMNS = (
     "onset_s,duration_s,stage,confidence,reliable,p_W,p_N1,p_N2,p_N3,p_R,eeg,ecg,resp,"
-    "label,asleep,eog,heart_rate_bpm,breath_rate_per_min,spo2_percent,p_apnoea"
+    "label,asleep,eog,heart_rate_bpm,breath_rate_per_min,spo2_percent,p_apnoea,"
+    "breathing_rhythm,heart_rhythm"
 )
 
 

@@ -36,18 +36,19 @@ def report(run, night, *options):
 def test_each_figure_has_its_value_and_range_and_none_is_called_an_ahi(run):
     figures = report(run, [epoch(n, stage) for n, stage in enumerate(STAGED)])
     expected = {
-        "disturbed_breathing_min_per_h": 12,
+        # All of R by its probability, and the 24 other epochs that hold a pause.
+        "disturbed_breathing_min_per_h": 60 * (60 + 24) / 300,
         "breathing_pauses_per_h_of_sleep": 12,
         "desaturations_per_h_of_sleep": 12,
         "lowest_spo2_percent": 86,
-        "spo2_under_90_min": 3,
     }
     for key, value in expected.items():
         low, high = figures["ranges"][key]
         assert low < figures[key] == pytest.approx(value)
         assert value < high
     by_stage = figures["disturbed_breathing_min_per_h_by_stage"]
-    assert by_stage == {"W": 0, "N1": None, "N2": 0, "N3": None, "R": 60}
+    assert by_stage == {"W": 6, "N1": None, "N2": 6, "N3": None, "R": 60}
+    assert (figures["spo2_under_90_min"], figures["ranges"]["spo2_under_90_min"]) == (3, None)
     assert (figures["breathing_pauses"], figures["desaturations"]) == (30, 30)
     text = run("report", "-o", "a.html")
     assert "Lowest SpO2" in text

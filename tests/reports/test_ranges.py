@@ -66,7 +66,8 @@ def test_an_hour_without_signal_widens_the_range_to_what_it_may_have_held(report
     assert low <= cut["total_sleep_min"] == SLEEP_MIN - 60
     assert high >= SLEEP_MIN
     assert high - low > np.ptp(intact["total_sleep_min"]) + 30
-    assert cut["notes"][0].startswith("60 min without usable signal")
+    assert cut["notes"][0] == "Every signal was lost at 02:05 and came back at 03:05"
+    assert cut["notes"][1].startswith("60 min without usable signal")
 
 
 def test_bridged_epochs_have_a_stage_and_still_count_as_time_without_signal(report):
@@ -90,7 +91,7 @@ def test_half_a_night_without_signal_gives_no_totals(report, lost, latency_min):
         assert figures[key] is figures["ranges"][key] is None
     assert set(figures["stage_min"].values()) == {None}
     assert (figures["sleep_latency_min"], figures["time_in_bed_min"]) == (latency_min, 400)
-    assert figures["notes"][0].startswith(f"No usable signal for {len(lost) / 2:g} of 400 min")
+    assert figures["notes"][-1].startswith(f"No usable signal for {len(lost) / 2:g} of 400 min")
 
 
 def test_without_eeg_sleep_is_told_and_its_stages_are_not(report, run):
@@ -102,7 +103,7 @@ def test_without_eeg_sleep_is_told_and_its_stages_are_not(report, run):
     text = run("report", "-o", "a.html")
     for shown in (text, Path("a.html").read_text()):
         assert "No EEG: sleep stages cannot be told" in shown
-        assert "sleep (any stage)" in shown
+        assert "Asleep, stage unknown" in shown
         assert "{:.1f}–{:.1f}".format(*figures["ranges"]["total_sleep_min"]) in shown
     assert ["REM", "latency", "unknown"] in [line.split() for line in text.splitlines()]
 
@@ -110,7 +111,7 @@ def test_without_eeg_sleep_is_told_and_its_stages_are_not(report, run):
 def test_a_night_that_may_as_well_be_sleep_is_not_called_sleepless(report):
     figures = report([sure("W", 0.55, label="unsure", **HEART)] * 60)
     assert figures["total_sleep_min"] is figures["sleep_latency_min"] is None
-    assert "total sleep time" in figures["notes"][0]
+    assert "too ambiguous for a useful range. Unknown: total sleep time" in figures["notes"][1]
 
 
 def test_a_sleepless_night_is_told_from_an_unknown_one(report):

@@ -144,7 +144,7 @@ def test_a_whole_day_without_lights_marks_says_where_its_sleep_lies(figures):
     day = write_edf(Path("day.edf").absolute(), stages, start=datetime(2026, 3, 1, 16))
     whole = figures("--scoring", day)
     assert (whole["waso_min"], whole["final_wake_min"]) == (600, 600)
-    assert whole["notes"][0].startswith("sleep runs from 00:00:00 to 06:00:00")
+    assert whole["notes"][0].startswith("sleep runs from 00:00 to 06:00")
     in_bed = figures("--scoring", day, "--from", "23:30", "--to", "06:10")
     assert (in_bed["waso_min"], in_bed["sleep_latency_min"], in_bed["notes"]) == (10, 30, [])
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from hypnod.formats.scorings import read_scoring
+from hypnod.reports.epochs import stages_of
 from hypnod.reports.figures import values_of
-from hypnod.reports.hypnogram import stages_of
 from hypnod.reports.sleep import counted
 from hypnod.reports.statistics import agreement
 from hypnod.terms import STAGES

@@ -84,10 +84,10 @@ def test_the_last_nights_are_those_of_single_reports_without_the_stubs(month, fi
 
 def test_the_last_nights_are_printed_and_plotted(month, run):
     text = run("report", "bed-1", "--last", "30", "-o", "out")
-    assert "No usable signal for 100 of 100 min (04 Mar)" in text
-    row = next(line for line in text.splitlines() if "Sat 07 Mar" in line).split()
+    assert "No usable signal for 100 of 100 min (03–04 Mar)" in text
+    row = next(line for line in text.splitlines() if line.startswith("  06–07 Mar")).split()
     assert row[4::2] == ["80", "00:10", "01:30", "6"]
-    name = "out/bed-1_2026-03-02_to_2026-03-07"
+    name = "out/bed-1_2026-03-01_to_2026-03-07"
     assert row[5] in Path(f"{name}.html").read_text()
     assert imread(f"{name}.png").shape[1] == 1440
     with pytest.raises(HypnodError, match="several nights need a bed"):
@@ -155,7 +155,7 @@ def test_a_daemons_night_has_scores_hindsight_even_from_a_backup(run, mosquitto)
         return np.array([[*each.probabilities.values()] for each in results])
 
     stored = shares(of_store(STATE, "bed-1").results.values())
-    scored = stage(path, hindsight=True).hypnogram.results.values()
+    scored = stage(path, hindsight=True).night.results.values()
     assert stored == pytest.approx(shares(scored), abs=0.01)
     live = of_store(STATE, "bed-1", hindsight=False).results.values()
     smoothed = Hindsight.of(load_model()).restage([*live], {})

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypnod.errors import HypnodError
 from hypnod.formats.scorings import read_scoring
 from hypnod.reports.exports import FORMATS
-from hypnod.reports.hypnogram import Hypnogram
+from hypnod.reports.night import Night
 from hypnod.terms import STAGES
 from hypnod.training.data.datasets import find_scored
 from tests.support.recordings import brainlike, channel, write_edf
@@ -31,10 +31,10 @@ def test_an_export_reads_back(tmp_path_factory, suffix, runs, last, start, autom
     stages = (*(stage for stage, count in runs for _ in range(count)), last, last)
     start = start and start.replace(microsecond=0)
     path = tmp_path_factory.mktemp("export") / f"a{suffix}"
-    path.write_bytes(FORMATS[suffix](Hypnogram("a", stages, start, automatic=automatic)))
+    path.write_bytes(FORMATS[suffix](Night("a", stages, start, automatic=automatic)))
     scoring = read_scoring(path)
     assert scoring.labels == stages
-    assert scoring.start == (None if suffix == ".st" else start)
+    assert scoring.start == (None if suffix in (".st", ".annot") else start)
     # Without the model's probabilities, a table has only times and stages.
     assert scoring.exported == (automatic and suffix != ".csv")
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from hypnod.errors import HypnodError, option
+from hypnod.formats.limits import MAX_DAYS
 from hypnod.formats.scorings import scoring, wording
 from hypnod.formats.scorings.scoring import EPOCH_OPTION, EXPORTED, Scoring, Span
 from hypnod.formats.scorings.source import MAX_MARKS, Mark, NoStagesError, Sheet, Source
@@ -24,6 +25,13 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
         raise HypnodError(f"more than {MAX_MARKS:,} entries, the limit for a scoring")
     if not all(abs(mark.onset_s) + abs(mark.duration_s or 0) < 1e12 for mark in sheet.marks):
         raise HypnodError("its times run to thousands of years")
+    signed = re.findall(rf"{EXPORTED}\S*", sheet.signed)
+    # Sleep of unknown stage is timed as a stage is, and its spans are marked afterwards.
+    unstaged_s = {m.onset_s for m in sheet.marks if signed and m.text in scoring.UNSTAGED}
+    if unstaged_s:
+        sheet.marks = [
+            m._replace(text="N2") if m.text in scoring.UNSTAGED else m for m in sheet.marks
+        ]
     meaning = _meaning(sheet, {**source.codes, **sheet.codes})
     marks = [mark for mark in sheet.marks if mark.text in meaning]
     marks = _with_ends(sheet, sorted(marks, key=lambda mark: mark.onset_s))
@@ -40,17 +48,22 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
         # Unscored epochs at the start belong to the night, as those in its middle do.
         first_s = max(first_s - (first_s + _SLACK_S) // EPOCH_S * EPOCH_S, 0)
     spans = _spans([Mark(m.onset_s - first_s, *m[1:]) for m in entries], meaning, epoch_s, held)
+    starts_s = {round(onset_s - first_s) for onset_s in unstaged_s}
+    spans = tuple(span._replace(staged=round(span.start_s) not in starts_s) for span in spans)
     length_s = max(mark.onset_s + (mark.duration_s or epoch_s) for mark in entries) - first_s
     if length_s <= 1.5 * EPOCH_S:
         raise HypnodError("gives a night of one epoch: it is cut short, or not a stage to a row")
-    if length_s > max(_LONGEST_S, 1.2 * recording_s) or abs(first_s) > 31 * DAY_S:
+    # The times of hypnod's own exports cannot be misread, however long the night was.
+    longest_s = MAX_DAYS * DAY_S if signed else max(_LONGEST_S, 1.2 * recording_s)
+    if length_s > longest_s or abs(first_s) > 31 * DAY_S:
         rows = f"its rows are not 30 s each; if there is one a second, give {EPOCH_OPTION} 1"
         cause = rows if sheet.assumed_epoch else "it holds several, or its times are not seconds"
         raise HypnodError(f"gives a night of {length_s / 3600:,.0f} hours: {cause}")
-    if any(span.label != "W" and span.end_s - span.start_s > DAY_S / 2 for span in spans):
+    if not signed and any(
+        span.label != "W" and span.end_s - span.start_s > DAY_S / 2 for span in spans
+    ):
         raise HypnodError("one stage of sleep lasts over 12 hours: correct its end or duration")
     labels = scoring.on_grid(spans, 0, math.ceil(length_s / EPOCH_S - 0.5))
-    signed = re.findall(rf"{EXPORTED}\S*", sheet.signed)
     exported = bool({EXPORTED, scoring.signature(labels)} & {*signed})
     if exported or sheet.automatic:
         whose = "hypnod" if exported else "a program"

@@ -14,6 +14,8 @@ from hypnod.formats.starts import NO_DATE, has_clock
 from hypnod.terms import EPOCH_S, Label
 
 EXPORTED = "staged-by-hypnod"
+UNSTAGED = ("sleep", "Sleep stage asleep")
+"""How hypnod's exports write sleep whose stage is not known."""
 EPOCH_OPTION = option("epoch_seconds")
 
 
@@ -21,6 +23,7 @@ class Span(NamedTuple):
     start_s: float
     end_s: float
     label: Label
+    staged: bool = True  # False for sleep of unknown stage. Its label is then only a stand-in.
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,8 +89,14 @@ def on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> tuple[Label 
     for span in spans:
         edges = (math.ceil((time_s + lead_s) / EPOCH_S - 0.5) for time_s in span[:2])
         first, end = (min(max(edge, 0), epochs) for edge in edges)
-        labels[first:end] = [span.label] * (end - first)
+        labels[first:end] = [span.label if span.staged else None] * (end - first)
     return tuple(labels)
+
+
+def unstaged_on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> list[bool]:
+    """Whether each epoch is sleep of unknown stage, to which `on_grid` gives no label."""
+    unstaged = tuple(span._replace(staged=True) for span in spans if not span.staged)
+    return [label is not None for label in on_grid(unstaged, lead_s, epochs)]
 
 
 def signature(stages: Sequence[str | None]) -> str:
