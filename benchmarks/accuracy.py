@@ -20,6 +20,7 @@ from benchmarks.held_out import confusion, difference, unseen
 from benchmarks.output import table
 from hypnod.formats.recordings import open_recording
 from hypnod.models import spectral
+from hypnod.models.agreement import kappa
 from hypnod.models.multiview.fitting import tensor, tensors
 from hypnod.models.multiview.layers import Weights
 from hypnod.pipeline.hindsight import in_hindsight
@@ -27,7 +28,6 @@ from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.recording import stage_recording
 from hypnod.terms import STAGES
 from hypnod.training.data.examples import class_numbers
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.fit.pretrained import as_published, read_networks
 from tests.support.recordings import signals_of
 

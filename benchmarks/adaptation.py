@@ -13,8 +13,8 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from benchmarks.held_out import confusion, difference, parser_of, unseen
 from benchmarks.output import panels, table
+from hypnod.models.agreement import kappa
 from hypnod.training.data.examples import Measuring, load_examples
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.fit import adapt
 from hypnod.training.fit.site import stage_site
 

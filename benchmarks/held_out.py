@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.excerpts import DATA
+from hypnod.models.agreement import kappa
 from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.training.data.datasets import ScoredRecording, find_scored
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.fit.train import subject_digest
 
 EXCERPTS = DATA / "slpdb-excerpts"

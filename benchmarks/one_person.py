@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 from benchmarks.held_out import EXCERPTS, confusion, parser_of, unseen
 from benchmarks.output import table
+from hypnod.models.agreement import kappa
 from hypnod.terms import GROUPS, STAGES
 from hypnod.training.data.examples import Measuring, load_examples
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.fit.adapt import Staged, adapt, corrected
 from hypnod.training.fit.site import stage_site
 

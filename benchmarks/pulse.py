@@ -17,11 +17,11 @@ from benchmarks.output import table
 from benchmarks.quality import BEAT_TOLERANCE_S, f1
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
+from hypnod.models.agreement import kappa
 from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Epoch, Window
 from hypnod.terms import EPOCH_S
-from hypnod.training.evaluation.agreement import kappa
 
 # The pulse's way to the finger, and the monitor's own delay.
 DELAYS_S = np.arange(0, 1.2, 0.02)

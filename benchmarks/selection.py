@@ -17,13 +17,13 @@ from benchmarks.output import table
 from hypnod.config.selection import SelectionSettings
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
+from hypnod.models.agreement import kappa
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Window
 from hypnod.terms import STAGES
 from hypnod.training.data.examples import Example, class_numbers, track_of
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.evaluation.restaging import restage
 
 # The contamination network was designed on these and ucddb-wake-deep.

@@ -71,10 +71,10 @@ def adapt(
 
     from hypnod.models.bundle import load_model, save_model
     from hypnod.sensors.kinds import KINDS
-    from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring
     from hypnod.training.fit import adapt as adapting
     from hypnod.training.fit.site import stage_site
+    from hypnod.workers import Workers
 
     start = load_model(model)
     output.mkdir(parents=True, exist_ok=True)
@@ -144,9 +144,9 @@ def choose(
 
     from hypnod.models.bundle import load_model
     from hypnod.reports.inspection import aligned
-    from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring
     from hypnod.training.evaluation import choose as choosing
+    from hypnod.workers import Workers
 
     bundle = load_model(model)
     examples = measured(recordings, Measuring.for_model(bundle, *reading), Workers(jobs, scheduler))

@@ -30,9 +30,9 @@ def inspect(
     from hypnod.formats.edf import NoSignalsError
     from hypnod.formats.recordings import read_header
     from hypnod.formats.scorings import NoStagesError, read_scoring
+    from hypnod.models.redundancy import LEAST_EPOCHS, Frames
     from hypnod.reports.inspection import count_states, describe, describe_scoring
     from hypnod.reports.redundancy import as_png, as_table
-    from hypnod.training.redundancy import LEAST_EPOCHS, Frames
 
     if heatmap and heatmap.suffix.lower() != ".png":
         raise HypnodError(f"--heatmap {heatmap}: the name must end in .png")

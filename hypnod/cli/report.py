@@ -171,9 +171,9 @@ def _staged(
     sensor: list[str] | None,
     unit: list[str] | None,
 ) -> "Night":
+    from hypnod.formats.folders import is_recording
     from hypnod.formats.recordings import locate
     from hypnod.reports.stored import of_store
-    from hypnod.training.data.datasets import is_recording
 
     path = locate(Path(night or ""))
     if path.is_file() and not is_recording(path):

@@ -30,7 +30,7 @@ def score(
     """Stage recordings as the daemon would. Without -o, print one recording's CSV."""
     from hypnod.models.bundle import load_model
     from hypnod.reports.score import Scorer
-    from hypnod.training.cohort import Workers
+    from hypnod.workers import Workers
 
     kinds = options.parse_use(use)
     sensors, units = options.parse_sensors(sensor), options.parse_units(unit)

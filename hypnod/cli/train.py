@@ -28,11 +28,11 @@ from hypnod.errors import HypnodError
 from hypnod.extras import import_extra
 
 if TYPE_CHECKING:
-    from hypnod.training.cohort import Workers
     from hypnod.training.data.datasets import ScoredRecording
     from hypnod.training.data.examples import Example, Measuring
     from hypnod.training.fit.recipe import Recipe
     from hypnod.training.fit.train import Background
+    from hypnod.workers import Workers
 
 Data = Annotated[
     list[str],
@@ -147,10 +147,10 @@ def train(
     """Train a model bundle on scored recordings."""
     _need_train_extra()
     from hypnod.models.bundle import load_model, save_model
-    from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring
     from hypnod.training.fit import train as training
     from hypnod.training.fit.recipe import Recipe
+    from hypnod.workers import Workers
 
     recipe = Recipe(name, labels, features, imputer, gamma, teacher, pretrained, effort, seed)
     measuring = Measuring.for_training(recipe, parse_sensors(sensor), parse_units(unit))
@@ -205,11 +205,11 @@ def evaluate(
     from rich.console import Console
 
     from hypnod.models.bundle import load_model
-    from hypnod.reports import evaluation as report
-    from hypnod.training.cohort import Workers
     from hypnod.training.data.examples import Measuring
+    from hypnod.training.evaluation import presentation as report
     from hypnod.training.evaluation.evaluate import Experiment, cross_validate, evaluate_model
     from hypnod.training.fit.recipe import Recipe
+    from hypnod.workers import Workers
 
     recipe = Recipe("fold", labels, features, imputer, gamma, teacher, pretrained, effort, seed)
     if model and (recipe != Recipe("fold") or hypnograms or taught_beats):

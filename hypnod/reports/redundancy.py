@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from hypnod.models.redundancy import MOST_PER_KIND, Redundancy
 from hypnod.reports.inspection import aligned
-from hypnod.training.redundancy import MOST_PER_KIND, Redundancy
 
 _TITLE = "% of each row's variation that the other sensors explain"
 _SHADES, _SHADE_FROM_PERCENT = " ░▒▓█", (5, 15, 30, 60)

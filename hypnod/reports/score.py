@@ -13,7 +13,7 @@ from hypnod.reports.outputs import Output, names_apart
 from hypnod.reports.rows import HEADER, as_table
 from hypnod.reports.sources import results_of
 from hypnod.sensors.labels import Role
-from hypnod.training.cohort import VERSION, WorkerLostError, Workers
+from hypnod.workers import VERSION, WorkerLostError, Workers
 
 
 @dataclass(frozen=True, slots=True)

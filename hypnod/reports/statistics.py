@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hypnod.models.agreement import kappa
 from hypnod.reports.epochs import Stages
 from hypnod.reports.night import Night
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import STAGES, Stage, View, observed_in
-from hypnod.training.evaluation.agreement import kappa
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from hypnod.models.redundancy import MOST_PER_KIND, Frames
 from hypnod.reports.redundancy import as_table
 from hypnod.sensors.quality import Checked
 from hypnod.sensors.signals import Epoch, Sensor, Window
-from hypnod.training.redundancy import MOST_PER_KIND, Frames
 from tests.support.recordings import brainlike, channel, write_edf
 
 

@@ -40,7 +40,7 @@ def test_a_short_recording_gives_a_row_for_each_whole_epoch(run):
     assert (code, errors) == (0, [])
     header, first, flat, last = out.splitlines()
     assert header == COLUMNS
-    assert flat == "30,30,,,false,,,,,,missing,missing,missing,,,,,,,"
+    assert flat == "30,30,,,false,,,,,,missing,missing,missing,,,,,,,,,"
     for onset_s, row in zip(("0", "60"), csv.DictReader([header, first, last]), strict=True):
         shares = [float(value) for name, value in row.items() if name[2:] in STAGES]
         assert (row["onset_s"], row["eeg"], row["ecg"]) == (onset_s, "observed", "imputed")

@@ -1,22 +1,19 @@
 """From the DATA that a user names to recordings, their subjects and their scorers' labels."""
 
 import filecmp
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from hypnod.errors import HypnodError
-from hypnod.formats import edf, wfdb
-from hypnod.formats.recordings import locate, opener_of, read_header
-from hypnod.formats.scorings import NoStagesError, Scoring, beside, read_scoring, wording
+from hypnod.formats import edf
+from hypnod.formats.folders import files_under, is_recording, scorings_among, segments_of
+from hypnod.formats.recordings import locate, read_header
+from hypnod.formats.scorings import NoStagesError, Scoring, read_scoring, wording
 from hypnod.terms import Label
 from hypnod.training.data.subjects import subject_of
-
-_SCORING_NAME = re.compile(r"[-_ .](?:hypnogram|(?:sleep)?scoring|annotations)$", re.IGNORECASE)
 
 _UNCORRECTED = (
     "hypnod wrote these stages, and no correction shows in them. If a person has checked them, save"
@@ -64,10 +61,7 @@ def find_scored(
     wording.parse_codes(codes)
     read = partial(read_scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
     files = _files(data)
-    recordings = [path for path in files if is_recording(path)]
-    folders = dict.fromkeys(path.parent for path in recordings)
-    around = dict.fromkeys([*files, *(path for folder in folders for path in _listed(folder))])
-    paired = beside.pair([path for path in around if is_recording(path)], around)
+    paired = scorings_among(files)
     # Of a recording's copies, the one that has a scoring beside it is kept.
     recordings = _recordings(dict(sorted(files.items(), key=lambda f: not paired.get(f[0]))), data)
     chosen = [path for path, named in files.items() if named and path not in paired]
@@ -177,7 +171,7 @@ def _files(data: Sequence[str]) -> dict[Path, bool]:
         else:
             path = Path(item).expanduser().absolute()
         if path.is_dir():
-            files |= {file: files.get(file, False) for file in _walk(path, set())}
+            files |= {file: files.get(file, False) for file in files_under(path)}
         elif locate(path).is_file():
             files[locate(path)] = True
         else:
@@ -185,33 +179,9 @@ def _files(data: Sequence[str]) -> dict[Path, bool]:
     return files
 
 
-def _listed(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    seen.add(folder.resolve())
-    for path in _listed(folder):
-        if path.is_file():
-            yield path
-        elif path.is_dir() and path.resolve() not in seen:
-            yield from _walk(path, seen)
-
-
-def is_recording(path: Path) -> bool:
-    """An EDF+ file is a scoring if it holds annotations alone, or its name says so."""
-    if not edf.is_named(path) or not path.is_file():
-        return opener_of(path) is not None
-    if _SCORING_NAME.search(path.stem):
-        return False
-    with suppress(HypnodError):
-        return edf.read_header(path).has_signals
-    return True
-
-
 def _recordings(files: dict[Path, bool], data: Sequence[str]) -> list[Path]:
     found = [path for path in files if is_recording(path)]
-    segments = {segment for path in found for segment in _segments(path)}
+    segments = {segment for path in found for segment in segments_of(path)}
     kept = []
     by_size: defaultdict[int, list[Path]] = defaultdict(list)
     for path in found:
@@ -227,11 +197,3 @@ def _recordings(files: dict[Path, bool], data: Sequence[str]) -> list[Path]:
     if not kept:
         raise HypnodError(f"found no recording in {', '.join(data)}")
     return kept
-
-
-def _segments(path: Path) -> list[Path]:
-    """The headers that a multi-segment WFDB record is made of."""
-    with suppress(HypnodError):
-        segments = wfdb.read_header(path).segments if path.suffix == ".hea" else []
-        return [path.with_name(f"{name}.hea") for name, _ in segments]
-    return []

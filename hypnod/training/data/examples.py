@@ -26,11 +26,11 @@ from hypnod.sensors.labels import Role
 from hypnod.sensors.quality import check, pool, settled
 from hypnod.sensors.signals import Checked, Floats, Sensor
 from hypnod.terms import LABELS, STAGES, Label, SensorState, View, stage_of
-from hypnod.training.cohort import SERIAL, Workers
 from hypnod.training.data import augmentation, spoiling
 from hypnod.training.data.caching import cache_folder, code_digest
 from hypnod.training.data.datasets import ScoredRecording
 from hypnod.training.fit.recipe import Recipe
+from hypnod.workers import SERIAL, Workers
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool]

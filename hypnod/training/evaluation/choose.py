@@ -8,6 +8,7 @@ import numpy as np
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.errors import HypnodError
+from hypnod.models.agreement import kappa
 from hypnod.models.model import Model
 from hypnod.models.multiview.las import Las
 from hypnod.models.multiview.oracle import select_views
@@ -15,7 +16,6 @@ from hypnod.pipeline.stager import Stager
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, View
 from hypnod.training.data.examples import Example, class_numbers
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.evaluation.restaging import restage
 
 LEAST_GAIN = 0.005

@@ -22,13 +22,13 @@ from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import Label
-from hypnod.training.cohort import SERIAL, Workers
 from hypnod.training.data.caching import cache_folder, code_digest
 from hypnod.training.data.examples import Example, Mask, class_numbers
 from hypnod.training.data.folds import deal_subjects, subject_digest
 from hypnod.training.evaluation.metrics import Epochs, Scores, epochs_of, score
 from hypnod.training.evaluation.restaging import only, restage, with_dropouts
 from hypnod.training.fit.recipe import Recipe
+from hypnod.workers import SERIAL, Workers
 
 if TYPE_CHECKING:
     from hypnod.training.fit.train import Background

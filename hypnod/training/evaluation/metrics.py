@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hypnod.models.agreement import kappa
 from hypnod.pipeline.result import Result
 from hypnod.sensors.signals import Floats
 from hypnod.terms import GROUPS, Label, stage_of
 from hypnod.training.data.examples import Ints, Mask
-from hypnod.training.evaluation.agreement import kappa
 
 BINS = 10
 RESAMPLES = 1000

@@ -18,6 +18,7 @@ from scipy.special import softmax
 
 from hypnod.errors import HypnodError
 from hypnod.models.adaptation import Adaptation, log_of
+from hypnod.models.agreement import kappa
 from hypnod.models.calibration import Calibration
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
@@ -26,7 +27,6 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, StageGroup
 from hypnod.training.data.examples import Ints, Mask
 from hypnod.training.data.folds import subject_digest
-from hypnod.training.evaluation.agreement import kappa
 from hypnod.training.evaluation.metrics import RESAMPLES
 from hypnod.training.fit.calibrating import RELIABLE_ACCURACY, reliable_from
 from hypnod.training.fit.site import Site

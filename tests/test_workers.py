@@ -8,8 +8,7 @@ import psutil
 import pytest
 
 from hypnod.errors import HypnodError
-from hypnod.training import cohort
-from hypnod.training.cohort import WorkerLostError, Workers
+from hypnod.workers import WorkerLostError, Workers
 from tests.support.cluster import cluster, square, stall
 from tests.support.processes import free_port, wait_until
 
@@ -31,7 +30,7 @@ def test_a_process_that_dies_loses_nothing_but_an_item_that_always_kills(tmp_pat
 
 def test_processes_end_when_their_parent_is_killed(tmp_path):
     script = (
-        "import functools, pathlib, sys; from hypnod.training.cohort import Workers;"
+        "import functools, pathlib, sys; from hypnod.workers import Workers;"
         "from tests.support.cluster import stall;"
         "Workers(2).map(functools.partial(stall, pathlib.Path(sys.argv[1])), [1, 2])"
     )
@@ -56,7 +55,7 @@ def test_a_cluster_survives_a_lost_worker_and_reports_a_lost_scheduler(tmp_path,
         wait_until(lambda: [process.poll() for process in processes].count(1) == 1)
 
         with monkeypatch.context() as patched:
-            patched.setattr(cohort, "VERSION", "99")
+            patched.setattr("hypnod.workers.VERSION", "99")
             with pytest.raises(HypnodError, match="needs hypnod 99"):
                 workers.map(abs, [1])
 
@@ -68,7 +67,7 @@ def test_a_cluster_survives_a_lost_worker_and_reports_a_lost_scheduler(tmp_path,
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr(cohort, "CONNECT_S", 0.2)
+    monkeypatch.setattr("hypnod.workers.CONNECT_S", 0.2)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(HypnodError, match=f"no Dask scheduler answers at {address}"):
         Workers(scheduler=address).map(abs, [1])
