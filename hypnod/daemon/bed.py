@@ -19,6 +19,7 @@ from hypnod.daemon.plans import CheckedBed
 from hypnod.daemon.saved import SavedBed
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.status import StatusReporter
+from hypnod.daemon.web.glance import HISTORY_S
 from hypnod.daemon.work import NightRun, NightWork
 from hypnod.errors import HypnodError
 from hypnod.messages import NightCommand, NightReply
@@ -30,8 +31,9 @@ from hypnod.sensors.intake import (
     NightStarted,
     Step,
 )
+from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.packing import pack
-from hypnod.sensors.signals import OTHER, Epoch
+from hypnod.sensors.signals import OTHER, Block, Epoch
 from hypnod.sensors.windowing import Windower
 from hypnod.sources.payloads import Refused
 from hypnod.store.changes import Change, Outgoing, Progress
@@ -76,7 +78,7 @@ class Bed:
         self.live = self.intake if isinstance(self.intake, LiveIntake) else None
         self.status = StatusReporter(self)
         self.handle = BedHandle(self, LISTENERS, {event.id for event in history.events})
-        self.intake.keeps_s = self.handle.keeps_s
+        self.intake.keeps_s = dict.fromkeys(KINDS, HISTORY_S)
         self._identity = checked.identity
         self._with_signals = {night.id for night in history.nights[:2]}
         self.poll_s = -math.inf
@@ -87,7 +89,7 @@ class Bed:
         self._saved_s, self._unsaved_bytes = now.now_s, 0
         self._late_blocks, self._late_first_s, self._late_last_s = 0, 0.0, 0.0
         self._resume(history)
-        self.status.begin(history.recent, checked.cause)
+        self.status.begin(history, checked.cause)
         self.nights.put(shared.discovery(self.name))
 
     def accept(self, entry: Entry, now: Moment) -> None:
@@ -154,6 +156,7 @@ class Bed:
         state.handled, state.sources = self.inbox.handled, self._identity
         state.night, state.followed_s = self.nights.open_id, self.sources.followed_s
         intake = self.live.save(now.skew_s) if self.live else None
+        state.facts = self.shared.ward.save(self.name)
         saved = pack(msgspec.structs.replace(state, intake=intake))
         progress = Progress(state.handled, saved, revisable_from)
         return [*self.nights.take(), Change(self.name, progress=progress)]
@@ -166,11 +169,18 @@ class Bed:
             self.nights.put(self.shared.discovery(self.name, withdraw=True))
         self.status.sign_off()
 
+    def read_last(self, sensor: str, seconds: float) -> Block | None:
+        end_s = self.handle.reach_s().get(sensor)
+        blocks = self.handle.recent(seconds, end_s) if end_s else []
+        return next((block for block in blocks if block.sensor.name == sensor), None)
+
     def _add(self, delivery: Delivery, wall_s: float, redelivered: bool = False) -> None:
         for block in delivery.blocks:
             self.state.heard_s = wall_s
             if block.sensor.kind != OTHER:
-                self.shared.ward.hear(self.name, block)
+                rate_hz, samples = block.sensor.rate_hz, block.samples
+                length_s = len(samples) / rate_hz if rate_hz else float(samples.max(initial=0))
+                self.shared.ward.hear(self.name, block.sensor, length_s, wall_s)
         if steps := self.intake.add(delivery, self._time_s, wall_s, redelivered):
             self._apply(steps)
         if delivery.markers:
@@ -252,8 +262,11 @@ class Bed:
         night, done = None, True
         if command.action in ("new", "end"):
             night, detail = self._end_by_command(command)
+            self.shared.ward.commanded(self.name, command.action, entry.wall_s)
         elif command.action == "lights-off" and not (self.nights.open or command.at):
             state.lights_off_s = entry.wall_s
+            until_s = entry.wall_s + self.plan.idle_end_s
+            self.shared.ward.await_lights_off(self.name, entry.wall_s, until_s)
             detail = "no night is open yet; the next one starts with the lights off"
         else:
             try:

@@ -50,6 +50,7 @@ class Flow:
         level, _, sensor = rest.partition("/")
         inbox = self.inboxes.by_bed.get(name)
         if inbox is None:
+            self.shared.ward.stranger(name)
             # The name is not logged, since it may be a patient's.
             self._refuse(None, "", "unknown_bed", "its topic names no bed of this daemon")
         elif retained:
@@ -119,7 +120,6 @@ class Flow:
                 self.metrics.reject(inbox.bed, "rate")
             else:
                 inbox.refused_s = entry.now_s
-                self.metrics.beds[inbox.bed].overloaded = True
                 self._refuse(inbox.bed, "", "rate", excess)
 
     async def command(self, bed: str, action: NightAction) -> NightReply:

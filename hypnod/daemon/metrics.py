@@ -51,8 +51,6 @@ class BedFigures:
     source_errors: int = 0
     recorder_errors: int = 0
     night_active: bool = False
-    overloaded: bool = False
-    behind_s: float = 0
     clock_errors_s: Mapping[str, float] = field(default_factory=dict)
     last_epoch_s: float | None = None
     last_staged_s: float | None = None
@@ -103,8 +101,6 @@ _BED_COUNTERS: Final = (
 )
 _BED_GAUGES: Final = (
     ("night_active", "Whether a night is open.", "night_active", None),
-    ("overloaded", "Whether a bed sends more than is taken.", "overloaded", None),
-    ("behind_seconds", "The age of the last staged signal, while catching up.", "behind_s", None),
     ("clock_error_seconds", "How far a corrected clock is ahead.", "clock_errors_s", "sensor"),
     ("last_epoch_timestamp_seconds", "When the last result was made.", "last_epoch_s", None),
     ("last_staged_timestamp_seconds", "When the last stage was made.", "last_staged_s", None),

@@ -56,6 +56,8 @@ class Nights:
     def put(self, change: Change) -> None:
         """Queue a change, in order with the bed's epochs."""
         self._steps.append(change)
+        if change.night:
+            self._shared.ward.night(self._bed, change.night)
         self._shared.waiting.put(self._bed)
 
     def take(self) -> list[Change | NightWork]:

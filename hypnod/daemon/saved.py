@@ -17,6 +17,8 @@ class SavedBed(msgspec.Struct):
     played_s: float = 0.0
     followed_s: float = 0.0
     heard_s: float | None = None
+    facts: bytes = b""
+    """The ward's."""
     went_silent: bool = False
     """Whether the last night ended for want of signal, and nobody has ended it since."""
     lights_off_s: float | None = None

@@ -62,6 +62,7 @@ class Service:
         self._reload_wanted = asyncio.Event()
         self._reloading = asyncio.Lock()
         self._store_alert: str | None = None
+        self._reload_error: str | None = None
         self._has_broker = settings.mqtt.embedded and shard.index == 0
 
     async def run(self, subscriber: AbstractAsyncContextManager[None] | None = None) -> None:
@@ -182,11 +183,7 @@ class Service:
         beds, topics = self._roster.beds, self._flow.shared.topics
         self._link.receiver.listen(topics, dict.fromkeys(beds, ()), to_any_bed=not self._shard.name)
         self._link.listen([] if self._has_broker else self._link.receiver.filters)
-        sensors = {
-            name: {sensor: kind for sensor, kind in bed.sensors.items() if kind != "none"}
-            for name, bed in self._settings.beds.items()
-            if name in beds
-        }
+        sensors = {name: bed.sensors for name, bed in self._settings.beds.items() if name in beds}
         self.ward.configure(sensors, {name for name, bed in beds.items() if bed.sources.mqtt})
         self._check_store()
 
@@ -205,7 +202,7 @@ class Service:
             progressing=not self._flow.watchdog.stalled,
             store_writable=self._flow.writer.ledger.failure is None,
             broker_connected=self._link.connection is not None,
-            overloaded=any(bed.figures.overloaded for bed in self._roster.beds.values()),
+            reload_error=self._reload_error,
             store_alert=self._store_alert,
         )
 
@@ -278,7 +275,9 @@ class Service:
                 self._link.log_in_again(self._account.mqtt)
         except (HypnodError, OSError) as error:
             log.error("the reload failed, and the old configuration stays: %s", error)
+            self._reload_error = str(error)
             return False
+        self._reload_error = None
         for key in fixed_changes(self._first, settings):
             log.warning("the change of `%s` takes effect at the next start", key)
         self._settings = settings

@@ -2,19 +2,17 @@
 
 import logging
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
 from hypnod.daemon.logs import warn_rarely
-from hypnod.messages import VALID_FOR_S, BedState, BedStatus, StageMessage
+from hypnod.messages import VALID_FOR_S, BedState, BedStatus
+from hypnod.store.history import History
 from hypnod.store.nights import at
 from hypnod.terms import EPOCH_S
 
 if TYPE_CHECKING:
     from hypnod.daemon.bed import Bed
 
-OVERLOADED_FOR_S: Final = 15.0
-"""How long a bed counts as overloaded after a refusal."""
 SLOW_S: Final = 30.0
 """A bed whose messages wait this long in its inbox is overloaded too."""
 STOPPED_CURE: Final = "Correct the source in the configuration, then reload."
@@ -38,11 +36,15 @@ class StatusReporter:
         status = self._status
         return status is not None and status.live and not status.behind_s
 
-    def begin(self, recent: Sequence[StageMessage], fault: str | None) -> None:
+    def begin(self, history: History, fault: str | None) -> None:
         """The page must know the bed before it is told anything else."""
         self.report(self._bed.now.now_s)
         assert self._status
-        for message in (self._status, *recent):
+        bed = self._bed
+        self._ward.add(self._status, bed.state.facts, bed.read_last)
+        if run := bed.nights.open or bed.nights.last:
+            self._ward.night(bed.name, run.night)
+        for message in (*history.recent, *history.events):
             self._ward.show(message)
         # After a reload the page still has the previous bed's problems, so overwrite them.
         troubles = {"stopped": (fault, STOPPED_CURE), "overload": (None, "")} | self._troubles
@@ -61,7 +63,6 @@ class StatusReporter:
             bed.figures.source_errors += self._increase(f"source {index}", source.errors)
             self.trouble(f"source {index}", source.trouble)
         is_slow = bed.inbox.wait_s(now_s) > SLOW_S
-        bed.figures.overloaded = is_slow or now_s - bed.inbox.refused_s < OVERLOADED_FOR_S
         self.trouble("overload", "its signal comes faster than it is staged" if is_slow else None)
 
     def report(self, time_s: float) -> None:
@@ -78,9 +79,7 @@ class StatusReporter:
             age_s = bed.now.now_s - bed.live.time_of(staged_s)
             behind_s = round(age_s) if age_s > VALID_FOR_S else None
             errors_s = night.clock_errors_s(bed.now.skew_s)
-        bed.figures.behind_s, bed.figures.clock_errors_s = behind_s or 0, errors_s
-        is_silent = state == "silent" or (bed.state.went_silent and not run)
-        self._ward.silence(bed.name, bed.state.heard_s if is_silent else None)
+        bed.figures.clock_errors_s = errors_s
         if self._has_changed(state, bed.nights.open_id, behind_s, errors_s):
             self._publish(state, behind_s, errors_s)
 

@@ -31,6 +31,20 @@ _FAULTS: Final[dict[str, tuple[str, str]]] = {
     "no_beats": ("no heartbeat found", "Check the sleeper, then the {}."),
     "implausible": ("implausible signal", "Check that the right {} is in this socket."),
 }
+# By the message's field: the view that a rhythm puts out of use, and why. These describe the
+# intervals, and name no cause.
+_RHYTHMS: Final = {
+    ("heart_rhythm", "irregular"): ("ecg", "The heartbeat is too irregular to tell sleep from"),
+    ("heart_rhythm", "fixed"): ("ecg", "The heartbeat is too even to tell sleep from"),
+    ("breathing_rhythm", "fixed"): ("resp", "Breathing is too even to tell sleep from"),
+}
+
+
+def unused_views(message: StageMessage) -> dict[str, str]:
+    """Why a view does not count for the stage, although its sensor works."""
+    return dict(
+        why for (field, rhythm), why in _RHYTHMS.items() if getattr(message, field) == rhythm
+    )
 
 
 def fault_name(state: str) -> str:
@@ -73,6 +87,7 @@ def remarks(message: StageMessage) -> list[str]:
     return [
         *(["unreliable"] if message.stage and not message.reliable else []),
         *([f"no {without}"] if without else []),
+        *(why[0].lower() + why[1:] for why in unused_views(message).values()),
         *(f"{name}: {fault_name(s)}" for name, s in message.sensors.items() if s != "ok"),
     ]
 

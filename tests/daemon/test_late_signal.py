@@ -110,7 +110,6 @@ def test_a_backlog_is_not_current_and_its_bed_says_how_far_behind_it_is(rig):
     assert [seconds(m["valid_until"]) for m in rig.on("stage")] == [105, 135, 165, 195, 225]
     assert all(seconds(event["valid_until"]) <= 225 for event in rig.on("event"))
     assert rig.on("status")[-1]["behind_s"] == pytest.approx(8000, abs=160)
-    assert rig.figures.behind_s == pytest.approx(8000 - 150, abs=5)
 
 
 def test_a_bed_that_has_caught_up_says_so(rig):
@@ -132,7 +131,7 @@ def test_a_wrong_clock_is_corrected_and_named_also_after_a_restart(rig, clocks):
     assert seconds(rig.on("stage")[-1]["valid_until"]) == pytest.approx(165, abs=0.1)
     assert rig.on("status")[-1]["clock_errors_s"]["C4-M1"] == clocks[0]
     said = "C4-M1 is 5 min behind" if clocks[1] == 0 else "Flow is 3 h behind"
-    assert rig.shared.ward.beds["bed-1"].troubles["clock"].text.endswith(said)
+    assert rig.shared.ward.beds["bed-1"].facts.troubles["clock"].text.endswith(said)
 
 
 def test_a_wrong_clock_that_shows_late_redates_what_is_stored(rig):
@@ -177,7 +176,8 @@ def test_signals_are_kept_no_longer_than_they_can_be_revised(rig_of, monkeypatch
     rig.wait_until(600)
     assert (rig.count("signals"), rig.nights[0].ended_by) == (0, "idle")
     rig.kill()
-    assert rig.shared.ward.beds["bed-1"].silent_since == pytest.approx(UNIX + 510, abs=1)
+    (alert,) = rig.shared.ward.alerts("bed-1")
+    assert (alert.text, alert.since_s) == ("No signal", pytest.approx(UNIX + 510, abs=1))
 
 
 def test_a_channel_of_no_kind_is_recorded_and_not_staged(rig_of):

@@ -1,9 +1,13 @@
 """A ward that is fed directly, on a clock that moves only when told to."""
 
 import asyncio
+import math
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 from prometheus_client import CollectorRegistry
@@ -47,37 +51,88 @@ def waves(sensor, start_s):
 
 
 class Scene:
+    """It plays the daemon's part, with a list of messages for a store."""
+
     def __init__(self, *beds, **configured):
         self.now = START.timestamp()
-        self.ward = Ward(lambda: self.now)
         self.nights, self.commands, self.health = {}, [], WELL
-        self.ward.configure({bed: configured.get(bed, {}) for bed in beds}, on_broker=beds)
-        for bed in reversed(beds):
-            self.status(bed, "waiting")
+        self.roles = {bed: configured.get(bed, {}) for bed in beds}
+        self.stored, self.blocks = defaultdict(list), defaultdict(list)
+        self.troubles = {}
+        self._start({})
 
-    def status(self, bed, state):
+    def _start(self, saved):
+        self.ward = Ward(lambda: self.now)
+        for bed in reversed(self.roles):
+            night = self.nights.get(bed)
+            state = "waiting" if not night else "ended" if night.end else "live"
+            self.ward.add(self._status(bed, state), saved.get(bed), partial(self.read_last, bed))
+            if night:
+                self.ward.night(bed, night)
+            for message in self.stored[bed]:
+                self.ward.show(message)
+        self.ward.configure(self.roles, on_broker=self.roles)
+        for (bed, key), (text, remedy) in self.troubles.items():
+            self.ward.trouble(bed, key, text, remedy)
+        self.ward.report(self.health)
+
+    def restart(self, down_s=0):
+        """Nothing survives but what the ward gave to be stored, and the stored messages."""
+        saved = {bed: self.ward.save(bed) for bed in self.roles}
+        self.now += down_s
+        self._start(saved)
+
+    def read_last(self, bed, name, seconds):
+        blocks = self.blocks[bed, name][-math.ceil(seconds) :]
+        if not blocks:
+            return None
+        samples = np.concatenate([block.samples for block in blocks])
+        return Block(blocks[0].sensor, blocks[0].start_s, samples)
+
+    def _status(self, bed, state):
         night = self.nights[bed].id if state in ("live", "silent") else None
         fields = {"since": at(self.now), "simulated": False, "daemon_topic": ""}
-        self.ward.show(BedStatus(bed=bed, state=state, night=night, **fields))
+        return BedStatus(bed=bed, state=state, night=night, **fields)
+
+    def status(self, bed, state):
+        self.ward.show(self._status(bed, state))
+
+    def trouble(self, bed, key, text, remedy=""):
+        self.troubles[bed, key] = text, remedy
+        self.ward.trouble(bed, key, text, remedy)
 
     def begin(self, bed):
         self.nights[bed] = Night(night_id(bed, at(self.now)), bed, at(self.now))
+        self.ward.night(bed, self.nights[bed])
         self.status(bed, "live")
+
+    def change(self, bed, **fields):
+        self.nights[bed] = replace(self.nights[bed], **fields)
+        self.ward.night(bed, self.nights[bed])
+
+    def end(self, bed, cause):
+        self.change(bed, end=at(self.now), ended_by=cause)
+        self.status(bed, "ended")
 
     def send(self, seconds, *beds, sensors=SENSORS, signal=waves):
         for _ in range(seconds):
             self.now += 1
-            for sensor in sensors:
+            for sensor in sensors if beds else ():
                 block = Block(sensor, self.now - 1, signal(sensor, self.now - 1))
                 for bed in beds:
-                    self.ward.hear(bed, block)
+                    self.blocks[bed, sensor.name].append(block)
+                    self.ward.hear(bed, sensor, 1, self.now)
 
-    def stage(self, bed, label, epoch=None, late_s=0, **fields):
+    def show(self, message):
+        self.stored[message.bed].append(message)
+        self.ward.show(message)
+
+    def stage(self, bed, label, epoch=None, late_s=0, night=None, **fields):
         """By default the next epoch, whose signal has just ended."""
         latest = self.ward.beds[bed].latest
         epoch = (latest.epoch + 1 if latest else 0) if epoch is None else epoch
         fields["valid_until"] = at(self.now - late_s) + timedelta(seconds=75)
-        self.ward.show(stage_message(self.nights[bed], epoch, **labelled(label, **fields)))
+        self.show(stage_message(night or self.nights[bed], epoch, **labelled(label, **fields)))
 
     def sleep(self, bed, label="N2", **fields):
         """A night's first epoch."""
@@ -87,8 +142,8 @@ class Scene:
 
     def event(self, bed, kind, ago_s=0):
         times = {"since": at(self.now - ago_s), "valid_until": at(self.now + 75)}
-        whose = {"bed": bed, "night": self.nights[bed].id, "simulated": False}
-        self.ward.show(Event(id=kind, epoch=0, kind=kind, sensor=BELT.name, **times, **whose))
+        whose = {"bed": bed, "night": self.nights[bed].id, "simulated": False, "sensor": BELT.name}
+        self.show(Event(id=kind, epoch=0, kind=kind, duration_s=ago_s, **times, **whose))
 
     def report(self, health):
         self.health = health
@@ -100,21 +155,25 @@ class Scene:
 
     def obey(self, bed, action):
         night = self.ward.beds[bed].status.night
-        if night and action in ("new", "end"):
-            self.status(bed, "ended")
-        detail = f"{action} at {at(self.now):%Y-%m-%dT%H:%M:%SZ} in {night}"
-        fields = {"request": None, "done": True, "night": night, "detail": detail}
-        self.ward.show(reply := NightReply(bed=bed, action=action, **fields))
-        return reply
+        if action in ("new", "end"):
+            if night:
+                self.end(bed, action)
+            self.ward.commanded(bed, action, self.now)
+        elif night:
+            self.change(bed, **{action.replace("-", "_"): at(self.now)})
+        else:
+            self.ward.await_lights_off(bed, self.now, self.now + 1800)
+        fields = {"request": None, "done": True, "night": night, "detail": "done"}
+        return NightReply(bed=bed, action=action, **fields)
 
     def bed(self, name):
-        return state.describe(self.ward, name, self.now)
+        return state.describe(self.ward, name)
 
     def needs(self, name):
-        return [need.text for need in self.bed(name)["needs"]]
+        return [alert.text for alert in self.ward.alerts(name)]
 
     def sensors(self, name):
-        return {sensor["name"]: sensor["text"] for sensor in self.bed(name)["sensors"]}
+        return {sensor.name: sensor.text for sensor in self.bed(name)["sensors"]}
 
     @contextmanager
     def served(self, state_dir, **http):

@@ -4,6 +4,7 @@ import io
 import re
 import time
 from datetime import timedelta
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -87,6 +88,7 @@ def test_twelve_beds_and_all_that_need_a_hand_show_at_once_and_none_moves(visit,
         "bed-10": "Messages refused",
     }.items():
         expect(card(page, bed)).to_contain_text(re.compile(words, re.S), use_inner_text=True)
+    expect(page.locator("#needs li").first).to_contain_text("bed-6 Breathing pause")
     expect(page.locator("#needs")).to_contain_text("bed-4 F4-M1: no data")
     expect(page.locator("#needs")).to_contain_text("'counts', which is no voltage")
     cut_short = "(nodes) => nodes.filter((node) => node.scrollWidth > node.clientWidth).length"
@@ -131,7 +133,7 @@ def test_at_hook_up_the_traces_stay_in_view(visit, home, scene, size):
 
 
 @both_sizes
-def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, earlier, size):
+def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, scene, earlier, size):
     page = visit(home, size)
     page.goto("/#/bed-1")
     page.locator("#nights a", has_text="1 Mar").click()
@@ -140,6 +142,10 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, earlier
         "6 h 0 min asleep · 1 h 0 min awake · 1 h 0 min no stage"
     )
     expect(page.locator("#now")).to_be_empty()
+    with scene.held():
+        scene.event("bed-1", "breathing_pause_ongoing", ago_s=50)
+    expect(page.locator("#bed-needs")).to_contain_text("Breathing pause")
+    expect(page.locator("#others")).to_contain_text("Breathing pause 50 s: bed-1")
 
     def epochs(selector):
         whole, (box,) = boxes(page, "#hypnogram .rule")[0], boxes(page, selector)
@@ -164,6 +170,13 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, earlier
     page.mouse.click(cursor["right"] + 5, cursor["top"] + 30)
     page.get_by_label("Next epoch").click()
     expect(slider).to_have_attribute("aria-valuenow", "243")
+    slider.press("Escape")
+    chart = slider.bounding_box()
+    page.mouse.click(chart["x"] + 100, chart["y"] + 60)
+    held = slider.get_attribute("aria-valuenow")
+    page.mouse.move(chart["x"] + chart["width"] - 20, chart["y"] + 5, steps=3)
+    page.get_by_label("Zoom in").click()
+    assert slider.get_attribute("aria-valuenow") == held != "959"
     accessible(page)
 
 
@@ -205,7 +218,7 @@ def test_parting_a_night_asks_first_and_clears_the_last_sleeper(visit, home, sce
     page = visit(home, PHONE)
     page.goto("/#/bed-1")
     page.get_by_role("button", name="Lights off").click()
-    expect(page.get_by_role("status")).to_have_text("Lights-off at 00:01:01 in this night.")
+    expect(page.locator("#mark-times")).to_have_text("Lights off at 00:01")
     page.get_by_role("button", name="End night").click()
     expect(page.get_by_role("dialog")).to_contain_text("End the night in bed-1?")
     accessible(page)
@@ -216,6 +229,60 @@ def test_parting_a_night_asks_first_and_clears_the_last_sleeper(visit, home, sce
     expect(page.locator("#now")).to_contain_text("Waiting for signal")
     expect(page.locator("#chart *, .signal")).to_have_count(0)
     assert scene.commands[1:] == [("bed-1", "new")]
+
+
+def test_a_double_tap_is_one_tap_and_a_hung_command_holds_up_no_other(visit, home, scene):
+    page = visit(home, PHONE)
+    page.goto("/#/bed-1")
+    expect(page.get_by_role("button", name="End night")).to_be_enabled()
+    # Both taps are made in the page, so that a busy machine cannot stretch the time between them.
+    taps = """(selectors) => {
+        for (const button of selectors.map((selector) => document.querySelector(selector)))
+            if (!button.disabled) button.dispatchEvent(new MouseEvent("click", { detail: 1 }));
+    }"""
+    page.evaluate(taps, ["[data-action=end]", "#confirm-yes", "#confirm-no"])
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.route("**/night", lambda route: None, times=1)
+    page.get_by_role("button", name="Lights off").click()
+    expect(page.get_by_role("status")).to_have_text("Sending…")
+    page.evaluate(taps, ["[data-action=lights-on]"] * 2)
+    expect(page.locator("#mark-times")).to_have_text("Lights on at 00:01")
+    page.get_by_role("button", name="Lights off").click()
+    expect(page.get_by_role("dialog")).to_contain_text("takes back the lights-on at 00:01")
+    assert scene.commands == [("bed-1", "lights-on")]
+
+
+def test_after_the_end_the_report_is_the_sleepers_and_marks_follow_the_daemon(visit, home, scene):
+    night, page = scene.nights["bed-1"].id, visit(home)
+    page.goto("/#/bed-1")
+    page.get_by_role("button", name="Lights on").click()
+    expect(page.locator("#mark-times")).to_contain_text("Lights on")
+    with scene.held():
+        scene.obey("bed-1", "end")
+        scene.sleep("bed-1", "W")
+    expect(page.locator("#run-on")).to_be_visible()
+    report = page.get_by_role("link", name="Open the report").get_attribute("href")
+    assert night in unquote(report)
+    with scene.held():
+        scene.obey("bed-1", "new")
+        scene.obey("bed-1", "lights-off")
+    expect(page.locator("#waiting-mark")).to_contain_text("Lights off at 00:01 will mark")
+    expect(page.locator("#nightly")).not_to_contain_text("Lights on at", use_inner_text=True)
+
+
+def test_long_names_differ_on_a_phone_and_advice_has_no_backticks(visit, tmp_path):
+    names = [f"sleep-lab-north-room-0{number}" for number in range(1, 7)]
+    scene = Scene(*names)
+    for name in names:
+        scene.ward.refuse(name, "ch1", "unknown_sensor", "give it a kind under `sensors:`")
+    with scene.served(tmp_path) as home:
+        page = visit(home, PHONE)
+        page.goto("/")
+        expect(page.locator("#needs code")).to_have_text("sensors:")
+        expect(page.locator(".own")).to_have_text([name[-7:] for name in names] * 2)
+        for own, name in zip(boxes(page, ".card .own"), boxes(page, ".card .name"), strict=True):
+            assert own["right"] <= name["right"] + 1 and own["bottom"] <= name["bottom"] + 1
 
 
 def test_a_page_that_wakes_shows_no_old_stage_and_then_the_present(visit, home, scene):

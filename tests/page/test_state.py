@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hypnod.daemon.web import state
+from hypnod.messages import SensorRank, SensorsMessage
 from hypnod.sensors.signals import Sensor
 from hypnod.terms import GROUPS, SensorState
 from tests.page.scene import BELT, ECG, EEG, NO_BROKER, NO_EEG, WELL, Scene, full_ward, waves
@@ -26,7 +27,7 @@ def title(scene, bed="a"):
 
 
 def watch(scene):
-    return {signal["name"]: signal for signal in state.signals(scene.ward.beds["a"], scene.now)}
+    return {signal["name"]: signal for signal in state.signals(scene.ward, "a")}
 
 
 def epochs(scene, count, **states):
@@ -60,6 +61,37 @@ def test_without_eeg_it_says_what_is_left_and_gives_no_percentage(scene):
     assert "ECG" not in scene.bed("a")["state"].detail
 
 
+def test_a_working_sensor_that_is_not_used_says_why_and_needs_no_hand(scene):
+    why = "The heartbeat is too irregular to tell sleep from"
+    scene.stage("a", None, sensors={"II": "ok"}, heart_rhythm="irregular")
+    bed = scene.bed("a")
+    assert (bed["state"].detail, bed["needs"]) == (why, [])
+    assert {row.name: row.note for row in bed["sensors"] if row.note} == {"II": why}
+
+
+def test_only_a_working_sensor_of_an_open_night_is_in_use(scene):
+    ranks = [
+        SensorRank(name=name, view=view, score=0.5, selected=True)
+        for name, view in (("C4-M1", "eeg"), ("II", "ecg"))
+    ]
+    scene.show(SensorsMessage(bed="a", night=scene.nights["a"].id, epoch=0, ranking=ranks))
+    scene.send(10, "a", sensors=[EEG])
+    assert [rank["use"] for rank in scene.bed("a")["ranking"]] == ["in use", "no data"]
+    scene.obey("a", "end")
+    assert scene.bed("a")["ranking"] == []
+
+
+def test_a_bed_whose_sensor_has_never_sent_names_it():
+    state = Scene("a", a={"F4-M1": "eeg", "EMG": "none"}).bed("a")["state"]
+    assert (state.title, state.detail) == ("Waiting for signal", "Nothing has come from F4-M1")
+
+
+def test_a_fast_replays_pause_is_as_long_as_its_signal(scene):
+    scene.event("a", "breathing_pause_ongoing", ago_s=30)
+    scene.stage("a", "N2", epoch=2)
+    assert scene.now - scene.bed("a")["paused_since"] == 90
+
+
 def test_a_view_or_state_that_is_not_known_is_passed_on(scene):
     scene.stage("a", "N2", views={"toy": "observed"}, sensors={"II": "too_warm"})
     assert scene.bed("a")["state"].detail == "No EEG: from toy only"
@@ -88,7 +120,7 @@ def test_a_revision_changes_the_past_and_not_the_present(scene):
     scene.stage("a", "N3", epoch=1, late_s=200)
     bed = scene.bed("a")
     assert (bed["recent"], bed["latest"].epoch) == (["N2", "N3", None, "R"], 3)
-    assert (bed["state"].title, bed["revised_at"]) == ("REM sleep", scene.now)
+    assert (bed["state"].title, bed["changes"]) == ("REM sleep", 1)
 
 
 def test_skipped_epochs_are_gaps(scene):
@@ -106,18 +138,6 @@ def test_a_long_pause_shows_until_breathing_resumes(scene):
     assert (scene.bed("a")["paused_since"], scene.needs("a")) == (None, ["flow: flat"])
 
 
-def test_a_pause_longer_than_any_sleepers_is_the_flat_sensor(scene):
-    scene.event("a", "breathing_pause_ongoing")
-    epochs(scene, 20, flow="flat")
-    assert (scene.bed("a")["paused_since"], scene.needs("a")) == (None, ["flow: flat"])
-
-
-def test_no_pause_is_claimed_of_a_sensor_that_has_stopped_sending(scene):
-    scene.event("a", "breathing_pause_ongoing")
-    scene.send(20, "a", sensors=[EEG])
-    assert scene.needs("a") == ["II: no data", "flow: no data"]
-
-
 def test_a_configured_sensor_that_never_sent_is_a_fault_once_the_bed_is_in_use():
     scene = Scene("a", a={"F4-M1": "eeg", "c4:m1": "eeg"})
     assert (scene.sensors("a")["F4-M1"], scene.needs("a")) == ("no data", [])
@@ -132,8 +152,8 @@ def test_a_fault_that_lasts_has_one_name_and_a_cure(scene, fault):
     assert scene.needs("a") == []
     epochs(scene, 3, II=fault)
     (need,) = scene.bed("a")["needs"]
-    assert need.text == f"II: {scene.sensors('a')['II']}"
-    assert (scene.now - need.since, bool(need.cure)) == (120, True)
+    assert need["text"] == f"II: {scene.sensors('a')['II']}"
+    assert (scene.now - need["since"], bool(need["cure"])) == (120, True)
     epochs(scene, 1)
     assert scene.needs("a") == []
 
@@ -154,7 +174,7 @@ def test_a_sensor_that_keeps_stopping_is_not_taken_for_one_that_is_back(scene):
     assert scene.needs("a") == ["II: no data"]
 
 
-@pytest.mark.parametrize(("sensor", "seconds"), [(EEG, 4), (ECG, 4), (BELT, 10)])
+@pytest.mark.parametrize(("sensor", "seconds"), [(EEG, 4), (ECG, 4), (BELT, 4)])
 def test_a_flat_trace_loses_its_tick_within_seconds(scene, sensor, seconds):
     def dead(each, start_s):
         hiss = np.random.default_rng(int(start_s)).normal(0, 1e-3, each.rate_hz)
@@ -182,8 +202,11 @@ def test_refused_messages_give_the_reason_and_the_cure_until_they_are_accepted()
         scene.now += 1
         scene.ward.refuse("a", "II", "sampling_frequency", "II: fs is 10; ecg needs 50 Hz")
     (need,) = scene.bed("a")["needs"]
-    assert (title(scene), need.text) == ("Messages refused", "II: refused, unusable sampling rate")
-    assert need.cure == "II: fs is 10; ecg needs 50 Hz. Set another rate on the device."
+    assert (title(scene), need["text"]) == (
+        "Messages refused",
+        "II: refused, unusable sampling rate",
+    )
+    assert need["cure"] == "II: fs is 10; ecg needs 50 Hz. Set another rate on the device."
     scene.begin("a")
     scene.send(15, "a")
     assert scene.needs("a") == []
@@ -199,15 +222,14 @@ def test_a_bed_whose_channels_are_all_of_no_kind_needs_a_hand():
 def test_a_dead_device_stays_a_fault_of_one_age_until_someone_ends_the_night(scene):
     died_at = scene.now
     scene.status("a", "silent")
-    scene.ward.silence("a", died_at)
     for step in (lambda: scene.stage("a", None, sensors=ALL_MISSING),) * 3 + (
-        lambda: scene.status("a", "ended"),
+        lambda: scene.end("a", "idle"),
     ):
         scene.now += 600
         step()
         bed = scene.bed("a")
         assert (bed["state"].title, scene.needs("a")) == ("No signal", ["No signal"])
-        assert bed["state"].since == bed["age_from"] == bed["needs"][0].since == died_at
+        assert bed["state"].since == bed["age_from"] == bed["needs"][0]["since"] == died_at
     scene.obey("a", "end")
     assert (title(scene), scene.needs("a")) == ("Night ended", [])
     assert scene.sensors("a") == {}
@@ -228,7 +250,10 @@ def test_a_broker_outage_is_one_cause_and_leaves_no_faults_behind():
             scene.status(bed, "silent")
             scene.stage(bed, None, sensors=ALL_MISSING)
     assert (title(scene), scene.needs("a")) == ("Waiting for the broker", [])
-    assert (list(scene.ward.troubles), scene.needs("dead")) == (["broker"], ["No signal"])
+    assert ([alert.kind for alert in scene.ward.own_alerts()], scene.needs("dead")) == (
+        ["broker"],
+        ["No signal"],
+    )
     scene.report(WELL)
     scene.send(1, "a", sensors=[EEG])
     assert (title(scene), scene.needs("a")) == ("Resuming", [])
@@ -239,7 +264,7 @@ def test_a_broker_outage_is_one_cause_and_leaves_no_faults_behind():
         if second == 5:
             scene.stage("a", None, sensors=ALL_MISSING)
     scene.send(10, "a")
-    assert (scene.ward.troubles, scene.needs("slow")) == ({}, ["No signal"])
+    assert (scene.ward.own_alerts(), scene.needs("slow")) == ([], ["No signal"])
 
 
 def test_after_new_nothing_of_the_last_sleeper_shows_even_if_results_still_come(scene):

@@ -1,68 +1,103 @@
-import weakref
+"""The last seconds of a sensor: how they are drawn, and what is made of them."""
 
 import numpy as np
 import pytest
 
+from hypnod.daemon.web.facts import Heard
+from hypnod.daemon.web.glance import Glance, glance
+from hypnod.daemon.web.traces import Traces
+from hypnod.formats.recordings import open_recording
+from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Block, Sensor
-from tests.page.scene import Scene
+from tests.page.scene import ECG, EEG, SENSORS, Scene, waves
 
-ECG = Sensor("ECG", "ecg", 250)
+FAULTS = {
+    "flat": lambda size, count, random: random.normal(0, size / 2000, count),
+    "noise": lambda size, count, random: random.normal(0, 2 * size, count),
+    "railed": lambda size, count, random: 9 * size * np.sign(np.sin(np.linspace(1, 40, count))),
+}
 
 
-@pytest.fixture
-def ward():
-    return Scene("a").ward
+def trace(sensor, samples, filters="none"):
+    traces = Traces(lambda *_: Block(sensor, 0, samples))
+    return traces.describe(sensor.name, Heard(sensor.kind), filters, flat=False)
 
 
-def trace(ward):
-    return ward.beds["a"].traces["ECG"].describe(ward.clock())
+def good(sensor, seconds):
+    return np.concatenate([waves(sensor, second) for second in range(seconds)])
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 @pytest.mark.parametrize("value", [0.0, 97.0, np.nan, 1e15])
-def test_every_kind_has_a_trace_at_its_lowest_rate(ward, kind, value):
-    samples = np.full(round(120 * kind.min_rate_hz), value)
-    ward.hear("a", Block(Sensor("ECG", kind.name, kind.min_rate_hz), 0, samples))
-    np.testing.assert_array_equal(trace(ward)["high"], value)
+def test_every_kind_has_a_trace_and_a_glance_at_its_lowest_rate(kind, value):
+    sensor = Sensor("X", kind.name, kind.min_rate_hz)
+    samples = np.full(round(90 * kind.min_rate_hz), value)
+    np.testing.assert_array_equal(trace(sensor, samples)["high"], value)
+    assert glance(sensor, samples, failed=True).mended_s is None
 
 
-def test_a_trace_is_the_last_ten_seconds_with_its_gaps_and_its_spikes(ward):
-    for second in [*range(55), 57, 56, 58, 59]:
-        samples = np.full(250, float(second))
-        samples[3] = 100
-        ward.hear("a", Block(ECG, second, samples))
-    seconds = np.array([50, 51, 52, 53, 54, np.nan, 56, 57, 58, 59])
-    np.testing.assert_array_equal(trace(ward)["low"], seconds.repeat(50))
-    assert trace(ward)["high"].count(100) == 9
+def test_a_trace_is_the_last_ten_seconds_with_its_gaps_and_its_spikes():
+    seconds = np.array([49, 50, 51, 52, 53, 54, np.nan, 56, 57, 58, 59])
+    samples = seconds.repeat(250)
+    samples[3::250] += 100
+    drawn = trace(Sensor("ECG", "ecg", 250), samples)
+    np.testing.assert_array_equal(drawn["low"], seconds[1:].repeat(50))
+    assert sum(value > 100 for value in drawn["high"]) == 9
 
 
-def test_neither_a_backlog_nor_old_blocks_are_kept(ward):
-    samples = np.arange(250 * 3600.0)
-    backlog = weakref.ref(samples)
-    ward.hear("a", Block(ECG, 0, samples))
-    del samples
-    assert backlog() is None
-    assert (trace(ward)["low"][0], trace(ward)["high"][-1]) == (250 * 3590, 250 * 3600 - 1)
-    blocks = [Block(ECG, 3600 + second, np.zeros(250)) for second in range(40)]
-    held = [weakref.ref(block.samples) for block in blocks]
-    while blocks:
-        ward.hear("a", blocks.pop(0))
-    assert sum(samples() is not None for samples in held) == 10
+def test_the_display_filters_take_out_a_drift_and_the_notch_a_hum():
+    sensor, time_s = Sensor("C4", "eeg", 200), np.arange(14 * 200) / 200
+    alpha, hum = 20 * np.sin(2 * np.pi * 10 * time_s), 200 * np.sin(2 * np.pi * 50 * time_s)
+    drifting = alpha + 20_000 + 30 * time_s
+    assert trace(sensor, drifting)["scale"] > 300
+    assert 38 < trace(sensor, drifting, "usual")["scale"] < 60
+    heights = [
+        np.median(np.abs(trace(sensor, hum, filters)["high"])) for filters in ("usual", "notch")
+    ]
+    assert heights[1] < heights[0] / 10
 
 
-def test_a_buffer_sent_beside_live_signal_is_not_drawn_but_a_clock_set_back_is():
+def test_a_chest_strap_shows_its_last_beats():
+    assert trace(Sensor("HR", "ecg", None), np.arange(30.0))["beats_s"] == list(range(11))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("sensor", SENSORS, ids=lambda sensor: sensor.kind)
+def test_a_fault_and_its_end_are_seen_within_four_seconds(sensor, fault):
+    signal, rate_hz, random = good(sensor, 60), sensor.rate_hz, np.random.default_rng(0)
+    assert glance(sensor, signal, failed=False) == Glance()
+    spoilt = np.concatenate([signal, FAULTS[fault](np.ptp(signal), 4 * rate_hz, random)])
+    assert glance(sensor, spoilt, failed=False).fault == fault
+    lasting = np.concatenate([signal, FAULTS[fault](np.ptp(signal), 26 * rate_hz, random)])
+    assert glance(sensor, lasting, failed=True).fault == fault
+    mended = np.concatenate([lasting, signal[: 4 * rate_hz]])
+    assert 3 <= glance(sensor, mended, failed=True).mended_s <= 6
+
+
+def test_seconds_that_never_looked_bad_do_not_overrule_an_epoch():
+    assert glance(EEG, good(EEG, 90), failed=True) == Glance()
+
+
+def test_a_mended_lead_loses_its_fault_at_once_and_its_alert_soon():
     scene = Scene("a")
-    for second in range(20):
-        scene.now += 1
-        if second < 10:
-            scene.ward.hear("a", Block(ECG, 1000 + second, np.ones(250)))
-        scene.ward.hear("a", Block(ECG, second, np.zeros(250)))
-        assert second != 9 or set(trace(scene.ward)["low"]) == {1}
-    assert trace(scene.ward)["low"][-1] == 0
+    scene.sleep("a")
+    for _ in range(2):
+        scene.send(30, "a", signal=lambda each, s: waves(each, s) * (each != ECG))
+        scene.stage("a", "N2", sensors={"C4-M1": "ok", "II": "flat", "flow": "ok"})
+    scene.send(4, "a")
+    assert (scene.sensors("a")["II"], scene.needs("a")) == ("checking", ["II: flat"])
+    scene.send(8, "a")
+    assert scene.needs("a") == []
 
 
-def test_a_chest_strap_shows_each_beat_once(ward):
-    for start_s in range(0, 100, 2):
-        ward.hear("a", Block(Sensor("ECG", "ecg", None), 1e9 + start_s, np.array([0.0, 1, 2])))
-    assert trace(ward)["beats_s"] == list(range(11))
+def test_sound_real_signals_are_seldom_faulted(data):
+    faults = []
+    for name in ("slp01a_0128", "slp03_0168"):
+        epochs = list(epochs_of(open_recording(data / "slpdb-excerpts" / f"{name}.hea")))[:8]
+        for windows in zip(*(epoch.windows for epoch in epochs), strict=True):
+            sensor, samples = windows[0].sensor, np.concatenate([w.samples for w in windows])
+            length = round(90 * sensor.rate_hz)
+            for end in range(length, len(samples), length // 9):
+                faults.append(glance(sensor, samples[end - length : end], failed=False).fault)
+    assert faults.count(None) > 0.95 * len(faults) > 60

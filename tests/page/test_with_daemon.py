@@ -82,7 +82,7 @@ def test_each_fault_is_named_with_its_cause(page, daemon):
         wait_until(lambda: device.last("status").get("live"))
         for name in ("ECG", "ch1"):
             device.publish(f"ward-10/signal/{name}", block)
-    expect(needs).to_contain_text(re.compile("ECG: refused.*'counts'.*`units:`.*ch1.*`sensors:`"))
+    expect(needs).to_contain_text(re.compile("ECG: refused.*'counts'.*units:.*ch1.*sensors:"))
     card(page, "ward-10").click()
     expect(page.locator(".chip")).to_have_text(
         ["✕ F4-M1: no data", "✕ ECG: refused", "✕ ch1: refused"]

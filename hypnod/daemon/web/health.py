@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    progressing: bool
-    store_writable: bool
-    broker_connected: bool
-    overloaded: bool = False
+    progressing: bool = True
+    store_writable: bool = True
+    broker_connected: bool = True
     store_alert: str | None = None
     """What happened to a damaged store, and the way forward."""
+    reload_error: str | None = None
+    """Why the last reload failed, if it did."""
 
-    @property
-    def status(self) -> str:
+    def status(self, *, overloaded: bool) -> str:
         """Only `failing` is a reason to restart the daemon."""
         if not (self.progressing and self.store_writable):
             return "failing"
-        well = self.broker_connected and not self.overloaded and not self.store_alert
-        return "ok" if well else "degraded"
+        is_well = self.broker_connected and not overloaded and not self.store_alert
+        return "ok" if is_well else "degraded"
 
-    def troubles(self) -> dict[str, tuple[str, str]]:
-        """Each one's text and cure, by key, the gravest first."""
+    def troubles(self, *, is_slow: bool) -> dict[str, tuple[str, str]]:
+        """Each one's text and remedy, by kind, the gravest first."""
         every = {
             "stalled": (not self.progressing, "Staging has stalled", "Restart the daemon."),
             "broker": (
@@ -32,9 +32,14 @@ class Health:
             "store": (not self.store_writable, "Results cannot be stored", "Is the disk full?"),
             "damage": (bool(self.store_alert), "The store was damaged", self.store_alert or ""),
             "overload": (
-                self.overloaded,
+                is_slow,
                 "The daemon is overloaded",
-                "More signal comes than it takes: results are late, and some may be lost.",
+                "More signal comes than it can stage, so results are late.",
+            ),
+            "reload": (
+                bool(self.reload_error),
+                "The configuration could not be reloaded",
+                f"The old one is still in force. {self.reload_error}",
             ),
         }
-        return {key: (text, cure) for key, (holds, text, cure) in every.items() if holds}
+        return {kind: (text, remedy) for kind, (holds, text, remedy) in every.items() if holds}

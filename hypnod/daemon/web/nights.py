@@ -47,7 +47,13 @@ class Nights:
 
         def read(store: Store) -> web.Response:
             nights = store.nights(bed)
-            return respond([{key: getattr(night, key) for key in _LISTED} for night in nights])
+            return respond(
+                [
+                    {key: getattr(night, key) for key in _LISTED}
+                    | {"stub": bool(night.end and not night.epochs)}
+                    for night in nights
+                ]
+            )
 
         return await self._from_store(read)
 

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hypnod.daemon import words
 from hypnod.daemon.web import state
 from hypnod.daemon.web.nights import Nights
-from hypnod.daemon.web.ward import Bed, Ward
+from hypnod.daemon.web.traces import Filters
+from hypnod.daemon.web.ward import Ward
 from hypnod.messages import NightAction, NightReply
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import GROUPS
@@ -86,12 +87,13 @@ class Page:
     async def _bed(self, request: web.Request) -> web.Response:
         if (name := request.match_info["bed"]) not in self._ward.beds:
             return refuse(404, "no such bed")
-        return respond(state.describe(self._ward, name, self._ward.clock()))
+        self._ward.traces(name).watch(self._ward.clock())
+        return respond(state.describe(self._ward, name))
 
     async def _signals(self, request: web.Request) -> web.Response:
-        if (bed := self._ward.beds.get(request.match_info["bed"])) is None:
+        if (name := request.match_info["bed"]) not in self._ward.beds:
             return refuse(404, "no such bed")
-        return respond(state.signals(bed, self._ward.clock()))
+        return respond(state.signals(self._ward, name, _filters(request)))
 
     async def _night_command(self, request: web.Request) -> web.Response:
         if not self._access.may_command(request):
@@ -124,7 +126,7 @@ class Page:
             return refuse(503, f"more than {MAX_STREAMS} viewers")
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=headers)
-        watched = request.query.get("bed", "")
+        watched, filters = request.query.get("bed", ""), _filters(request)
         seen: dict[str, dict[str, Any]] = {}
         names = None
         self._streams += 1
@@ -132,7 +134,7 @@ class Page:
             with contextlib.suppress(ConnectionError):
                 await response.prepare(request)
                 while not self._closing and self._access.admits(request):
-                    frame = self._frame(seen, self._ward.beds.get(watched))
+                    frame = self._frame(seen, watched, filters)
                     if names is None:
                         frame["terms"] = self._terms()
                     if names != list(self._described):
@@ -147,9 +149,11 @@ class Page:
     async def _close(self, _: web.Application) -> None:
         self._closing = True
 
-    def _frame(self, seen: dict[str, dict[str, Any]], watched: Bed | None) -> dict[str, Any]:
-        # Describing a trace runs its quality check, which the bed's description then uses.
-        extra = {"signals": state.signals(watched, self._ward.clock())} if watched else {}
+    def _frame(
+        self, seen: dict[str, dict[str, Any]], watched: str, filters: Filters
+    ) -> dict[str, Any]:
+        ward = self._ward
+        extra = {"signals": state.signals(ward, watched, filters)} if watched in ward.beds else {}
         keep_s = max(FRAME_S / 2, REDESCRIBE_S_A_BED * len(self._described))
         if time.monotonic() - self._described_at > keep_s:
             self._describe()
@@ -158,7 +162,7 @@ class Page:
     def _describe(self) -> None:
         """A description that has not changed stays the same object."""
         ward, before = self._ward, self._described
-        fresh = {name: state.describe(ward, name, ward.clock()) for name in ward.beds}
+        fresh = {name: state.describe(ward, name) for name in ward.beds}
         self._described = {
             n: before[n] if before.get(n) == new else new for n, new in fresh.items()
         }
@@ -170,7 +174,7 @@ class Page:
         seen.update(changed)
         return {
             "now": self._ward.clock(),
-            "needs": list(self._ward.troubles.values()),
+            "needs": [state.need(alert) for alert in self._ward.own_alerts()],
             "census": state.census(bed["state"] for bed in self._described.values()),
             "beds": list(changed.values()),
         }
@@ -182,6 +186,13 @@ class Page:
             "main_view": VIEWS[0],
             "ends_on_report": self._ward.ends_on_report,
         }
+
+
+def _filters(request: web.Request) -> Filters:
+    choices: dict[str, Filters] = {name: name for name in get_args(Filters)}
+    if (asked := request.query.get("filters", "none")) not in choices:
+        raise web.HTTPBadRequest(text=f"filters takes {', '.join(choices)}\n")
+    return choices[asked]
 
 
 async def _index(_: web.Request) -> web.FileResponse:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from aiohttp import web
@@ -12,10 +11,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web.health import Health
+from hypnod.daemon.web.monitoring import AlertMetrics, health_report
 from hypnod.daemon.web.routes import Command, Page
-from hypnod.daemon.web.sensors import active_refusals
-from hypnod.daemon.web.state import behind_s
-from hypnod.daemon.web.ward import Bed, Ward
+from hypnod.daemon.web.ward import Ward
 from hypnod.errors import HypnodError
 from hypnod.web.access import Access
 
@@ -36,11 +34,14 @@ async def serve_http(
     command: Command,
 ) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(generate_latest, registry)
+        alerts = generate_latest(AlertMetrics(ward))
+        body = alerts + await asyncio.to_thread(generate_latest, registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def healthz(_: web.Request) -> web.Response:
-        return _healthz(health(), ward)
+        ward.report(health())
+        body = health_report(ward)
+        return web.json_response(body, status=503 if body["status"] == "failing" else 200)
 
     @web.middleware
     async def when_ready(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -64,26 +65,3 @@ async def serve_http(
         await page.leave()
     finally:
         await runner.cleanup()
-
-
-def _healthz(health: Health, ward: Ward) -> web.Response:
-    """It answers under any host name, so it counts beds and names none."""
-    now, beds = ward.clock(), ward.beds.values()
-    overloaded = sum(_is_overloaded(bed, now) for bed in beds)
-    health = replace(health, overloaded=health.overloaded or overloaded > 0)
-    body = {
-        "status": health.status,
-        "progressing": health.progressing,
-        "store_writable": health.store_writable,
-        "broker_connected": health.broker_connected,
-        "store_damaged": bool(health.store_alert),
-        "overloaded": health.overloaded,
-        "beds_overloaded": overloaded,
-        "beds_catching_up": sum(behind_s(bed, now) is not None for bed in beds),
-    }
-    return web.json_response(body, status=503 if health.status == "failing" else 200)
-
-
-def _is_overloaded(bed: Bed, now: float) -> bool:
-    refusal = active_refusals(bed, now).get(None)
-    return "overload" in bed.troubles or (refusal is not None and refusal.reason == "rate")

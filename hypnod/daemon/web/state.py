@@ -2,23 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Final
+from dataclasses import dataclass, replace
+from typing import Any
 
 from hypnod.daemon import words
-from hypnod.daemon.web.sensors import SensorRow, active_refusals, refusal_need, sensor_rows
-from hypnod.daemon.web.ward import Bed, Need, Ward
-from hypnod.messages import VALID_FOR_S, Event, StageMessage
-from hypnod.pipeline.pauses import LONGEST_S
+from hypnod.daemon.web.alerts import BY_HARM, OF_THE_SLEEPER, Alert, overdue_since_s
+from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.facts import signal_end_s
+from hypnod.daemon.web.sensors import SensorRow, sensor_rows
+from hypnod.daemon.web.traces import Filters
+from hypnod.daemon.web.ward import Ward
+from hypnod.messages import StageMessage
 from hypnod.sensors.kinds import KINDS
 from hypnod.terms import EPOCH_S, StageGroup, observed_in
-
-NOTICED_WITHIN_S: Final = 60.0
-"""A broker may be gone for this long before the connection to it is given up."""
-FIRST_SIGNAL_S: Final = 3.0
-"""For so long after a start, a silence may be the daemon's own."""
-RECONNECT_S: Final = 45.0
-"""What devices are given to find a broker that has come back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,56 +34,59 @@ class State:
     behind_s: float | None = None
 
 
-def describe(ward: Ward, name: str, now: float) -> dict[str, Any]:
+def describe(ward: Ward, name: str) -> dict[str, Any]:
     """A bed, as the API gives it."""
-    bed = ward.beds[name]
-    cut_off = _is_cut_off(ward, name, now)
-    flowing = bed.status.state == "live" and bed.night is not None and not cut_off
-    flowing = flowing and behind_s(bed, now) is None
-    rows = sensor_rows(bed, ward.configured.get(name, {}), now, flowing=flowing)
-    faults = [*bed.troubles.values()]
-    if refusal := active_refusals(bed, now).get(None):
-        faults.append(refusal_need(None, refusal))
-    pause = _pause(bed, rows, now) if flowing else None
-    paused_since = min(pause.since.timestamp(), now) if pause else None
-    faults += [row.need for row in rows if row.need and not (pause and row.name == pause.sensor)]
-    # A bed that records takes channels of any name, and refuses none.
-    if flowing and not bed.has_heard and not bed.refusals and bed.latest and not bed.latest.sensors:
-        cure = "Its channels are only recorded. Give each its kind under `sensors:`."
-        faults.append(Need("No known sensor", bed.status.since.timestamp(), cure))
-    state = _cut_off_state(ward) if cut_off else _state(bed, rows, faults, now)
-    current = state.kind in ("staged", "unstaged")
-    vitals = bed.latest.vitals if bed.latest and current else None
-    if vitals and paused_since:
-        vitals = vitals.model_copy(update={"breath_rate_per_min": None})
-    ranked = bed.ranking and bed.night and bed.ranking.night == bed.night
+    bed, now = ward.beds[name], ward.clock()
+    alerts, rows = ward.alerts(name), sensor_rows(bed, now, ward.glances(name))
+    state = _state(bed, rows, alerts, now)
+    vitals = bed.latest.vitals if bed.latest and state.kind in ("staged", "unstaged") else None
+    paused_since = _paused_since(bed, now) if _has(alerts, "breathing") else None
+    if paused_since:
+        vitals = vitals and vitals.model_copy(update={"breath_rate_per_min": None})
+        if state.firm:
+            state = replace(state, detail="", firm=False)
+    staged_at = bed.latest and signal_end_s(bed.latest)
+    is_unheard = state.kind in ("silent", "no_broker")
     return {
         "name": name,
         "status": bed.status,
         "state": state,
-        "night": bed.night,
-        "revised_at": bed.revised_at,
+        "night": bed.night and bed.night.id,
+        "ended_night": bed.facts.closed if bed.is_run_on else None,
+        "marks": _marks(bed, now),
+        "changes": ward.changes(name),
         "latest": bed.latest,
-        "staged_at": bed.staged_at,
-        "age_from": _silent_since(bed) if state.kind in ("silent", "no_broker") else bed.staged_at,
+        "staged_at": staged_at,
+        "age_from": (state.since or bed.silent_since_s) if is_unheard else staged_at,
         "vitals": vitals,
         "paused_since": paused_since,
         "recent": [stage for stage, _ in bed.recent],
         "recent_labels": [label for _, label in bed.recent],
-        "sensors": [
-            {"name": row.name, "kind": row.kind, "state": row.state, "text": row.text}
-            for row in rows
-        ],
-        "ranking": bed.ranking.ranking if bed.ranking and ranked else [],
-        "needs": _needs(ward, state, faults, paused_since),
+        "sensors": rows,
+        "ranking": _ranking(bed, state, rows),
+        "needs": [need(alert) for alert in alerts],
     }
 
 
-def signals(bed: Bed, now: float) -> list[dict[str, Any]]:
-    verdicts = bed.latest.sensors if bed.latest else {}
+def need(alert: Alert) -> dict[str, Any]:
+    """An alert, as the API gives it. `rank` is 0 for the most harmful kind of a bed's alerts."""
+    return {
+        "kind": alert.kind,
+        "rank": BY_HARM.index(alert.kind) if alert.kind in BY_HARM else None,
+        "urgent": alert.kind in OF_THE_SLEEPER,
+        "text": alert.text,
+        "since": alert.since_s,
+        "cure": alert.remedy,
+    }
+
+
+def signals(ward: Ward, name: str, filters: Filters = "none") -> list[dict[str, Any]]:
+    bed, now, traces = ward.beds[name], ward.clock(), ward.traces(name)
+    traces.watch(now)
+    flat = {row.name for row in sensor_rows(bed, now, ward.glances(name)) if row.state == "flat"}
     return [
-        trace.describe(now, flat=verdicts.get(name) == "flat")
-        for name, trace in bed.attached(now).items()
+        traces.describe(sensor, heard, filters, flat=sensor in flat)
+        for sensor, heard in bed.attached(now).items()
     ]
 
 
@@ -98,62 +97,95 @@ def census(states: Iterable[State]) -> dict[str, int]:
     return {name: counts[name] for name in ("asleep", "awake", "unsure", "no_stage")}
 
 
-def behind_s(bed: Bed, now: float) -> float | None:
-    """How old the signal is that is being staged. A backlog counts even if it has all arrived."""
-    if bed.latest and bed.staged_at:
-        if bed.latest.valid_until.timestamp() >= now:
-            return None
-        late_s = bed.shown_at - bed.staged_at
-        working = bed.signal_at == bed.staged_at and now - bed.shown_at < 1.5 * EPOCH_S
-        if working and late_s > EPOCH_S:
-            return late_s
-    return bed.status.behind_s if bed.status.live else None
+def _has(alerts: list[Alert], *kinds: str) -> bool:
+    return any(alert.kind in kinds for alert in alerts)
 
 
-def _pause(bed: Bed, rows: list[SensorRow], now: float) -> Event | None:
-    """A pause is known while its sensor sends. An implausibly long one is a sensor fault."""
-    pause = bed.pause
-    if pause is None or pause.sensor not in bed.sending(now):
-        return None
-    is_faulty = any(row.need for row in rows if row.name == pause.sensor)
-    return None if is_faulty and now - pause.since.timestamp() > LONGEST_S else pause
+def _paused_since(bed: Bed, now: float) -> float | None:
+    """A fast replay's pause is as long as its signal says, and not as the clock does."""
+    pause, latest = bed.facts.pause, bed.latest
+    if pause is None or latest is None:
+        return pause.since_s if pause else None
+    signal_s = latest.start.timestamp() + EPOCH_S - pause.start_s
+    return min(pause.since_s, signal_end_s(latest) - signal_s, now)
 
 
-def _state(bed: Bed, rows: list[SensorRow], faults: list[Need], now: float) -> State:
-    status, latest = bed.status.state, bed.latest
-    if status == "offline":
+def _marks(bed: Bed, now: float) -> dict[str, Any]:
+    """Those of the open night, and a lights-off that waits for the next."""
+    night, waiting = bed.night if bed.is_open else None, bed.facts.lights_off
+    return {
+        "lights_off": night and night.lights_off,
+        "lights_on": night and night.lights_on,
+        "waiting_since": waiting.pressed_s if waiting and now <= waiting.until_s else None,
+    }
+
+
+def _ranking(bed: Bed, state: State, rows: list[SensorRow]) -> list[dict[str, Any]]:
+    """`selected` is the last choice. `use` says what staging makes of the sensor now."""
+    shown = {row.name: row for row in rows}
+    is_staging = state.kind in ("staged", "unstaged", "catching_up")
+    ranks = []
+    for rank in bed.ranking.ranking if bed.ranking and bed.is_open else ():
+        if (row := shown.get(rank.name)) is None:
+            continue
+        if row.state not in ("ok", "checking"):
+            use = row.text
+        elif not rank.selected:
+            use = "spare"
+        elif not (is_staging and bed.latest and bed.latest.sensors.get(rank.name) == "ok"):
+            use = "waiting"
+        else:
+            use = "in use" if bed.latest.views.get(rank.view) == "observed" else "not used"
+        ranks.append(rank.model_dump() | {"use": use})
+    return ranks
+
+
+def _state(bed: Bed, rows: list[SensorRow], alerts: list[Alert], now: float) -> State:
+    latest, is_sending = bed.latest, bool(bed.facts.sending(now))
+    if bed.status.state == "offline":
         return State("offline", "Offline", "The daemon is stopping or reloading this bed")
-    if bed.status.night and (late_s := behind_s(bed, now)):
+    if bed.is_run_on and not is_sending:
+        return State("ended", "Night ended")
+    if late_s := bed.behind_s(now):
         title = f"Catching up, {words.duration(late_s)} behind"
         return State("catching_up", title, "Its results are not of the present", behind_s=late_s)
-    is_open = bed.status.night is not None and bed.night is not None
-    is_silent = (status == "silent" and bed.is_quiet(now)) if is_open else bed.silent_since
-    if is_silent:
-        return State("silent", "No signal", since=_silent_since(bed))
-    if not is_open:
-        if bed.sending(now) and not bed.night:
-            return State("starting", "Starting", "The first result takes 30 s")
-        if faults:
-            title = "Messages refused" if active_refusals(bed, now) else "Source not working"
-            return State("faulty", title)
-        if status == "ended" and not bed.is_vacant:
-            return State("ended", "Night ended")
-        return State("waiting", "Waiting for signal")
+    if bed.is_cut_off(now):
+        if bed.hearing_since_s is None:
+            return State("no_broker", "Waiting for the broker")
+        return State("no_broker", "Reconnecting", "hypnod is back, and waits for the device")
+    if bed.is_silent(now):
+        return State("silent", "No signal", since=bed.silent_since_s)
+    if not bed.is_open:
+        return _without_a_night(bed, rows, alerts)
     if latest is None:
         return State("starting", "Starting", "The first result takes 30 s")
-    is_current = latest.valid_until.timestamp() >= now
-    if is_current and latest.stage:
+    if since := overdue_since_s(bed, now):
+        return State("overdue", "No new result", since=since)
+    if bed.is_current(now) and latest.stage:
         return _staged(latest, rows)
-    # The last result covers a silence, or is from before one, and the next is not yet due.
-    began = [trace.flowing_since for trace in bed.sending(now).values()]
-    is_back = now - min(began, default=bed.status.since.timestamp()) < VALID_FOR_S
-    if is_back and (not is_current or bed.signal_at != bed.staged_at):
+    # The last result is from before a silence, or covers one, and the next is not yet due.
+    was_silent = set(latest.sensors.values()) == {"missing"} and not bed.facts.failing
+    if not bed.is_current(now) or (was_silent and is_sending):
         return State("starting", "Resuming", "The next result takes up to a minute")
-    if not is_current:
-        return State("overdue", "No new result", since=bed.staged_at)
     if "ok" in latest.sensors.values():
-        return State("unstaged", "No stage", "No working sensor tells of sleep")
+        why = next(iter(words.unused_views(latest).values()), "No working sensor tells of sleep")
+        return State("unstaged", "No stage", why)
     return State("unstaged", "No usable sensor")
+
+
+def _without_a_night(bed: Bed, rows: list[SensorRow], alerts: list[Alert]) -> State:
+    if _has(alerts, "source"):
+        return State("faulty", "Source not working")
+    if _has(alerts, "refused", "overload"):
+        return State("faulty", "Messages refused")
+    expected = f"Nothing has come from {words.listed(row.name for row in rows)}" if rows else ""
+    if mark := bed.facts.lights_off:
+        if _has(alerts, "no_signal"):
+            return State("silent", "No signal", expected, since=mark.pressed_s)
+        return State("waiting", "Lights off, waiting for signal", expected)
+    if bed.night:
+        return State("ended", "Night ended")
+    return State("waiting", "Waiting for signal", expected)
 
 
 def _staged(latest: StageMessage, rows: list[SensorRow]) -> State:
@@ -182,38 +214,3 @@ def _sources(latest: StageMessage, rows: list[SensorRow]) -> list[str]:
         kinds = [kind.name for kind in KINDS.values() if kind.view == view and kind.name in working]
         titles += [words.title_of(kind) for kind in kinds or [view]]
     return titles or ["earlier epochs"]
-
-
-def _needs(ward: Ward, state: State, faults: list[Need], paused_since: float | None) -> list[Need]:
-    """The most pressing first."""
-    needs = []
-    if paused_since:
-        cure = "No breathing is seen: check the sleeper, then the sensor."
-        needs.append(Need("Breathing pause", paused_since, cure))
-    if state.kind == "silent" and state.since and ward.clock() > ward.started_at + FIRST_SIGNAL_S:
-        cure = "Check the device. If the sleeper has left, end the night."
-        needs.append(Need(state.title, state.since, cure))
-    # A stall is one cause, and is not listed again for each bed.
-    if state.kind == "overdue" and state.since and "stalled" not in ward.troubles:
-        needs.append(Need(state.title, state.since, "Signal comes, but no epoch is complete."))
-    return needs + faults
-
-
-def _silent_since(bed: Bed) -> float:
-    return bed.silent_since or bed.heard_at or bed.signal_at or bed.status.since.timestamp()
-
-
-def _is_cut_off(ward: Ward, name: str, now: float) -> bool:
-    """Whether the broker's absence is why nothing comes from a bed that has a sleeper."""
-    bed, lost_at, back_at = ward.beds[name], ward.broker_lost_at, ward.broker_back_at
-    if lost_at is None or name not in ward.on_broker or not (bed.status.night or bed.silent_since):
-        return False
-    if back_at is not None and (now > back_at + RECONNECT_S or bed.heard_at >= back_at):
-        return False
-    return bed.is_quiet(now) and _silent_since(bed) > lost_at - NOTICED_WITHIN_S
-
-
-def _cut_off_state(ward: Ward) -> State:
-    if ward.broker_back_at is None:
-        return State("no_broker", "Waiting for the broker")
-    return State("no_broker", "Reconnecting", "The broker is back, and the device is not yet")

@@ -1,154 +1,120 @@
-"""The last seconds of a sensor. Keeping them is cheap; the work is done only for a viewer."""
+"""The last seconds of a bed's sensors, read back from its signal for whoever is looking."""
 
-from collections import deque
-from typing import Any, Final
+from collections.abc import Callable, Mapping
+from typing import Any, Final, Literal
 
 import numpy as np
 
+from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.facts import Heard
+from hypnod.daemon.web.glance import FLAT_SHARE, HISTORY_S, WINDOW_S, Glance, glance, height
+from hypnod.sensors.display import display_of, filtered, settling_s
 from hypnod.sensors.kinds import KINDS
-from hypnod.sensors.quality import check
-from hypnod.sensors.signals import Block, Floats, Sensor, Window
-from hypnod.terms import EPOCH_S, SensorState
+from hypnod.sensors.signals import Block, Floats, Sensor
 
 COLUMNS: Final = 500
-MAX_BLOCKS: Final = 2000
-MAX_BEATS: Final = 50
-QUIET_S: Final = 4.0
-CHECK_EVERY_S: Final = 1.0
-# The share of a trace that is checked: enough to hold one slow heartbeat or breath.
-CHECKED_SHARE: Final = 0.3
-# The faults that a few seconds show as well as a whole epoch does.
-PROMPT_FAULTS: Final[tuple[SensorState, ...]] = ("missing", "flat", "railed", "mains")
-# Of a signal's usual height, and of the height that a trace is drawn in.
-_FLAT: Final = 0.05
-_PARTS: Final = 3
+WATCHED_S: Final = 3.0
+"""A bed counts as being on someone's screen for this long after each request for it."""
+GLANCE_EVERY_S: Final = 0.4
+UNWATCHED_EVERY_S: Final = 3.0
+
+ReadLast = Callable[[str, float], Block | None]
+"""Gives a sensor's newest seconds by position: samples with NaN in gaps, or a strap's beats."""
+Filters = Literal["none", "usual", "notch"]
+"""`usual` is the AASM's routine setting for the kind, and `notch` also takes out mains hum."""
 
 
-class Trace:
-    def __init__(self, sensor: Sensor) -> None:
-        self.sensor = sensor
-        self.heard_at = 0.0
-        self.flowing_since = 0.0
-        self.restarts = 0
-        """How often it has begun to send since an epoch of it last passed the quality check."""
-        self._quiet_after_s = QUIET_S
-        self._kind = KINDS[sensor.kind]
-        self._span_s = self._kind.trace_s
-        self._wanted = max(1, round(self._span_s * sensor.rate_hz)) if sensor.rate_hz else MAX_BEATS
-        self._blocks: deque[Block] = deque()
-        self._held = 0
-        self._last = max(1, round(CHECKED_SHARE * self._wanted))
-        self._usual = np.inf
-        self._extended_at = self._checked_at = 0.0
-        self._prompt_state: SensorState | None = None
+class Traces:
+    def __init__(self, read_last: ReadLast) -> None:
+        self._read_last = read_last
+        self._watched_s = self._glanced_s = 0.0
+        self._glances: dict[str, Glance] = {}
 
-    def add(self, block: Block, now: float) -> None:
-        count, rate_hz = len(block.samples), self.sensor.rate_hz
-        if self.quiet(now):
-            self.flowing_since = now
-            self.restarts += 1
-        self.heard_at = now
-        # A device that sends long blocks is silent for as long between them.
-        length_s = count / rate_hz if rate_hz else float(block.samples[-1])
-        self._quiet_after_s = QUIET_S + 1.2 * min(length_s, 2 * EPOCH_S)
-        blocks = self._blocks
-        if blocks and block.start_s < blocks[-1].start_s - self._span_s:
-            # An old block is backlog while live ones still come. Otherwise the clock was set back.
-            if now - self._extended_at < QUIET_S:
-                return
-            blocks.clear()
-            self._held = 0
-        self._extended_at = now
-        if (surplus := count - self._wanted) > 0:
-            # A copy, so that an hour's backlog is not kept alive by its last seconds.
-            skipped_s = surplus / rate_hz if rate_hz else 0
-            block = Block(block.sensor, block.start_s + skipped_s, block.samples[surplus:].copy())
-        blocks.append(block)
-        self._held += len(block.samples)
-        while self._held - len(blocks[0].samples) >= self._wanted or len(blocks) > MAX_BLOCKS:
-            self._held -= len(blocks.popleft().samples)
+    def watch(self, now_s: float) -> None:
+        self._watched_s = now_s
 
-    def quiet(self, now: float) -> bool:
-        return now - self.heard_at > self._quiet_after_s
+    def glances(self, bed: Bed, now_s: float, *, at_failing: bool) -> Mapping[str, Glance]:
+        """Of every sensor while the bed is watched. Otherwise of the failing ones, if asked."""
+        failing = bed.facts.failing
+        is_watched = abs(now_s - self._watched_s) < WATCHED_S
+        if not (is_watched or (failing and at_failing)):
+            return {}
+        if abs(now_s - self._glanced_s) >= (GLANCE_EVERY_S if is_watched else UNWATCHED_EVERY_S):
+            self._glanced_s = now_s
+            self._glances = {
+                name: self._glance(name, heard, now_s, failed=name in failing)
+                for name, heard in bed.facts.sending(now_s).items()
+                if is_watched or name in failing
+            }
+        return self._glances
 
-    def prompt_state(self, now: float) -> SensorState | None:
-        """`ok` or one of `PROMPT_FAULTS`, while someone is looking at the trace."""
-        return self._prompt_state if now - self._checked_at < 4 * CHECK_EVERY_S else None
-
-    def describe(self, now: float, *, flat: bool = False) -> dict[str, Any]:
-        """`flat` is the last epoch's verdict, which stands where the last seconds give none."""
-        rate_hz = self.sensor.rate_hz
-        return {
-            "name": self.sensor.name,
-            "view": self._kind.view or self._kind.name,
-            "kind": self._kind.name,
-            "rate_hz": rate_hz,
-            "span_s": self._span_s,
-            "heard_at": self.heard_at,
-            **(self._envelope(rate_hz, now, flat) if rate_hz else self._beats()),
+    def describe(self, name: str, heard: Heard, filters: Filters, *, flat: bool) -> dict[str, Any]:
+        """A sensor's trace, as the API gives it. One that is `flat` is drawn so."""
+        kind = KINDS[heard.kind]
+        settle_s = 0 if filters == "none" else settling_s(display_of(Sensor(name, kind.name, 100)))
+        block = self._read_last(name, kind.trace_s + settle_s)
+        described = {
+            "name": name,
+            "view": kind.view or kind.name,
+            "kind": kind.name,
+            "rate_hz": block and block.sensor.rate_hz,
+            "span_s": kind.trace_s,
+            "heard_at": heard.at_s,
         }
+        if block and block.sensor.rate_hz:
+            return described | _envelope(block, block.sensor.rate_hz, filters, flat)
+        return described | {"beats_s": _beats_s(block, kind.trace_s) if block else []}
 
-    def _samples(self, rate_hz: float) -> Floats:
-        samples = np.full(self._wanted, np.nan)
-        last = self._blocks[-1]
-        for block in self._blocks:
-            offset = round((block.start_s - last.start_s) * rate_hz)
-            first = self._wanted - len(last.samples) + offset
-            low, high = max(first, 0), min(first + len(block.samples), self._wanted)
-            if low < high:
-                samples[low:high] = block.samples[low - first : high - first]
+    def _glance(self, name: str, heard: Heard, now_s: float, *, failed: bool) -> Glance:
+        needs_history = failed or not KINDS[heard.kind].unit
+        block = self._read_last(name, HISTORY_S if needs_history else WINDOW_S + 1)
+        # What lies before a sensor's first blocks is not a fault of its signal.
+        if block is None or now_s - heard.flowing_since_s + heard.block_s < WINDOW_S:
+            return Glance()
+        return glance(block.sensor, np.asarray(block.samples, np.float64), failed=failed)
+
+
+def _envelope(block: Block, rate_hz: float, filters: Filters, flat: bool) -> dict[str, Any]:
+    """Each column's lowest and highest sample, so that no heartbeat is thinned away."""
+    kind, display = KINDS[block.sensor.kind], display_of(block.sensor)
+    samples = np.asarray(block.samples, np.float64)
+    is_filtered = filters != "none" and display.high_pass_hz is not None
+    if is_filtered:
+        samples = filtered(_without_trend(samples), rate_hz, display, notch=filters == "notch")
+    wanted = max(1, round(kind.trace_s * rate_hz))
+    samples = _last(samples, wanted)
+    hiss = height(samples[-max(1, round(WINDOW_S * rate_hz)) :]) if flat else 0.0
+    columns = min(COLUMNS, wanted)
+    edges = np.arange(columns) * wanted // columns
+    return {
+        "unit": kind.unit.replace("u", "µ"),
+        "scale": max(height(samples), kind.finest_scale, hiss / FLAT_SHARE),
+        "bar": display.bar_uv and display.bar_uv / (1000 if kind.unit == "mV" else 1),
+        "range": display.span,
+        "negative_up": display.negative_up,
+        "band_hz": [display.high_pass_hz, display.low_pass_hz] if is_filtered else None,
+        "low": np.fmin.reduceat(samples, edges).tolist(),
+        "high": np.fmax.reduceat(samples, edges).tolist(),
+    }
+
+
+def _without_trend(samples: Floats) -> Floats:
+    """The filter sees nothing past the newest sample, so a drift would bend the trace's end."""
+    places = np.arange(len(samples))
+    known = ~np.isnan(samples)
+    if known.sum() < 2:
         return samples
-
-    def _check(self, samples: Floats, rate_hz: float) -> SensorState:
-        """The quality check on the last seconds, mirrored to an epoch's length.
-
-        A signal with no unit is flat only beside its own past, or by its spectrum, which takes
-        the whole trace.
-        """
-        last = samples[-self._last :]
-        if not self._kind.unit and _height(last) < _FLAT * min(self._usual, _height(samples)):
-            return "flat"
-        length = round(EPOCH_S * rate_hz)
-        part = last if self._kind.unit else samples
-        # Coarse time stamps leave holes here that the epoch does not have.
-        if np.isnan(part).all():
-            return "missing"
-        window = np.pad(part[~np.isnan(part)], (length, 0), mode="symmetric")
-        (checked,) = check([Window(self.sensor, window[-length:])])
-        if checked.state in PROMPT_FAULTS:
-            return checked.state
-        if checked.state != "ok" and _height(last) < _FLAT * self._kind.finest_scale:
-            return "flat"
-        self._usual = float(np.median([_height(part) for part in np.array_split(samples, _PARTS)]))
-        return "ok"
-
-    def _envelope(self, rate_hz: float, now: float, flat: bool) -> dict[str, Any]:
-        """Each column's lowest and highest sample, so that no heartbeat is thinned away."""
-        samples = self._samples(rate_hz)
-        enough = self._held >= (self._last if self._kind.unit else self._wanted)
-        if enough and abs(now - self._checked_at) >= CHECK_EVERY_S:
-            self._prompt_state, self._checked_at = self._check(samples, rate_hz), now
-        if state := self.prompt_state(now):
-            flat = state == "flat"
-        hiss = _height(samples[-self._last :]) if flat else 0.0
-        columns = min(COLUMNS, self._wanted)
-        edges = np.arange(columns) * self._wanted // columns
-        return {
-            "unit": self._kind.unit.replace("u", "µ"),
-            "scale": max(_height(samples), self._kind.finest_scale, hiss / _FLAT),
-            "low": np.fmin.reduceat(samples, edges).tolist(),
-            "high": np.fmax.reduceat(samples, edges).tolist(),
-        }
-
-    def _beats(self) -> dict[str, Any]:
-        times = np.concatenate(
-            [block.start_s + block.samples.astype(float) for block in self._blocks]
-        )
-        # A strap's message opens with the beat that closed the one before.
-        times = np.unique(np.round(times - times[-1] + self._span_s, 2))
-        return {"beats_s": times[(times >= 0) & (times <= self._span_s)].tolist()}
+    level: Floats = samples - np.polyval(np.polyfit(places[known], samples[known], 1), places)
+    return level
 
 
-def _height(samples: Floats) -> float:
-    known = samples[~np.isnan(samples)]
-    return float(np.ptp(known)) if len(known) else 0.0
+def _last(samples: Floats, count: int) -> Floats:
+    return np.pad(samples, (max(count - len(samples), 0), 0), constant_values=np.nan)[-count:]
+
+
+def _beats_s(block: Block, span_s: float) -> list[float]:
+    """The last beat is at the right edge."""
+    times_s = np.asarray(block.samples, np.float64)
+    times_s = np.unique(np.round(times_s - times_s.max(initial=0) + span_s, 2))
+    beats_s: list[float] = times_s[times_s >= 0].tolist()
+    return beats_s

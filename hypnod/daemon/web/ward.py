@@ -1,168 +1,41 @@
-"""What the daemon has told the page of each bed. `state.py` decides what it amounts to."""
+"""Takes in what the daemon says of its beds, and answers what is wrong with them."""
 
+import difflib
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
+from hypnod.daemon.web.alerts import Alert, bed_alerts
+from hypnod.daemon.web.bed import RECENT_EPOCHS, Bed
+from hypnod.daemon.web.facts import BedFacts, Trouble, WaitingMark
+from hypnod.daemon.web.glance import Glance
 from hypnod.daemon.web.health import Health
-from hypnod.daemon.web.traces import QUIET_S, Trace
-from hypnod.daemon.words import label_of
-from hypnod.messages import (
-    VALID_FOR_S,
-    BedStatus,
-    Event,
-    NightReply,
-    Published,
-    SensorsMessage,
-    StageMessage,
-)
-from hypnod.sensors.signals import Block
-from hypnod.terms import EPOCH_S, Stage, StageGroup
+from hypnod.daemon.web.traces import ReadLast, Traces
+from hypnod.daemon.words import label_of, listed
+from hypnod.messages import BedStatus, Event, NightAction, Published, SensorsMessage, StageMessage
+from hypnod.sensors.signals import Sensor
+from hypnod.store.nights import Night
 
-RECENT_EPOCHS: Final = 120
-MAX_REFUSALS: Final = 8
-MAX_TRACES: Final = 128
-MAX_DETAIL: Final = 300
-
-
-@dataclass(frozen=True, slots=True)
-class Need:
-    """Something that needs attention."""
-
-    text: str
-    since: float
-    """Unix seconds, like every time here."""
-    cure: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    reason: str
-    detail: str
-    since: float
-    last_at: float
-    interval_s: float
-    """The time between the last two."""
-
-
-@dataclass(frozen=True, slots=True)
-class Failing:
-    """A run of epochs in which a sensor has failed the quality check."""
-
-    epochs: int
-    since: float
+NOTICED_WITHIN_S: Final = 60.0
+"""A broker may be gone for this long before the connection to it is given up."""
+STRANGER_S: Final = 130.0
+"""How long an unknown bed name is shown after its last message."""
+MAX_STRANGERS: Final = 5
+_MAX_GUESSES: Final = 100
+MAX_GLANCED_BEDS: Final = 50
+"""In a larger ward, the last seconds are judged only at beds that someone has on screen."""
 
 
 @dataclass(slots=True)
-class Bed:
-    status: BedStatus
-    latest: StageMessage | None = None
-    staged_at: float | None = None
-    """When the signal of `latest` ended."""
-    shown_at: float = 0.0
-    """When `latest` was staged, or 0 if it was read back from the store."""
-    has_heard: bool = False
-    signal_at: float | None = None
-    """The last `staged_at` of an epoch that held any signal."""
-    revised_at: float | None = None
-    """When a stored night last changed otherwise than by growing."""
-    ranking: SensorsMessage | None = None
-    recent: deque[tuple[Stage | None, StageGroup | None]] = field(
-        default_factory=lambda: deque(maxlen=RECENT_EPOCHS)
-    )
-    failing: dict[str, Failing] = field(default_factory=dict)
-    traces: dict[str, Trace] = field(default_factory=dict)
-    troubles: dict[str, Need] = field(default_factory=dict)
-    refusals: dict[str | None, Refusal] = field(default_factory=dict)
-    """By sensor."""
-    silent_since: float | None = None
-    pause: Event | None = None
-    """A long pause in breathing that has not ended."""
-    is_vacant: bool = False
-    """Whether it waits for a new sleeper."""
-    dismissed: str | None = None
-    """A night that is not to be shown any more, though its last results may be on their way."""
+class _Screen:
+    """What the page keeps of a bed for one run only. No alert begins or ends with it."""
 
-    @property
-    def night(self) -> str | None:
-        """The night of the present sleeper."""
-        night = self.status.night or (self.latest.night if self.latest else None)
-        return None if night == self.dismissed else night
-
-    @property
-    def heard_at(self) -> float:
-        return max((trace.heard_at for trace in self.traces.values()), default=0.0)
-
-    def sending(self, now: float) -> dict[str, Trace]:
-        return {name: trace for name, trace in self.traces.items() if not trace.quiet(now)}
-
-    def is_quiet(self, now: float) -> bool:
-        """Statuses come by way of the store, so signal is heard before they say so."""
-        if self.status.state == "silent":
-            return now - self.heard_at > QUIET_S
-        return not self.sending(now)
-
-    def attached(self, now: float) -> dict[str, Trace]:
-        """Between nights, a sensor that has stopped is gone rather than at fault."""
-        return self.traces if self.status.night else self.sending(now)
-
-    def take_status(self, status: BedStatus, now: float) -> None:
-        if status.night and status.night != self.status.night:
-            self.traces = self.sending(now)
-            self.pause = None
-            self.is_vacant = False
-        if status.night and self.latest and self.latest.night != status.night:
-            self._clear_night()
-        self.status = status
-
-    def take_stage(self, message: StageMessage, now: float) -> None:
-        if self.latest and self.latest.night != message.night:
-            self._clear_night()
-        ahead = message.epoch - self.latest.epoch if self.latest else 1
-        if ahead > 0:
-            self.recent.extend([(None, None)] * min(ahead, RECENT_EPOCHS))
-        else:
-            self.revised_at = now
-        if (place := min(ahead, 0) - 1) >= -len(self.recent):
-            self.recent[place] = message.stage, label_of(message)
-        if ahead < 0:
-            return
-        # The same epoch again is a revision, which does not lengthen a run.
-        self.latest, step = message, min(ahead, 1)
-        self.staged_at = min(now, message.valid_until.timestamp() - VALID_FOR_S)
-        self.shown_at = now if self.has_heard else 0.0
-        failing = {}
-        for name, state in message.sensors.items():
-            if state != "missing":
-                self.signal_at = self.staged_at
-            if state != "ok":
-                run = self.failing.get(name) or Failing(1 - step, self.staged_at - EPOCH_S)
-                failing[name] = Failing(run.epochs + step, run.since)
-            elif trace := self.traces.get(name):
-                trace.restarts = 0
-        self.failing = failing
-
-    def take_reply(self, reply: NightReply, now: float) -> None:
-        self.revised_at = now
-        if reply.action not in ("new", "end"):
-            return
-        self.silent_since = self.pause = None
-        self.refusals.clear()
-        if reply.action == "new" and self.status.night in (None, reply.night):
-            self.dismiss(reply.night or self.night)
-            self.traces.clear()
-
-    def dismiss(self, night: str | None) -> None:
-        self.dismissed = night or self.dismissed
-        self.silent_since, self.is_vacant = None, True
-        self._clear_night()
-
-    def _clear_night(self) -> None:
-        self.latest = self.staged_at = self.signal_at = None
-        self.recent.clear()
-        self.failing = {}
+    traces: Traces
+    earlier_troubles: dict[str, Trouble] = field(default_factory=dict)
+    """From before the restart. One that is named again keeps its time."""
+    changes: int = 0
+    """Rises when a stored night changes otherwise than by growing."""
 
 
 class Ward:
@@ -170,109 +43,216 @@ class Ward:
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.started_at = 0.0
         self.beds: dict[str, Bed] = {}
-        self.troubles: dict[str, Need] = {}
-        self.configured: Mapping[str, Mapping[str, str]] = {}
-        self.on_broker: Collection[str] = ()
-        self.broker_lost_at: float | None = None
-        self.broker_back_at: float | None = None
+        self.health = Health()
         self.ends_on_report = False
         """Whether viewers are taken to the night's report when the daemon stops."""
+        self._screens: dict[str, _Screen] = {}
+        self._on_broker: Collection[str] = ()
+        self._troubled_since_s: dict[str, float] = {}
+        self._strangers: dict[str, tuple[float, float]] = {}
+
+    def add(self, status: BedStatus, saved: bytes | None, read_last: ReadLast) -> None:
+        """A bed starts. Its newest night, then that night's last results, are to follow."""
+        facts, name = BedFacts.unpack(saved), status.bed
+        before = self._screens.get(name)
+        changes = before.changes + 1 if before else 0
+        self._screens[name] = _Screen(Traces(read_last), facts.troubles, changes)
+        facts.troubles = {}
+        if before:
+            # A reload may have mended their cause, and otherwise they come again at once.
+            facts.refusals.clear()
+        self.beds[name] = Bed(status, facts, hearing_since_s=self.clock())
+
+    def save(self, name: str) -> bytes:
+        """What `add` needs after a restart."""
+        if (bed := self.beds.get(name)) is None:
+            return b""
+        self._note_silence(bed)
+        return bed.facts.pack()
+
+    def remove(self, name: str) -> None:
+        self.beds.pop(name, None)
+        self._screens.pop(name, None)
 
     def configure(
         self, sensors: Mapping[str, Mapping[str, str]], on_broker: Collection[str] = ()
     ) -> None:
-        """The beds in the file's order, each with the kinds of the sensors that the file names."""
-        self.configured, self.on_broker = sensors, on_broker
-        self.started_at = self.started_at or self.clock()
-        for bed in self.beds.values():
-            bed.refusals.clear()
-        self._sort()
+        """The beds in the file's order, each with its `sensors:`."""
+        self._on_broker = on_broker
+        self.beds = {name: self.beds[name] for name in sensors if name in self.beds} | self.beds
+        for name, bed in self.beds.items():
+            bed.roles = sensors.get(name, {})
+            if name in on_broker and not self.health.broker_connected:
+                bed.hearing_since_s = None
+        self._strangers.clear()
+
+    def night(self, name: str, night: Night) -> None:
+        """A night has begun, been marked or ended. One that is not the newest only gets redrawn."""
+        if (bed := self.beds.get(name)) is None:
+            return
+        newest = bed.newest_night
+        if newest and newest.id != night.id and night.end:
+            self._screens[name].changes += 1
+            return
+        if bed.facts.night != night.id:
+            if night.end:
+                # It was never seen open, so it is an earlier sleeper's.
+                bed.facts.dismissed = night.id
+            bed.facts.begin_night(night.id, self.clock())
+            _clear_results(bed)
+        bed.newest_night = night
 
     def show(self, message: Published) -> None:
-        if isinstance(message, BedStatus) and message.bed not in self.beds:
-            self.beds[message.bed] = Bed(message)
-            self._sort()
-        if (bed := self.beds.get(getattr(message, "bed", ""))) is None:
+        """A status, result, revision, ranking or event. Others are ignored."""
+        name = getattr(message, "bed", "")
+        if (bed := self.beds.get(name)) is None:
             return
+        is_present = bed.night is not None and getattr(message, "night", None) == bed.night.id
         match message:
             case BedStatus():
-                bed.take_status(message, self.clock())
-            case StageMessage() if message.night != bed.dismissed:
-                bed.take_stage(message, self.clock())
-            case SensorsMessage():
+                self._note_silence(bed)
+                bed.status = message
+            case StageMessage():
+                if not (is_present and _take_result(bed, message, self.clock())):
+                    self._screens[name].changes += 1
+            case SensorsMessage() if is_present:
                 bed.ranking = message
-            case NightReply():
-                bed.take_reply(message, self.clock())
-            case Event(kind="breathing_pause_ongoing") if message.night == bed.night:
-                bed.pause = message
-            case Event(kind="breathing_resumed"):
-                bed.pause = None
+            case Event() if is_present:
+                bed.facts.take_event(message, self.clock())
 
-    def hear(self, bed: str, block: Block) -> None:
-        if bed not in self.beds or not len(block.samples):
-            return
-        traces, sensor = self.beds[bed].traces, block.sensor
-        trace = traces.get(sensor.name)
-        if trace is None or (trace.sensor is not sensor and trace.sensor != sensor):
-            trace = traces[sensor.name] = Trace(sensor)
-            self.beds[bed].has_heard = True
-            if len(traces) > MAX_TRACES:
-                del traces[next(iter(traces))]
-        trace.add(block, self.clock())
+    def hear(self, name: str, sensor: Sensor, length_s: float, arrived_s: float) -> None:
+        """A block has joined the open night."""
+        if bed := self.beds.get(name):
+            bed.facts.hear(sensor, length_s, arrived_s, self.clock())
 
-    def refuse(self, bed: str, sensor: str | None, reason: str, detail: str) -> None:
-        if bed not in self.beds:
-            return
-        refusals, now = self.beds[bed].refusals, self.clock()
-        # These are faults of the bed's traffic, or of a name that is not fit to be shown.
-        key = None if reason in ("rate", "sensor_name") or not sensor else sensor[:64]
-        before = refusals.get(key)
-        if before and before.reason == reason and now - before.last_at < 2 * VALID_FOR_S:
-            since, interval_s = before.since, now - before.last_at
-        else:
-            since, interval_s = now, EPOCH_S
-        refusals[key] = Refusal(reason, detail[:MAX_DETAIL], since, now, interval_s)
-        if len(refusals) > MAX_REFUSALS:
-            del refusals[min(refusals, key=lambda name: refusals[name].last_at)]
+    def refuse(self, name: str, sensor: str | None, reason: str, detail: str) -> None:
+        if bed := self.beds.get(name):
+            bed.facts.refuse(sensor, reason, detail, self.clock())
 
-    def silence(self, bed: str, since: float | None) -> None:
-        """When the last sample came, until signal returns or a person ends the night."""
-        if bed in self.beds:
-            self.beds[bed].silent_since = since
+    def commanded(self, name: str, action: NightAction, at_s: float) -> None:
+        """`new` or `end` has been carried out, whether or not a night was open."""
+        if bed := self.beds.get(name):
+            night = bed.newest_night.id if bed.newest_night else None
+            # Ending the run-on as well leaves the sleeper's real night as the one to show.
+            if bed.is_run_on and action == "end":
+                night = bed.facts.closed
+            bed.facts.close_night(night, at_s, new_sleeper=action == "new")
+            if action == "new":
+                _clear_results(bed)
+
+    def await_lights_off(self, name: str, pressed_s: float | None, until_s: float = 0) -> None:
+        """A lights-off waits for a night to begin. None withdraws it."""
+        if bed := self.beds.get(name):
+            bed.facts.lights_off = None if pressed_s is None else WaitingMark(pressed_s, until_s)
 
     def forget(self, night: str) -> None:
         """The night has been deleted."""
-        if bed := self.beds.get(night.partition("/")[0]):
-            bed.revised_at = self.clock()
-            if bed.night == night:
-                bed.dismiss(night)
+        name = night.partition("/")[0]
+        if bed := self.beds.get(name):
+            self._screens[name].changes += 1
+            if bed.facts.closed == night:
+                bed.facts.run_on = None
+            if bed.newest_night and bed.newest_night.id == night:
+                bed.newest_night, bed.facts = None, BedFacts(troubles=bed.facts.troubles)
+                _clear_results(bed)
 
-    def trouble(self, bed: str, key: str, text: str | None, cure: str = "") -> None:
+    def trouble(self, name: str, key: str, text: str | None, remedy: str = "") -> None:
         """Show a problem with a bed. None clears it."""
-        if bed not in self.beds:
+        if (bed := self.beds.get(name)) is None:
             return
-        troubles = self.beds[bed].troubles
-        if text is None:
-            troubles.pop(key, None)
-        else:
-            since = troubles[key].since if key in troubles else self.clock()
-            troubles[key] = Need(text, since, cure)
+        before = bed.facts.troubles.pop(key, None)
+        if text is not None:
+            before = before or self._screens[name].earlier_troubles.pop(key, None)
+            since_s = before.since_s if before else self.clock()
+            bed.facts.troubles[key] = Trouble(text, remedy, since_s)
+
+    def stranger(self, name: str) -> None:
+        """Signal has come for a bed that does not exist."""
+        now_s, name = self.clock(), "".join(filter(str.isprintable, name[:64]))
+        since_s, last_s = self._strangers.pop(name, (now_s, now_s))
+        self._strangers[name] = (since_s if now_s - last_s < STRANGER_S else now_s), now_s
+        if len(self._strangers) > MAX_STRANGERS:
+            del self._strangers[next(iter(self._strangers))]
 
     def report(self, health: Health) -> None:
-        now, before = self.clock(), self.troubles
-        self.troubles = {
-            key: Need(text, before[key].since if key in before else now, cure)
-            for key, (text, cure) in health.troubles().items()
+        now_s = self.clock()
+        if health.broker_connected != self.health.broker_connected:
+            for bed in (self.beds[name] for name in self._on_broker if name in self.beds):
+                if not health.broker_connected:
+                    # A later silence may be the outage, which takes a while to be noticed.
+                    is_older = bed.silent_since_s < now_s - NOTICED_WITHIN_S
+                    is_new_run = (bed.hearing_since_s or 0) > bed.facts.heard_s
+                    bed.facts.was_silent = bed.is_silent(now_s) and (is_older or is_new_run)
+                bed.hearing_since_s = now_s if health.broker_connected else None
+        self.health = health
+        kinds = health.troubles(is_slow=False)
+        self._troubled_since_s = {kind: self._troubled_since_s.get(kind, now_s) for kind in kinds}
+
+    def traces(self, name: str) -> Traces:
+        return self._screens[name].traces
+
+    def changes(self, name: str) -> int:
+        return self._screens[name].changes
+
+    def alerts(self, name: str) -> list[Alert]:
+        """A bed's, the most harmful first."""
+        bed, now_s = self.beds[name], self.clock()
+        return bed_alerts(bed, now_s, self.glances(name), stalled=not self.health.progressing)
+
+    def glances(self, name: str) -> Mapping[str, Glance]:
+        is_small = len(self.beds) <= MAX_GLANCED_BEDS
+        return self.traces(name).glances(self.beds[name], self.clock(), at_failing=is_small)
+
+    def own_alerts(self) -> list[Alert]:
+        """The daemon's, the gravest first. A device that sends too much is its own bed's fault."""
+        now_s, since_s = self.clock(), self._troubled_since_s
+        slow = (bed.facts.troubles.get("overload") for bed in self.beds.values())
+        slow_since_s = min((trouble.since_s for trouble in slow if trouble), default=None)
+        alerts = [
+            Alert(kind, text, since_s.get(kind) or slow_since_s or now_s, remedy)
+            for kind, (text, remedy) in self.health.troubles(is_slow=bool(slow_since_s)).items()
+        ]
+        return [*alerts, *self._of_strangers(now_s)]
+
+    def _of_strangers(self, now_s: float) -> Iterator[Alert]:
+        since_s = {
+            name: first_s
+            for name, (first_s, last_s) in sorted(self._strangers.items())
+            if now_s - last_s < STRANGER_S
         }
-        if not health.broker_connected:
-            self.broker_lost_at, self.broker_back_at = self.troubles["broker"].since, None
-        elif "broker" in before:
-            self.broker_back_at = now
+        if not since_s:
+            return
+        idle = [name for name, bed in self.beds.items() if not bed.is_open][:_MAX_GUESSES]
+        near = [match for name in since_s for match in difflib.get_close_matches(name, idle, 1)]
+        remedy = "An unknown bed's signal is not kept. Correct the device, or add it to `beds:`."
+        yield Alert(
+            "unknown_bed",
+            f"Signal for unknown bed {listed(f'“{name}”' for name in since_s)}",
+            min(since_s.values()),
+            f"{remedy} Was {near[0]} meant?" if near else remedy,
+        )
 
-    def remove(self, bed: str) -> None:
-        self.beds.pop(bed, None)
+    def _note_silence(self, bed: Bed) -> None:
+        """A silence that has been seen stays the device's through a later restart or outage."""
+        bed.facts.was_silent = bed.facts.was_silent or (
+            bed.status.state != "offline" and bed.is_silent(self.clock())
+        )
 
-    def _sort(self) -> None:
-        self.beds = {n: self.beds[n] for n in self.configured if n in self.beds} | self.beds
+
+def _take_result(bed: Bed, message: StageMessage, now_s: float) -> bool:
+    """Returns whether it is a new epoch, and not a revision."""
+    ahead = message.epoch - bed.latest.epoch if bed.latest else 1
+    if ahead > 0:
+        bed.recent.extend([(None, None)] * min(ahead, RECENT_EPOCHS))
+    if (place := min(ahead, 0) - 1) >= -len(bed.recent):
+        bed.recent[place] = message.stage, label_of(message)
+    if ahead >= 0:
+        bed.latest = message
+        bed.facts.take_result(message, now_s)
+    return ahead > 0
+
+
+def _clear_results(bed: Bed) -> None:
+    bed.latest = bed.ranking = None
+    bed.recent.clear()

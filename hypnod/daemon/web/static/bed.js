@@ -3,7 +3,8 @@
 import { Commands } from "./commands.js";
 import { byId, html, nothing, setChildren, setText } from "./dom.js";
 import { Explorer } from "./explorer.js";
-import { fileUrl } from "./link.js";
+import { fileUrl, trendUrl } from "./link.js";
+import { Marks, markLines } from "./marks.js";
 import { needItem } from "./needs.js";
 import { Night, NightList } from "./night.js";
 import { signalRow } from "./signals.js";
@@ -23,6 +24,7 @@ export class BedPage {
   #night = null;
   #explorer = new Explorer();
   #commands;
+  #marks;
   #link;
   #onChange;
 
@@ -30,11 +32,13 @@ export class BedPage {
     this.#link = link;
     this.#onChange = onChange;
     this.#commands = new Commands(link);
+    this.#marks = new Marks(link, () => this.#list?.forget());
   }
 
   hide() {
     this.#list = this.#night = null;
     this.#commands.show(null);
+    this.#marks.show(null);
   }
 
   show(name, chosenNight) {
@@ -50,9 +54,9 @@ export class BedPage {
     if (link.state === "live") this.#list.follow(bed);
 
     // Only a night that the store lists for this bed is shown under its name.
-    const id = chosenNight ?? bed.night;
+    const id = chosenNight ?? bed.ended_night ?? bed.night;
     const listed = this.#list.nights?.find((night) => night.id === id);
-    const stored = id !== bed.night;
+    const stored = Boolean(chosenNight) && id !== bed.night;
     // While the store cannot be written, the open night has results and no entry.
     const shown = listed || (id && id === bed.status.night) ? id : null;
     if (shown !== (this.#night?.id ?? null))
@@ -67,8 +71,18 @@ export class BedPage {
     byId("night").hidden = stored && !listed;
     this.#commands.show(stored ? null : bed);
     showPresent(stored ? null : present(bed, link), link);
-    this.#showNight(listed, id === bed.status.night);
-    const rows = (this.#list.nights ?? []).map((night) => nightRow(night, bed, id));
+    showNeedsOf(present(bed, link), stored, link);
+    const open = id === bed.status.night;
+    // The open night's marks come with every frame, and so before the store has been read again.
+    const marked = listed && open ? { ...listed, ...bed.marks } : listed;
+    this.#showNight(marked, open);
+    this.#marks.show(marked, stored ? null : bed.marks.waiting_since);
+    byId("run-on").hidden = !(bed.ended_night === id && bed.status.live);
+    // Turning a device off after the end, or a second New sleeper, leaves a night with no sleep.
+    const nights = (this.#list.nights ?? []).filter((night) => !night.stub || night.id === id);
+    byId("trend").hidden = nights.filter((night) => night.end).length < 2;
+    byId("trend").href = trendUrl(name);
+    const rows = nights.map((night) => nightRow(night, bed, id));
     const none = nothing("li", this.#list.problem ? `Unknown: ${this.#list.problem}.` : "None yet.");
     setChildren(byId("nights"), rows.length ? rows : [none]);
   }
@@ -92,10 +106,7 @@ export class BedPage {
     setText(byId("night-title"), `${heading}, ${until ?? `from ${clock(startS)}`}`);
     const facts = [...timeSpent(epochs), first.simulated && "simulated", problem];
     setText(byId("night-sum"), facts.filter(Boolean).join(" · "));
-    const marks = [
-      { text: "Lights off", timeS: seconds(listed?.lights_off), leading: true },
-      { text: "Lights on", timeS: seconds(listed?.lights_on), leading: false },
-    ].filter(({ timeS }) => timeS);
+    const marks = markLines(listed);
     const version = `${night.changes} ${marks.map(({ timeS }) => timeS)}`;
     this.#explorer.show({ id: night.id, version, epochs, startS, marks, terms: this.#link.terms });
     setChildren(byId("files"), listed ? fileLinks(night.id) : []);
@@ -117,11 +128,20 @@ function showPresent(bed, link) {
   const none = link.state === "live" ? "No signal is arriving." : "The signals are unknown.";
   byId("signals").classList.toggle("many", rows.length > 4);
   setChildren(byId("signals"), rows.length ? rows : [nothing("p", none)]);
-  const needs = (bed?.needs ?? []).map((need) => needItem(need, link));
-  byId("bed-needs").hidden = needs.length === 0;
-  setChildren(byId("bed-needs").querySelector("ul"), needs);
   const ranks = (bed?.ranking ?? []).map(rankRow);
-  setChildren(byId("ranking"), ranks.length ? ranks : [nothing("li", "Not ranked yet.")]);
+  byId("sensor-ranking").hidden = ranks.length === 0;
+  setChildren(byId("ranking"), ranks);
+}
+
+// These stay in view beside a stored night.
+function showNeedsOf({ needs }, stored, link) {
+  const section = byId("bed-needs");
+  section.hidden = needs.length === 0;
+  setText(section.querySelector("h2"), stored ? "This bed needs a hand now" : "Needs a hand");
+  setChildren(
+    section.querySelector("ul"),
+    needs.map((need) => needItem(need, link)),
+  );
 }
 
 // Time that was not staged, or not surely, counts as neither sleep nor wake.
@@ -143,19 +163,19 @@ function fileLinks(id) {
   return [html("a", report, "Open the report"), html("span", {}, "Download", ...downloads)];
 }
 
-function rankRow({ name, score, selected }) {
+function rankRow({ name, score, use }) {
   return html(
     "li",
-    { class: selected ? "selected" : "" },
+    { class: use === "in use" ? "selected" : "" },
     html("span", {}, name),
     html("progress", { value: score, max: 1, "aria-label": `Score ${score.toFixed(2)}` }),
-    html("small", {}, selected ? "in use" : "not used"),
+    html("small", {}, use),
   );
 }
 
 function nightRow({ id, start, epochs, simulated }, bed, shownId) {
   const length = id === bed.status.night ? "now" : duration(epochs * EPOCH_S);
-  const href = bedLink(bed.name, id === bed.status.night ? null : id);
+  const href = bedLink(bed.name, id === bed.status.night && !bed.ended_night ? null : id);
   return html(
     "li",
     {},

@@ -1,26 +1,38 @@
-// The night's commands. Those that part a night ask first.
+// The night's commands. Those that cannot be taken back ask first.
 
-import { byId, setText } from "./dom.js";
-import { exactClock, seconds } from "./words.js";
+import { byId, setChildren, setText, withCode } from "./dom.js";
+import { clock, exactClock, seconds } from "./words.js";
+
+// The second half of a double tap comes within this time, on whatever is under the finger by then.
+const DOUBLE_TAP_MS = 800;
+const ANSWER_SHOWN_MS = 15_000;
 
 const QUESTIONS = {
-  new: (bed) => ({
-    title: `New sleeper in ${bed}?`,
+  new: ({ name }) => ({
+    title: `New sleeper in ${name}?`,
     text: "This ends the present night, and the next signal starts another. It cannot be undone.",
     yes: "Start a new night",
   }),
-  end: (bed) => ({
-    title: `End the night in ${bed}?`,
+  end: ({ name }) => ({
+    title: `End the night in ${name}?`,
     text: "It cannot be opened again. Turn the device off too, or its signal starts a new night.",
     yes: "End the night",
   }),
+  "lights-off": ({ marks }) =>
+    marks.lights_on && {
+      title: "Is the same sleeper back in bed?",
+      text:
+        `This takes back the lights-on at ${clock(seconds(marks.lights_on))}, and the night goes ` +
+        "on. For another sleeper, cancel and choose New sleeper first.",
+      yes: "Take back lights on",
+    },
 };
 const DONE = { new: "Ready for a new sleeper.", end: "The night has ended." };
 const NIGHT_ID = /( in| of)? ?[\w.-]+\/\d{4}-\d\d-\d\dT[\d:]{8}Z(-\d+)?/g;
 const UTC_TIME = /\d{4}-\d\d-\d\dT[\d:]{8}Z/g;
 
 // The daemon's answer names nights and times in UTC, for programs.
-function forPeople(detail) {
+export function forPeople(detail) {
   const text = detail
     .replace(NIGHT_ID, "$1 this night")
     .replace(UTC_TIME, (time) => exactClock(seconds(time)))
@@ -31,60 +43,77 @@ function forPeople(detail) {
 export class Commands {
   #link;
   #bed = null;
-  #busy = false;
-  #answer = "";
+  #answer = null;
+  #tappedMs = -Infinity;
+  #tapped = null;
+  #sent = 0;
   #buttons = [...byId("commands").querySelectorAll("button")];
 
   constructor(link) {
     this.#link = link;
-    for (const button of this.#buttons) button.onclick = () => this.#ask(button.dataset.action);
-    byId("confirm-no").onclick = () => byId("confirm").close();
+    for (const button of this.#buttons) button.onclick = (event) => this.#ask(button, event);
+    byId("confirm-no").onclick = (event) => this.#isSecondTap(event) || byId("confirm").close();
   }
 
   show(bed) {
     if (bed?.name !== this.#bed?.name) {
       byId("confirm").close();
-      this.#answer = "";
+      this.#answer = null;
     }
     this.#bed = bed;
     const { state, mayCommand } = this.#link;
     for (const button of this.#buttons) button.disabled = state !== "live" || !mayCommand;
     const refused = state === "live" && !mayCommand;
-    const why = "From another machine, these need a password on the daemon (http.password_file).";
-    setText(byId("answer"), refused ? why : this.#answer);
+    const why = "From another machine, these need a password on the daemon: `http.password_file`.";
+    const { text, untilMs } = this.#answer ?? {};
+    const answer = performance.now() < untilMs ? text : "";
+    setChildren(byId("answer"), withCode(refused ? why : answer));
   }
 
-  // The night is named as it is now, so that a question left open cannot end the next sleeper's.
-  #ask(action) {
+  // A key press has no `detail`, and is never half of a double tap.
+  #isSecondTap(event) {
+    return event.detail > 0 && performance.now() - this.#tappedMs < DOUBLE_TAP_MS;
+  }
+
+  // The night is named as it is now, so that a question left open cannot touch the next sleeper's.
+  #ask(button, event) {
+    const yes = byId("confirm-yes");
+    if ([button, yes].includes(this.#tapped) && this.#isSecondTap(event)) return;
+    [this.#tapped, this.#tappedMs] = [button, performance.now()];
     const { name, status } = this.#bed;
-    if (!QUESTIONS[action]) return this.#send(name, { action });
-    const { title, text, yes } = QUESTIONS[action](name);
-    setText(byId("confirm-title"), title);
-    setText(byId("confirm-text"), text);
-    setText(byId("confirm-yes"), yes);
-    byId("confirm-yes").onclick = () => {
+    const command = { action: button.dataset.action, night: status.night };
+    const question = QUESTIONS[command.action]?.(this.#bed);
+    if (!question) return this.#send(name, command);
+    setText(byId("confirm-title"), question.title);
+    setText(byId("confirm-text"), question.text);
+    setText(yes, question.yes);
+    yes.disabled = true;
+    setTimeout(() => (yes.disabled = false), DOUBLE_TAP_MS);
+    yes.onclick = () => {
+      [this.#tapped, this.#tappedMs] = [yes, performance.now()];
       byId("confirm").close();
-      this.#send(name, { action, night: status.night });
+      this.#send(name, command);
     };
     byId("confirm").showModal();
   }
 
+  // A request that hangs holds up no other, and only the last one's answer is shown.
   async #send(name, command) {
-    if (this.#busy) return;
-    this.#busy = true;
-    let answer;
-    try {
-      const response = await this.#link.request(`beds/${encodeURIComponent(name)}/night`, {
-        method: "POST",
-        headers: { "Content-Type": "application/json" },
-        body: JSON.stringify(command),
-      });
-      const { done, night, detail, error } = await response.json();
-      answer = (done && night && DONE[command.action]) || forPeople(error ?? detail);
-    } catch {
-      answer = "No answer came, so it may not have been done.";
-    }
-    this.#busy = false;
-    if (this.#bed?.name === name) this.#answer = answer;
+    const number = ++this.#sent;
+    this.#say("Sending…", Infinity);
+    const { body, problem } = await this.#link.post(
+      `beds/${encodeURIComponent(name)}/night`,
+      command,
+    );
+    if (this.#bed?.name !== name || (number !== this.#sent && !problem)) return;
+    // A mark is drawn from the daemon's state, so that it is the same on every screen.
+    const refusal = problem ?? (!body.done && body.detail);
+    if (refusal) this.#say(forPeople(refusal), ANSWER_SHOWN_MS);
+    else this.#say(DONE[command.action] ?? "", ANSWER_SHOWN_MS);
+  }
+
+  #say(text, forMs) {
+    this.#answer = { text, untilMs: performance.now() + forMs };
+    this.show(this.#bed);
   }
 }

@@ -44,6 +44,12 @@ export function setChildren(node, children) {
   for (const surplus of old.slice(wanted.length)) surplus.remove();
 }
 
+// The daemon puts what is to be typed between backticks.
+export const withCode = (text) =>
+  text
+    .split(/`([^`]+)`/)
+    .map((part, place) => part && (place % 2 ? html("code", {}, part) : new Text(part)));
+
 export const nothing = (tag, text) => html(tag, { class: "nothing" }, text);
 
 export const unseen = (text) => html("span", { class: "unseen" }, text);

@@ -28,14 +28,20 @@ export class Explorer {
   #cursor = null;
   #span = null;
   #first = 0;
+  // Once an epoch has been chosen, a pointer that only passes over the chart leaves it alone.
+  #held = false;
   #drawn = null;
   #putCursor = () => {};
   #slider = byId("hypnogram-slider");
 
   constructor() {
     const slider = this.#slider;
-    slider.onpointerdown = (event) => this.#point(event);
-    slider.onpointermove = (event) => (event.buttons || this.#span === null) && this.#point(event);
+    slider.onpointerdown = (event) => {
+      this.#held = true;
+      this.#point(event);
+    };
+    slider.onpointermove = (event) => (event.buttons || !this.#held) && this.#point(event);
+    slider.onpointerleave = () => this.#night && !this.#held && this.#goTo(Infinity);
     slider.onkeydown = (event) => {
       if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
@@ -47,7 +53,8 @@ export class Explorer {
 
   // `night` has `id`, `version`, `epochs`, `startS`, `marks` and `terms`.
   show(night) {
-    if (night?.id !== this.#night?.id) [this.#cursor, this.#span, this.#first] = [null, null, 0];
+    if (night?.id !== this.#night?.id)
+      [this.#cursor, this.#span, this.#first, this.#held] = [null, null, 0, false];
     this.#night = night;
     if (night) return this.#draw();
     this.#drawn = null;
@@ -70,6 +77,7 @@ export class Explorer {
   }
 
   #move(how) {
+    this.#held = how !== "whole";
     const [at, span] = [this.#cursor ?? this.#last, this.#span ?? this.#whole];
     const far = Math.ceil(span / 4);
     const steps = { earlier: -1, later: 1, "far earlier": -far, "far later": far };

@@ -4,14 +4,20 @@
 const SILENCE_MS = 4000;
 const RETRY_MS = 1500;
 const TICK_MS = 250;
+// The daemon itself gives up on a command after 10 s.
+const ANSWER_MS = 12_000;
 
 // Built without the page's own address, since fetch refuses one that holds a password.
 const api = (path) => new URL(`api/${path}`, location.origin + location.pathname);
 
 export const nightPath = (id) => `nights/${id.split("/").map(encodeURIComponent).join("/")}`;
 
-export function fileUrl(night, name) {
-  const url = api(`${nightPath(night)}/${name}`);
+export const fileUrl = (night, name) => inOwnZone(`${nightPath(night)}/${name}`);
+
+export const trendUrl = (bed) => inOwnZone(`beds/${encodeURIComponent(bed)}/nights.html`);
+
+function inOwnZone(path) {
+  const url = api(path);
   url.searchParams.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
   return url;
 }
@@ -29,7 +35,7 @@ export class Link {
   sessions = 0;
   heardAt = null;
   onReport = () => {};
-  #watched = null;
+  #query = null;
   #stream = null;
   #activeMs = 0;
   #skewS = 0;
@@ -53,15 +59,38 @@ export class Link {
     return Date.now() / 1000 + this.#skewS;
   }
 
-  watch(bed) {
-    if (this.#stream && bed === this.#watched) return;
-    this.#watched = bed;
+  watch(bed, filters) {
+    const query = bed ? `?${new URLSearchParams({ bed, filters })}` : "";
+    if (this.#stream && query === this.#query) return;
+    this.#query = query;
     this.signals = [];
     this.#open();
   }
 
+  // These two give `body`, or else `problem`, and never wait for long.
+  get(path) {
+    return this.#exchange(path, {}, "the daemon does not answer");
+  }
+
+  post(path, value) {
+    const headers = { "Content-Type": "application/json" };
+    const options = { method: "POST", headers, body: JSON.stringify(value) };
+    return this.#exchange(path, options, "no answer came, so it may not have been done");
+  }
+
+  async #exchange(path, options, unanswered) {
+    try {
+      const signal = AbortSignal.timeout(ANSWER_MS);
+      const response = await this.#request(path, { ...options, signal });
+      const body = await response.json();
+      return response.ok ? { body } : { problem: body.error, absent: response.status === 404 };
+    } catch {
+      return { problem: unanswered };
+    }
+  }
+
   // The header asks the daemon not to bring up the browser's password prompt.
-  async request(path, { headers, ...options } = {}) {
+  async #request(path, { headers, ...options } = {}) {
     const response = await fetch(api(path), {
       headers: { "X-Requested-With": "hypnod", ...headers },
       ...options,
@@ -89,9 +118,8 @@ export class Link {
     this.#close();
     if (!this.#wanted) return;
     const stream = (this.#stream = new AbortController());
-    const query = this.#watched ? `?bed=${encodeURIComponent(this.#watched)}` : "";
     let delivered = false;
-    for await (const frame of this.#frames(`stream${query}`, stream.signal)) {
+    for await (const frame of this.#frames(`stream${this.#query ?? ""}`, stream.signal)) {
       // A frame that waited while the page slept is not of the present.
       if (stream !== this.#stream || Date.now() - this.#activeMs > SILENCE_MS) break;
       delivered = true;
@@ -107,7 +135,7 @@ export class Link {
 
   async *#frames(path, signal) {
     try {
-      const response = await this.request(path, { signal });
+      const response = await this.#request(path, { signal });
       if (!response.ok) return;
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       for (let rest = "", part; !(part = await reader.read()).done; ) {

@@ -4,8 +4,10 @@ import { BedPage } from "./bed.js";
 import { byId, setText } from "./dom.js";
 import { Link, fileUrl } from "./link.js";
 import { needyBeds, showNeeds } from "./needs.js";
+import { traceChoices } from "./signals.js";
+import { pause } from "./summary.js";
 import { census, showWard } from "./ward.js";
-import { exactClock } from "./words.js";
+import { bedLink, exactClock } from "./words.js";
 
 const link = new Link(show);
 const bedPage = new BedPage(link, show);
@@ -30,23 +32,40 @@ function alertText() {
   return first ? `▲ ${first.text}${others.length ? ` (and ${others.length} more)` : ""}` : "";
 }
 
+// On a bed's screen the header keeps the rest of the ward in view, and any danger to a sleeper.
+function needsElsewhere(needy, shown) {
+  const [worst] = needy;
+  if (worst?.needs[0].urgent) {
+    const more = needy.length > 1 ? ` (+${needy.length - 1})` : "";
+    const text = `▲ ${pause(worst, link) ?? worst.needs[0].text}: ${worst.name}${more}`;
+    return { text, href: bedLink(worst.name) };
+  }
+  const count = needy.filter(({ name }) => name !== shown).length;
+  const text = `▲ ${count} other ${count > 1 ? "beds need" : "bed needs"} a hand`;
+  return count ? { text, href: "#/" } : null;
+}
+
 function show() {
   if (link.state === "signed-out") return signOut();
   if (link.state === "leaving") return leave();
   const { bed, night } = route();
   const alert = alertText();
-  const others = bed ? needyBeds(link).filter(({ name }) => name !== bed).length : 0;
+  const needy = needyBeds(link);
+  const elsewhere = bed ? needsElsewhere(needy, bed) : null;
   const lost = link.state === "lost" && "Not connected";
-  document.title = [lost, bed, "hypnod"].filter(Boolean).join(" · ");
+  const urgent = needy[0]?.needs[0].urgent && `▲ ${needy[0].name}`;
+  document.title = [lost, urgent, bed, "hypnod"].filter(Boolean).join(" · ");
   document.body.dataset.link = link.state;
   byId("alert").hidden = !alert;
   setText(byId("alert"), alert);
   byId("link").hidden = Boolean(alert);
   setText(byId("link"), link.state === "live" ? "● Live" : "○ Connecting…");
-  byId("census").hidden = others > 0;
+  byId("census").hidden = Boolean(elsewhere);
   setText(byId("census"), census(link));
-  byId("others").hidden = others === 0;
-  setText(byId("others"), `▲ ${others} other ${others > 1 ? "beds need" : "bed needs"} a hand`);
+  byId("others").hidden = !elsewhere;
+  byId("others").classList.toggle("urgent", Boolean(urgent));
+  byId("others").href = elsewhere?.href ?? "#/";
+  setText(byId("others"), elsewhere?.text ?? "");
   byId("ward").hidden = Boolean(bed);
   byId("bed").hidden = !bed;
   if (bed) return bedPage.show(bed, night);
@@ -68,7 +87,7 @@ function leave() {
 }
 
 function navigate() {
-  link.watch(route().bed);
+  link.watch(route().bed, traceChoices().filters);
   show();
 }
 
@@ -79,5 +98,6 @@ addEventListener("hashchange", () => {
 });
 addEventListener("resize", show);
 byId("find").addEventListener("input", show);
+byId("trace-choices").addEventListener("change", navigate);
 byId("sign-in").addEventListener("click", () => location.reload());
 navigate();

@@ -1,6 +1,7 @@
-// What needs a hand: the daemon's own troubles, then one line for each bed.
+// What needs a hand: one line for each bed and each of the daemon's troubles, the worst first.
 
-import { byId, html, nothing, setChildren, setText } from "./dom.js";
+import { byId, html, nothing, setChildren, setText, withCode } from "./dom.js";
+import { bedName } from "./names.js";
 import { bedLink, since } from "./words.js";
 
 // So that every bed stays in view, the cures of more needs than these go after the beds, and more
@@ -8,16 +9,19 @@ import { bedLink, since } from "./words.js";
 const FEW_NEEDS = 3;
 const FEW_BEDS = 4;
 
-export const needyBeds = (link) =>
-  link.state === "live" ? [...link.beds.values()].filter((bed) => bed.needs.length) : [];
+// The daemon has ranked each bed's needs by harm. Beds of one rank keep the ward's order.
+export function needyBeds(link) {
+  const beds = link.state === "live" ? [...link.beds.values()] : [];
+  return beds.filter((bed) => bed.needs.length).sort((a, b) => a.needs[0].rank - b.needs[0].rank);
+}
 
-const cure = (text) => text && html("small", { class: "cure" }, text);
+const cure = (text) => text && html("small", { class: "cure" }, ...withCode(text));
 
 export const needItem = (need, link, kind = "") =>
   html(
     "li",
-    { class: kind },
-    html("span", {}, `${need.text} ${since(need.since, link.now)}`),
+    { class: need.urgent ? "urgent" : kind },
+    html("span", {}, ...withCode(`${need.text} ${since(need.since, link.now)}`)),
     cure(need.cure),
   );
 
@@ -26,9 +30,12 @@ export function showNeeds(link) {
   const beds = needyBeds(link);
   const count = own.length + beds.length;
   const roomy = own.length + beds.flatMap((bed) => bed.needs).length <= FEW_NEEDS;
+  const bedItems = (urgent) =>
+    beds.filter((bed) => bed.needs[0].urgent === urgent).map((bed) => bedItem(bed, link, roomy));
   const items = [
+    ...bedItems(true),
     ...own.map((need) => needItem(roomy ? need : { ...need, cure: "" }, link, "daemon")),
-    ...beds.map((bed) => bedItem(bed, link, roomy)),
+    ...bedItems(false),
     ...(roomy ? [] : sharedCures(own, beds)),
   ];
   const none = nothing("li", link.state === "live" ? "Nothing." : "Unknown.");
@@ -44,12 +51,12 @@ function bedItem({ name, needs }, link, withCures) {
   const cures = withCures ? [...new Set(needs.map((need) => need.cure))] : [];
   return html(
     "li",
-    {},
+    { class: first.urgent ? "urgent" : "" },
     html(
       "a",
       { href: bedLink(name) },
-      html("b", {}, name),
-      html("span", {}, ` ${texts.join(" · ")}`),
+      bedName(name, link),
+      html("span", {}, ...withCode(` ${texts.join(" · ")}`)),
       others.length > 0 && html("small", { class: "more" }, ` ${needs.length} faults`),
     ),
     ...cures.map(cure),

@@ -6,18 +6,8 @@ const RETRY_MS = 2000;
 // Another program may mark or delete a night without the daemon knowing.
 const RELIST_MS = 4000;
 
-async function read(link, path) {
-  try {
-    const response = await link.request(path);
-    const body = await response.json();
-    return response.ok ? { body } : { problem: body.error, absent: response.status === 404 };
-  } catch {
-    return { problem: "the daemon does not answer" };
-  }
-}
-
 // Whatever was read under another version may be out of date.
-const versionOf = (bed, link) => `${link.sessions} ${bed.revised_at}`;
+const versionOf = (bed, link) => `${link.sessions} ${bed.changes}`;
 
 export class NightList {
   // Null until they are known.
@@ -31,11 +21,15 @@ export class NightList {
     Object.assign(this, { bedName, link, onChange });
   }
 
+  forget() {
+    this.#version = null;
+  }
+
   async follow(bed) {
     const version = `${versionOf(bed, this.link)} ${bed.status.night} ${bed.latest?.night}`;
     if (this.#busy || (version === this.#version && Date.now() - this.#readMs < RELIST_MS)) return;
     this.#busy = true;
-    const { body, problem } = await read(this.link, `beds/${encodeURIComponent(bed.name)}/nights`);
+    const { body, problem } = await this.link.get(`beds/${encodeURIComponent(bed.name)}/nights`);
     Object.assign(this, { nights: body ?? this.nights, problem });
     [this.#version, this.#readMs, this.#busy] = [version, Date.now(), false];
     this.onChange();
@@ -79,7 +73,7 @@ export class Night {
     this.#notBeforeMs = Infinity;
     const again = this.loaded && version !== this.#version;
     const [from, known] = [version === this.#version ? this.#next : 0, this.#epochs.length];
-    const { body, problem, absent } = await read(this.link, `${nightPath(this.id)}?from=${from}`);
+    const { body, problem, absent } = await this.link.get(`${nightPath(this.id)}?from=${from}`);
     if (body) {
       for (const message of body) this.#epochs[message.epoch] = message;
       this.#next = Math.max(known, (body.at(-1)?.epoch ?? -1) + 1);

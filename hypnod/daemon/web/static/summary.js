@@ -23,10 +23,10 @@ export const title = ({ state }, link) =>
 
 export const age = (bed, link) => (bed.age_from ? `${duration(link.now - bed.age_from)} ago` : "");
 
-export function pause({ paused_since: startS }, link) {
+export function pause({ paused_since: startS, needs }, link) {
   if (!startS) return null;
   const spanS = Math.max(0, Math.round(link.now - startS));
-  return `Breathing pause ${spanS < 120 ? `${spanS} s` : duration(spanS)}`;
+  return `${needs[0].text} ${spanS < 120 ? `${spanS} s` : duration(spanS)}`;
 }
 
 export function badge({ state: { label, firm } }) {
@@ -34,11 +34,15 @@ export function badge({ state: { label, firm } }) {
   return html("b", { class: classes }, CODES[label] ?? label ?? "–");
 }
 
+const lowOxygen = (bed) => bed.needs.some(({ kind }) => kind === "low_spo2");
+
 export function vitals(bed, named) {
   const cells = VITALS.map(({ key, name, unit }) => {
     const value = bed.vitals?.[key] ?? null;
     const word = (text) => (named ? html("small", {}, text) : unseen(text));
-    const number = html("b", {}, value === null ? "–" : `${Math.round(value)}`);
+    const low = key === "spo2_percent" && value !== null && lowOxygen(bed);
+    const digits = value === null ? "–" : `${Math.round(value)}`;
+    const number = html("b", { class: low ? "low" : "" }, low && "↓", digits);
     return html("span", {}, word(`${name} `), number, value !== null && word(` ${unit} `));
   });
   return html("span", { class: "vitals" }, ...cells);

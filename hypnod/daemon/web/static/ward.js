@@ -1,6 +1,7 @@
 // All beds, one line each.
 
 import { byId, html, setChildren, setText, svg, unseen } from "./dom.js";
+import { bedName } from "./names.js";
 import { age, badge, pause, present, title, vitals } from "./summary.js";
 import { bedLink, rowsOf } from "./words.js";
 
@@ -30,12 +31,13 @@ export function showWard(link) {
 function update(card, described, link) {
   const bed = present(described, link);
   const paused = pause(bed, link);
-  const look = `${link.state} ${paused}`;
+  const look = `${link.state} ${paused} ${link.beds.size}`;
   if (card.described !== described || card.look !== look) {
     Object.assign(card, { described, look });
     const needy = bed.needs.length > 0;
     const { caveat, detail } = bed.state;
     card.node.classList.toggle("needy", needy);
+    card.node.classList.toggle("urgent", needy && bed.needs[0].urgent);
     card.node.classList.toggle("paused", Boolean(paused));
     card.node.classList.toggle("measured", Boolean(bed.vitals));
     setChildren(card.node, [
@@ -43,7 +45,7 @@ function update(card, described, link) {
       html(
         "span",
         { class: "name" },
-        html("b", {}, bed.name),
+        bedName(bed.name, link),
         bed.status.simulated && html("i", { class: "tag" }, " sim", html("span", {}, "ulated")),
       ),
       badge(bed),
@@ -52,7 +54,7 @@ function update(card, described, link) {
         { class: "words" },
         html("span", { class: "title" }, paused ?? title(bed, link)),
         !paused && html("small", { class: "caveat" }, caveat),
-        html("small", { class: "detail" }, paused ? title(bed, link) : detail),
+        html("small", { class: "detail" }, paused ? "Check the sleeper" : detail),
       ),
       vitals(bed, false),
       lastHour(bed.recent_labels, link.terms),
