@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     import yasa
     from matplotlib.figure import Figure
 
+    from hypnod.review.session import Review
+
 Scored = Scoring | str | PathLike[str]
 
 
@@ -35,6 +37,8 @@ class StagedNight:
     """A recording's results, one for each whole 30 s from its first sample."""
 
     night: Night
+    from_file: bool = True
+    """An MNE Raw may have been cropped or filtered, so its file's review is not its own."""
 
     @property
     def stages(self) -> list[Told | None]:
@@ -89,6 +93,30 @@ class StagedNight:
         draw_night(report, figure, ALONE)
         return figure
 
+    def review(
+        self,
+        output: str | PathLike[str] | None = None,
+        *,
+        reviewer: str | None = None,
+        scoring: str | PathLike[str] | None = None,
+        save: bool = True,
+    ) -> "Review":
+        """Check and correct the night, as `hypnod review` does. An earlier review goes on.
+
+        Each answer is saved at once, in `output` or else in NAME.review.csv beside the recording.
+        With `save=False`, or for an MNE Raw without `output`, the answers stay in memory.
+        `reviewer` is the login name by default, and `scoring` is a file of stages to start from.
+        """
+        from hypnod.review.keeping import InMemory, keeper_of
+        from hypnod.review.session import Review
+
+        path = None if output is None else Path(output)
+        saved = save and (self.from_file or path is not None)
+        review = Review(self.night, keeper_of(self.night, path) if saved else InMemory(), reviewer)
+        if scoring is not None:
+            review.start_from(read_scoring(Path(scoring)), Path(scoring).name)
+        return review
+
     def _report(self, start: str | None, end: str | None, scoring: Scored | None) -> Report:
         if isinstance(scoring, str | PathLike):
             scoring = read_scoring(Path(scoring))
@@ -136,7 +164,9 @@ def stage(
         )
     if not isinstance(model, Model):
         model = load_model(model)
-    return StagedNight(of_recording(recording, model, kinds, hindsight=hindsight))
+    from_file = isinstance(source, Recording) or bool(_paths(source))
+    night = of_recording(recording, model, kinds, hindsight=hindsight, with_review=from_file)
+    return StagedNight(night, from_file)
 
 
 def _paths(source: Any) -> list[Path]:

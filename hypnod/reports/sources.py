@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings import Recording
-from hypnod.formats.scorings import Scoring
+from hypnod.formats.scorings import Scoring, review_table
 from hypnod.formats.starts import has_clock
 from hypnod.formats.wfdb import frame_rate_hz
 from hypnod.models.model import Model
@@ -36,14 +36,22 @@ def of_scoring(scoring: Scoring, name: str) -> Night:
 
 
 def of_recording(
-    recording: Recording, model: Model, use: Collection[str], *, hindsight: bool
+    recording: Recording,
+    model: Model,
+    use: Collection[str],
+    *,
+    hindsight: bool,
+    with_review: bool = True,
 ) -> Night:
-    """An oximeter alone gives a night without stages, which still has its oxygen figures."""
+    """An oximeter alone gives a night without stages, which still has its oxygen figures.
+
+    `with_review` applies the review that lies beside the recording, if there is one.
+    """
     if "spo2" not in {sensor.kind for sensor in recording.sensors}.intersection(use):
         recording.require(use)
     results, notes = results_of(recording, model, use, hindsight=hindsight)
     off_s, on_s = recording.lights
-    return Night(
+    night = Night(
         recording.name,
         tuple(result.stage for result in results),
         recording.start if recording.start and has_clock(recording.start) else None,
@@ -58,6 +66,12 @@ def of_recording(
         rate_hz=frame_rate_hz(recording.path),
         recording=recording,
     )
+    if not (with_review and (path := review_table.beside(recording.path)).exists()):
+        return night
+    try:
+        return night.reviewed(review_table.read(path, night.start, len(night.said)).answers)
+    except HypnodError as error:
+        return replace(night, notes=(*night.notes, f"the review is not applied: {error}"))
 
 
 def results_of(

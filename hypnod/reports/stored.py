@@ -13,6 +13,7 @@ from hypnod.pipeline.hindsight import Hindsight
 from hypnod.reports.night import Night, Part
 from hypnod.reports.stays import Stay, find_stay, only_bed, some, stays_of, without_stubs
 from hypnod.sensors.intake import Marker
+from hypnod.store.answers import read_answers
 from hypnod.store.nights import Night as Stored
 from hypnod.store.nights import Store, open_store
 from hypnod.terms import EPOCH_S
@@ -107,6 +108,7 @@ def of_stay(
         lights_on_s=since_start(stay.parts[-1].lights_on),
         results=results,
         found_events=tuple(events),
+        answers=read_answers(store, {part.id: part.first_epoch for part in parts}),
         markers=tuple(markers),
         notes=tuple(dict.fromkeys(notes)),
         model=", ".join(dict.fromkeys(message.model for message in results.values())),

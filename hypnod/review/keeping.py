@@ -2,8 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Collection, Sequence
-from datetime import datetime
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +11,9 @@ from hypnod.errors import HypnodError, option
 from hypnod.formats.answers import Answer, Answers
 from hypnod.formats.scorings import review_table
 from hypnod.formats.scorings.review_table import ReviewTable
+from hypnod.reports.night import Night
+from hypnod.store.answers import change_answers, read_answers
+from hypnod.store.nights import open_store
 from hypnod.terms import Stage
 
 
@@ -24,6 +26,11 @@ class Keeper(Protocol):
 
     def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
         """All of it or none, and without touching any other answer."""
+
+
+def five_stages(night: Night) -> tuple[Stage | None, ...]:
+    """hypnod's best guesses. Only a scoring says `sleep`, and a scoring alone is not reviewed."""
+    return tuple(None if stage == "sleep" else stage for stage in night.said)
 
 
 class InMemory:
@@ -39,22 +46,40 @@ class InMemory:
         self._answers = self._answers.changed(add, remove)
 
 
+class InStore:
+    """With the stored night, so that they are in its backups and are erased with it."""
+
+    def __init__(self, state_dir: Path, parts: Mapping[str, int]) -> None:
+        self.place = "the store, with the night"
+        self._state_dir = state_dir
+        self._parts = parts
+
+    def load(self) -> Answers:
+        with open_store(self._state_dir) as store:
+            return read_answers(store, self._parts)
+
+    def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
+        with open_store(self._state_dir, write=True) as store:
+            change_answers(store, self._parts, add, remove)
+
+
 class InFile:
     """A scoring that is replaced whole at each change, so that a kill leaves the old or the new."""
 
-    def __init__(self, path: Path, said: Sequence[Stage | None], start: datetime | None) -> None:
+    def __init__(self, path: Path, night: Night) -> None:
         if path.suffix.lower() != ".csv":
             raise HypnodError(f"{path}: a review is kept as a table, so name a .csv file")
         self.place = str(path)
         self._path = path.expanduser().resolve()
-        self._said = tuple(said)
-        self._start = start
+        self._said = five_stages(night)
+        self._start = night.start
         self._version: tuple[int, ...] | None = None
         self._answers = Answers()
-
-    def check_writable(self) -> None:
         if not os.access(self._path.parent, os.W_OK):
-            raise self._cannot_write("its folder is missing or read-only")
+            raise HypnodError(
+                f"cannot write {path}: its folder is missing or read-only;"
+                f" name another place for the answers with {option('output')}"
+            )
 
     def load(self) -> Answers:
         if (version := self._current_version()) != self._version:
@@ -76,7 +101,7 @@ class InFile:
             finally:
                 os.close(folder)
         except OSError as error:
-            raise self._cannot_write(error.strerror) from None
+            raise HypnodError(f"cannot write {self._path}: {error.strerror}") from None
 
     def _read(self) -> Answers:
         table = review_table.read(self._path, self._start, len(self._said))
@@ -94,5 +119,15 @@ class InFile:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def _cannot_write(self, cause: str | None) -> HypnodError:
-        return HypnodError(f"cannot write {self._path}: {cause}; see {option('output')}")
+
+def keeper_of(night: Night, output: Path | None = None) -> Keeper:
+    if night.recording is not None:
+        return InFile(output or review_table.beside(night.recording.path), night)
+    if night.state_dir is None:
+        raise HypnodError(f"{night.name} has no signals to review")
+    if output is not None:
+        raise HypnodError(
+            f"a stored night's answers stay in the store, so {option('output')} is for files;"
+            " `hypnod export` writes the reviewed night"
+        )
+    return InStore(night.state_dir, {part.id: part.first_epoch for part in night.parts})

@@ -9,11 +9,14 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from hypnod.formats.recordings import Recording
+from hypnod.errors import HypnodError
+from hypnod.formats.recordings import Recording, read_header
+from hypnod.reports.night import Night
 from hypnod.sensors.display import Display, display_of, filtered, place_of, settling_s
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import OTHER, Block, Floats, Sensor
 from hypnod.sensors.units import microvolts_in
+from hypnod.store.nights import recording_path
 from hypnod.terms import EPOCH_S
 
 Points = NDArray[np.float32]
@@ -35,6 +38,23 @@ class Lane:
     """In the unit. Where there is one, the trace is centred and the bar sets its scale."""
     span: tuple[float, float]
     """Otherwise these values are at the bottom and the top of the lane."""
+
+
+def recordings_of(night: Night) -> dict[int, Recording]:
+    """By the epoch at which each begins."""
+    if night.recording is not None:
+        return {0: night.recording}
+    paths = {
+        part.first_epoch: recording_path(night.state_dir, part.id)
+        for part in night.parts
+        if night.state_dir
+    }
+    if found := {first: read_header(path) for first, path in paths.items() if path.is_file()}:
+        return found
+    raise HypnodError(
+        f"the night {night.name} was not recorded, so it has no signals to show. To record the"
+        " next, set `record: true` in the daemon's configuration, at the top or for its bed"
+    )
 
 
 class Traces:

@@ -23,7 +23,7 @@ from hypnod.store.database import (
 from hypnod.terms import EPOCH_S
 
 PERMANENT_TABLES: Final = (
-    *("nights", "epochs", "replaced", "events", "markers", "models"),
+    *("nights", "epochs", "replaced", "events", "markers", "models", "answers"),
     *("checkpoints", "outbox", "retained", "deleted"),
 )
 ALL_TABLES: Final = (*PERMANENT_TABLES, "beds", "journal", "signals")
@@ -93,6 +93,7 @@ def _repair(target: sqlite3.Connection) -> None:
     """Drop what is garbled, and rebuild lost nights from their epochs, which name them."""
     for table in ("epochs", "replaced", "events"):
         target.execute(f"DELETE FROM {table} WHERE NOT json_valid(message)")
+    target.execute("DELETE FROM answers WHERE NOT json_valid(answer)")
     target.execute(
         "INSERT OR IGNORE INTO nights (key, id, bed, start_s, end_s, simulated, written_s)"
         " SELECT night, json_extract(message, '$.night'), json_extract(message, '$.bed'),"

@@ -94,6 +94,13 @@ _STEPS: Final = (
         PRIMARY KEY (night, number)
     )
     """,
+    """
+    CREATE TABLE answers (
+        night INTEGER NOT NULL REFERENCES nights ON DELETE CASCADE,
+        answer TEXT NOT NULL,
+        UNIQUE (night, answer)
+    )
+    """,
 )
 VERSION: Final = len(_STEPS)
 

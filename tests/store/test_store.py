@@ -205,4 +205,4 @@ def test_a_store_of_format_1_goes_on_with_its_open_night_and_its_outbox(tmp_path
         assert [message["id"] for message in rig.on("stage")] == [f"{NIGHT.id}/{n}" for n in (3, 4)]
         assert [message.epoch for message in rig.stored() if message.stage] == [0, 3, 4]
         assert "hypnod/bed-1/stage" in rig.ledger.store.retained_topics(NIGHT.id)
-        assert rig.ledger.store.connection.execute("PRAGMA user_version").fetchone() == (2,)
+        assert rig.ledger.store.connection.execute("PRAGMA user_version").fetchone() == (3,)

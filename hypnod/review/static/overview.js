@@ -71,7 +71,7 @@ export function drawOverview(canvas, { night, answers, spectrogram, epoch }) {
     if (spectrogram) pen.drawImage(spectrogram, LEFT, spectrumTop, width, SPECTRUM);
   }
   drawTimes(pen, night, xOf, axisTop);
-  box(pen, `${CURSOR}88`, xOf(epoch + 0.5) - Math.max(step, 3) / 2, 0, Math.max(step, 3), axisTop);
+  box(pen, `${CURSOR}${step > 6 ? "30" : "a0"}`, xOf(epoch + 0.5) - Math.max(step, 3) / 2, 0, Math.max(step, 3), axisTop);
 }
 
 function drawTimes(pen, night, xOf, top) {
