@@ -10,4 +10,4 @@ from hypnod.cli.report import export, report
 def download(state_dir: Path, night: str, file: Path) -> None:
     """Write a stored night's report or export, in the format of the file's suffix."""
     command = report if file.suffix in (".html", ".png") else export
-    command(night, output=[file], state_dir=state_dir)
+    command([night], output=[file], state_dir=state_dir)

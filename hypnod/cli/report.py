@@ -1,34 +1,23 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hypnod.cli import app, complain, options, with_flags
+from hypnod.cli._nights import LiveOption, NightOptions, NightsArgument
 from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
 from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
+    from hypnod.formats.scorings import Scoring
     from hypnod.reports.night import Night
-
-NightArgument = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[NIGHT]",
-        show_default=False,
-        help="A recording to stage, or a stored night: its id, BED for that bed's last, or"
-        " BED/2026-03-01 for the one that began then. `hypnod night list` shows them.",
-    ),
-]
-LiveOption = Annotated[
-    bool, typer.Option("--live", help="Take the stages as they were published, without hindsight.")
-]
 
 
 @app.command()
 def report(
-    night: NightArgument = None,
+    nights: NightsArgument = None,
     scoring: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A scorer's stages: reported alone, or beside NIGHT's."),
@@ -43,6 +32,13 @@ def report(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    table: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.csv",
+            help="Write a row for each night. NIGHT may then be several, or a folder.",
+        ),
+    ] = None,
     last: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Report on the bed's last N nights, side by side."),
@@ -58,6 +54,7 @@ def report(
     end: Annotated[
         str | None, typer.Option("--to", metavar="TIME", help="Likewise.  [default: lights on]")
     ] = None,
+    join: options.JoinOption = False,
     live: LiveOption = False,
     config: options.StoreConfigOption = None,
     state_dir: options.StateDirOption = None,
@@ -75,51 +72,95 @@ def report(
     model: options.ModelOption = None,
     sensor: options.SensorOption = None,
     unit: options.UnitOption = None,
+    jobs: options.JobsOption = 1,
+    scheduler: options.SchedulerOption = None,
 ) -> None:
-    """Sleep figures and the hypnogram of a stored night, a recording or a scoring."""
-    from hypnod.formats.scorings import read_scoring
+    """Sleep figures and the hypnogram of stored nights, recordings or a scoring."""
     from hypnod.reports import sources, wording
     from hypnod.reports.destinations import check_report_paths, write_report
     from hypnod.reports.report import Report, report_on
+    from hypnod.reports.study_table import check_table_path, write_table
     from hypnod.reports.trend import Trend, trend_of
 
-    check_report_paths(output or [])
-    scored = (
-        read_scoring(scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
-        if scoring
-        else None
+    names, output = nights or [], output or []
+    check_report_paths(output)
+    if table:
+        check_table_path(table)
+    chosen = NightOptions(
+        hindsight=not live,
+        use=use,
+        model=model,
+        sensor=sensor,
+        unit=unit,
+        config=config,
+        state_dir=state_dir,
     )
+    reading = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
+    if last and (len(names) > 1 or join or scoring or start or end or chosen.need_a_recording):
+        raise HypnodError("--last takes one bed's whole nights: no recording, scoring or times")
+    several = not (join or last) and (len(names) > 1 or any(map(chosen.is_folder, names)))
+    if several and (scoring or scoring_start):
+        raise HypnodError("--scoring is one night's. Several nights take the scorings beside them")
+    if several and not (table or output or as_json):
+        raise HypnodError(
+            "add --table FILE.csv for a row for each night, or -o DIR for a page for each;"
+            " or add --join if these files are one night"
+        )
+    if several or (table and names and not (join or last or scoring)):
+        from hypnod.cli._study import report_on_each
+        from hypnod.workers import Workers
+
+        return report_on_each(
+            names,
+            chosen,
+            Workers(jobs, scheduler),
+            start=start,
+            end=end,
+            reading=reading,
+            table=table,
+            folders=output,
+            as_json=as_json,
+        )
+
     made: Report | Trend
     if last:
-        if scoring or start or end or use or model or sensor or unit:
-            raise HypnodError("--last takes whole stored nights: no recording, scoring or times")
-        made = trend_of(_store(night, config, state_dir), night, last, hindsight=not live)
-    elif scoring and scored and not (night or config or state_dir):
-        made = report_on(sources.of_scoring(scored, scoring.stem), start, end)
+        bed = names[0] if names else None
+        made = trend_of(chosen.store(bed), bed, last, hindsight=not live)
+    elif scoring and not (names or config or state_dir):
+        made = report_on(sources.of_scoring(_read(scoring, reading), scoring.stem), start, end)
     else:
-        staged = _staged(night, not live, config, state_dir, use, model, sensor, unit)
-        made = report_on(staged, start, end, scored, scoring_start)
+        night, scored = chosen.night(names, join=join), None
+        if scoring:
+            night, scored = _beside(night, scoring, reading)
+        made = report_on(night, start, end, scored, scoring_start)
     made = replace(made, notes=tuple(map(with_flags, made.notes)))
-    for path in write_report(made, output or []):
+    for path in write_report(made, output):
         complain(f"wrote {path}")
+    if table:
+        from hypnod.reports.study import figures_of
+
+        each = made.as_json()["nights"] if isinstance(made, Trend) else [figures_of(made, scoring)]
+        write_table(table, [(" ".join(names) or figures["name"], figures) for figures in each])
+        complain(f"wrote {table}")
     if as_json:
         print(json.dumps(made.as_json(), indent=2))
     else:
         print(made.as_text() if isinstance(made, Trend) else wording.as_text(made))
-    if not (output or as_json):
+    if not (output or as_json or table):
         print("\nAdd -o FOLDER for the printable page and the plot.")
 
 
 @app.command()
 def export(
-    night: NightArgument = None,
+    nights: NightsArgument = None,
     output: Annotated[
         list[Path] | None,
         typer.Option(
             "--output",
             "-o",
             metavar="FILE",
-            help="EDF+ annotations (.edf), WFDB annotations (.st) or a table (.csv). Repeatable.",
+            help="Annotations for EDF+ (.edf), WFDB (.st) or Luna (.annot), or a table (.csv)."
+            " Repeatable.",
         ),
     ] = None,
     markers: Annotated[
@@ -129,6 +170,7 @@ def export(
     scoring: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Convert a scorer's stages instead.")
     ] = None,
+    join: options.JoinOption = False,
     live: LiveOption = False,
     config: options.StoreConfigOption = None,
     state_dir: options.StateDirOption = None,
@@ -141,63 +183,49 @@ def export(
     sensor: options.SensorOption = None,
     unit: options.UnitOption = None,
 ) -> None:
-    """Write a night's stages as EDF+, WFDB or CSV. No existing file is replaced."""
-    from hypnod.formats.scorings import read_scoring
-    from hypnod.reports import sources
+    """Write a night's stages and events for other programs. No existing file is replaced."""
+    from hypnod.reports import limits, sources
     from hypnod.reports.destinations import plan_exports, write_exports
 
     exports = plan_exports(output or [], markers)
     if not exports:
         raise HypnodError("name a file to write with -o, such as -o night.csv")
-    if scoring is None:
-        hypnogram = _staged(night, not live, config, state_dir, use, model, sensor, unit)
-    elif night is None:
-        scored = read_scoring(scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
-        hypnogram = sources.of_scoring(scored, scoring.stem)
+    chosen = NightOptions(
+        hindsight=not live,
+        use=use,
+        model=model,
+        sensor=sensor,
+        unit=unit,
+        config=config,
+        state_dir=state_dir,
+    )
+    reading = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
+    if scoring and not nights:
+        night = sources.of_scoring(_read(scoring, reading), scoring.stem)
     else:
-        raise HypnodError("export either a night or a --scoring, not both")
-    write_exports(hypnogram, exports)
-    for note in hypnogram.notes:
+        if scoring and _read(scoring, reading).answers is None:
+            raise HypnodError("export either a night or a --scoring, unless that is its review")
+        night = chosen.night(nights or [], join=join)
+        if scoring:
+            night, _ = _beside(night, scoring, reading)
+    write_exports(night, exports)
+    for note in [*night.notes, *limits.signal_limits(night, range(len(night.said)))]:
         complain(note)
 
 
-def _staged(
-    night: str | None,
-    hindsight: bool,
-    config: Path | None,
-    state_dir: Path | None,
-    use: str | None,
-    model: Path | None,
-    sensor: list[str] | None,
-    unit: list[str] | None,
-) -> "Night":
-    from hypnod.formats.folders import is_recording
-    from hypnod.formats.recordings import locate
-    from hypnod.reports.stored import of_store
+def _read(path: Path, reading: dict[str, Any], recording_s: float = 0) -> "Scoring":
+    from hypnod.formats.scorings import read_scoring
 
-    path = locate(Path(night or ""))
-    if path.is_file() and not is_recording(path):
-        raise HypnodError(
-            f"{path}: not a recording; name a scoring with --scoring, or a configuration with -c"
-        )
-    if path.is_file():
-        from hypnod.api import stage
-
-        sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
-        kinds = options.parse_use(use)
-        return stage(
-            path, use=kinds, model=model, hindsight=hindsight, sensors=sensors, units=units
-        ).night
-    if model or sensor or unit or use:
-        absent = f"{night}: no such file, and " if night else ""
-        raise HypnodError(f"{absent}--use, --model, --sensor and --unit need a recording to stage")
-    return of_store(_store(night, config, state_dir), night, hindsight=hindsight)
+    return read_scoring(path, **reading, recording_s=recording_s)
 
 
-def _store(night: str | None, config: Path | None, state_dir: Path | None) -> Path:
-    folder = options.state_dir_of(config, state_dir)
-    if night and not folder.is_dir():
-        raise HypnodError(
-            f"{night}: no such file, and no store in {folder}; see -c and --state-dir"
-        )
-    return folder
+def _beside(
+    night: "Night", path: Path, reading: dict[str, Any]
+) -> tuple["Night", "Scoring | None"]:
+    """The night, and the scoring to compare it with. A review of the night is applied to it."""
+    from hypnod.formats.scorings import review_table
+
+    scoring = _read(path, reading, night.duration_s)
+    if scoring.answers is None:
+        return night, scoring
+    return night.reviewed(review_table.read(path, night.start, len(night.said)).answers), None

@@ -4,13 +4,14 @@ from typing import Annotated
 import typer
 
 from hypnod.cli import app, complain, options
+from hypnod.cli._nights import NightOptions, NightsArgument
 from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
-from hypnod.cli.report import NightArgument, _staged
 
 
 @app.command()
 def review(
-    night: NightArgument = None,
+    nights: NightsArgument = None,
+    join: options.JoinOption = False,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -69,7 +70,16 @@ def review(
         if scoring
         else None
     )
-    staged = _staged(night, True, config, state_dir, use, model, sensor, unit)
+    chosen = NightOptions(
+        hindsight=True,
+        use=use,
+        model=model,
+        sensor=sensor,
+        unit=unit,
+        config=config,
+        state_dir=state_dir,
+    )
+    staged = chosen.night(nights or [], join=join)
     for note in staged.notes:
         complain(note)
     opened = Review(staged, keeper_of(staged, output), reviewer)

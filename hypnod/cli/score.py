@@ -1,17 +1,20 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hypnod.cli import app, complain, options
+from hypnod.cli._nights import NightOptions, expanded
 from hypnod.errors import HypnodError
 
 
 @app.command()
 def score(
     recordings: Annotated[
-        list[Path], typer.Argument(metavar="RECORDING...", help="Files of signals, such as EDF.")
+        list[Path],
+        typer.Argument(metavar="RECORDING...", help="Files of signals, or folders of them."),
     ],
     output: Annotated[
         Path | None,
@@ -20,6 +23,7 @@ def score(
     hindsight: Annotated[
         bool, typer.Option("--hindsight", help="Stage each epoch with the later ones known too.")
     ] = False,
+    join: options.JoinOption = False,
     use: options.UseOption = None,
     model: options.ModelOption = None,
     sensor: options.SensorOption = None,
@@ -28,25 +32,27 @@ def score(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Stage recordings as the daemon would. Without -o, print one recording's CSV."""
-    from hypnod.models.bundle import load_model
-    from hypnod.reports.score import Scorer
+    from hypnod.reports.score import score, score_into
     from hypnod.workers import Workers
 
-    kinds = options.parse_use(use)
-    sensors, units = options.parse_sensors(sensor), options.parse_units(unit)
     workers = Workers(jobs, scheduler)
-    if output is None and len(recordings) > 1:
-        raise HypnodError("several recordings need a folder for their stages: add -o DIR")
-    loaded = load_model(model)
-    scorer = Scorer(model and model.absolute(), loaded.id, kinds, sensors, units, hindsight)
+    paths = list(map(Path, expanded(recordings)))
+    nights = [paths] if join else [[path] for path in paths]
+    if output is None and len(nights) > 1:
+        raise HypnodError(
+            "several recordings need a folder for their stages: add -o DIR,"
+            " or --join if they are one night"
+        )
+    chosen = NightOptions(hindsight=hindsight, use=use, model=model, sensor=sensor, unit=unit)
+    staging = chosen.staging()
     if output is None:
-        (scored,) = workers.map(scorer.score, [recordings[0].absolute()])
+        (scored,) = workers.map(partial(score, staging), [[path.absolute() for path in paths]])
         sys.stdout.write(scored.csv)
         for note in scored.notes:
-            complain(f"{recordings[0]}: {note}")
+            complain(f"{paths[0]}: {note}")
         return
     failed = False
-    for outcome in scorer.score_into(output, recordings, workers):
+    for outcome in score_into(output, staging, nights, workers):
         if isinstance(outcome, HypnodError):
             complain(outcome)
             failed = True

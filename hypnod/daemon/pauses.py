@@ -7,7 +7,7 @@ from typing import Final
 from hypnod.daemon.listeners import BedHandle, Listener
 from hypnod.messages import VALID_FOR_S, Event, EventKind
 from hypnod.pipeline.breaths import CLEAR, breath_rates
-from hypnod.pipeline.pauses import LONGEST_S, SHORTEST_S, Pause, PauseDetector
+from hypnod.pipeline.pauses import LONGEST_S, SHORTEST_S, Pause, PauseDetector, pause_order
 from hypnod.sensors.kinds import kinds_named
 from hypnod.sensors.quality import Checked, check
 from hypnod.sensors.signals import Block, Window
@@ -105,6 +105,7 @@ class OngoingPauses(Listener):
     def _checked(self, end_s: float) -> dict[str, Checked]:
         """Each sensor's 30 s before a position, in order of preference."""
         blocks = self._bed.recent(EPOCH_S, end_s, self.kinds)
+        blocks = sorted(blocks, key=lambda block: pause_order(block.sensor.name))
         checks = check([Window(block.sensor, block.samples) for block in blocks])
         return {block.sensor.name: each for block, each in zip(blocks, checks, strict=True)}
 

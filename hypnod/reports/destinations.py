@@ -1,7 +1,7 @@
 """The files that `report` and `export` write. Paths are checked before any work is done."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hypnod.atomic import write_atomically
@@ -13,34 +13,44 @@ from hypnod.reports.trend import Trend
 _PAGE, _PICTURE = (".html", ".htm"), (".png",)
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return path.is_dir() or not (path.exists() or re.fullmatch(r"\.[A-Za-z]+", path.suffix))
 
 
 def check_report_paths(paths: Sequence[Path]) -> None:
     for path in paths:
-        if not _is_folder(path) and path.suffix.lower() not in _PAGE + _PICTURE:
+        if not is_folder(path) and path.suffix.lower() not in _PAGE + _PICTURE:
             raise HypnodError(f"{path}: name a .html or .png file, or a folder for both")
 
 
 def write_report(report: Report | Trend, paths: Sequence[Path]) -> Iterator[Path]:
-    if not paths:
-        return
+    for path in paths:
+        if is_folder(path):
+            yield from write_pair(path, report.file_stem, page_and_plot(report))
+        else:
+            write(path, _render(report, path.suffix))
+            yield path
+
+
+def page_and_plot(report: Report | Trend) -> dict[str, bytes]:
+    return {suffix: _render(report, suffix) for suffix in (".html", ".png")}
+
+
+def _render(report: Report | Trend, suffix: str) -> bytes:
     from hypnod.reports.page import as_html, as_png
 
-    for path in paths:
-        for file in _free_pair(path, report.file_stem) if _is_folder(path) else [path]:
-            _write(file, as_html(report) if file.suffix.lower() in _PAGE else as_png(report))
-            yield file
+    return as_html(report) if suffix.lower() in _PAGE else as_png(report)
 
 
-def _free_pair(folder: Path, name: str) -> list[Path]:
+def write_pair(folder: Path, name: str, files: Mapping[str, bytes]) -> list[Path]:
     """Recordings of different people may share a name, so an earlier report is never replaced."""
     stem, copy = name, 1
-    while (folder / f"{stem}.html").exists() or (folder / f"{stem}.png").exists():
+    while any((folder / f"{stem}{suffix}").exists() for suffix in files):
         copy += 1
         stem = f"{name}_{copy}"
-    return [folder / f"{stem}.html", folder / f"{stem}.png"]
+    for suffix, content in files.items():
+        write(folder / f"{stem}{suffix}", content)
+    return [folder / f"{stem}{suffix}" for suffix in files]
 
 
 Exports = dict[Path, Callable[[Night], bytes]]
@@ -67,10 +77,10 @@ def plan_exports(paths: Sequence[Path], markers: Path | None) -> Exports:
 def write_exports(night: Night, exports: Exports) -> None:
     contents = {path: export(night) for path, export in exports.items()}
     for path, content in contents.items():
-        _write(path, content)
+        write(path, content)
 
 
-def _write(path: Path, content: bytes) -> None:
+def write(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)

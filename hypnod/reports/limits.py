@@ -21,15 +21,16 @@ _RHYTHMS: Final = {"irregular": "too irregular", "fixed": "too unvarying"}
 
 def limits_of(night: Night, period: Period) -> list[str]:
     """The gravest first."""
-    limits = list(_sleep_outside(night, period))
+    return [*_sleep_outside(night, period), *signal_limits(night, period.epochs)]
+
+
+def signal_limits(night: Night, epochs: range) -> list[str]:
+    """Why some of these epochs have no stage, or only "sleep"."""
     if has_only_oxygen(night):
-        limits.append(OXIMETER_ALONE)
-    elif night.results:
-        limits += _unused_rhythms(night, period.epochs)
-        limits += _missing_eeg(night, period.epochs)
-    elif "sleep" in night.stages[period.part]:
-        limits.append(why_no_stages(night, period.epochs))
-    return limits
+        return [OXIMETER_ALONE]
+    if night.results:
+        return [*_unused_rhythms(night, epochs), *_missing_eeg(night, epochs)]
+    return [why_no_stages(night, epochs)] * ("sleep" in night.stages[epochs.start : epochs.stop])
 
 
 def has_only_oxygen(night: Night) -> bool:

@@ -107,14 +107,6 @@ class Night:
         return tuple(epoch.label for epoch in self.epochs)
 
     @cached_property
-    def guesses(self) -> Stages:
-        """The best guess at each epoch's stage, also where the account does not state it."""
-        return tuple(
-            epoch.stage if epoch.basis in ("person", "program") else said
-            for epoch, said in zip(self.epochs, self.said, strict=True)
-        )
-
-    @cached_property
     def probabilities(self) -> Floats:
         """(epochs, stages). A person's stage is certain, and an epoch without a signal is NaN."""
         rows = np.full((len(self.epochs), len(STAGES)), np.nan)

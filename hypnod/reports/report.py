@@ -97,8 +97,8 @@ def report_on(
     period = period_of(night, start, end)
     scorer = None
     if scoring:
-        # Leaving out the epochs that hypnod would not commit to would flatter it.
-        agreement = statistics.agreement(scored[period.part], night.guesses[period.part])
+        # A review's corrections would flatter hypnod, as would leaving out its doubtful epochs.
+        agreement = statistics.agreement(scored[period.part], night.said[period.part])
         scorer = Comparison(scoring, scored, _counted(scored[period.part]), agreement)
     signals = None
     if night.results:

@@ -1,19 +1,17 @@
 """`hypnod score`: the stages of recordings, as CSV."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings import Recording, locate, open_recording
-from hypnod.models.bundle import load_model
-from hypnod.models.model import Model
+from hypnod.formats.recordings import Recording, locate
 from hypnod.reports.outputs import Output, names_apart
 from hypnod.reports.rows import HEADER, as_table
 from hypnod.reports.sources import results_of
-from hypnod.sensors.labels import Role
-from hypnod.workers import VERSION, WorkerLostError, Workers
+from hypnod.reports.staging import Staging
+from hypnod.workers import WorkerLostError, Workers
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,68 +28,51 @@ class Written:
     reused: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Scorer:
-    """All that a recording's stages depend on, besides the recording."""
+def score(staging: Staging, paths: Sequence[Path]) -> Scored:
+    """Of one night, which may be in several files."""
+    recording = _open(staging, paths)
+    results, notes = results_of(recording, staging.model, staging.use, hindsight=staging.hindsight)
+    return Scored(as_table(results), notes)
 
-    model: Path | None
-    model_id: str
-    use: tuple[str, ...]
-    sensors: Mapping[str, Role]
-    units: Mapping[str, str]
-    hindsight: bool
 
-    def score(self, path: Path) -> Scored:
-        model = _model(self.model, self.model_id)
-        results, notes = results_of(self._open(path), model, self.use, hindsight=self.hindsight)
-        return Scored(as_table(results), notes)
-
-    def score_into(
-        self, folder: Path, paths: Sequence[Path], workers: Workers
-    ) -> Iterator[Written | HypnodError]:
-        """Write `folder/<name>.csv` for each recording, unless that very output is there."""
-        if folder.is_file():
-            raise HypnodError(f"{folder} is not a folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = list({path.resolve(): path for path in map(locate, paths)}.values())
-        todo: list[tuple[Path, Output]] = []
-        for path, name in zip(paths, names_apart(paths), strict=True):
-            try:
-                output = Output(folder / f"{name}.csv", path, self._key(self._open(path)))
-                if (notes := output.finished_notes()) is None:
-                    output.check_free(HEADER)
-                    todo.append((path, output))
-                else:
-                    yield Written(path, output.path, notes, reused=True)
-            except (HypnodError, OSError) as error:
-                yield HypnodError(str(error))
-        for index, scored in workers.as_finished(self.score, [p.absolute() for p, _ in todo]):
-            path, output = todo[index]
-            if isinstance(scored, WorkerLostError):
-                yield HypnodError(f"{path}: {scored}")
-            elif isinstance(scored, HypnodError):
-                yield scored
+def score_into(
+    folder: Path, staging: Staging, nights: Sequence[Sequence[Path]], workers: Workers
+) -> Iterator[Written | HypnodError]:
+    """Write `folder/<name>.csv` for each night's files, unless that very output is there."""
+    if folder.is_file():
+        raise HypnodError(f"{folder} is not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    located = ([locate(path) for path in paths] for paths in nights)
+    nights = list({paths[0].resolve(): paths for paths in located}.values())
+    todo: list[tuple[Sequence[Path], Output]] = []
+    for paths, name in zip(nights, names_apart([paths[0] for paths in nights]), strict=True):
+        try:
+            key = HEADER + staging.key(_open(staging, paths))
+            output = Output(folder / f"{name}.csv", paths[0], key)
+            if (notes := output.finished_notes()) is None:
+                output.check_free(HEADER)
+                todo.append((paths, output))
             else:
-                try:
-                    output.write(scored.csv, scored.notes)
-                except OSError as error:
-                    yield HypnodError(f"{output.path}: {error.strerror}")
-                else:
-                    yield Written(path, output.path, scored.notes)
+                yield Written(paths[0], output.path, notes, reused=True)
+        except (HypnodError, OSError) as error:
+            yield HypnodError(str(error))
+    items = [[path.absolute() for path in paths] for paths, _ in todo]
+    for index, scored in workers.as_finished(partial(score, staging), items):
+        (path, *_), output = todo[index]
+        if isinstance(scored, WorkerLostError):
+            yield HypnodError(f"{path}: {scored}")
+        elif isinstance(scored, HypnodError):
+            yield scored
+        else:
+            try:
+                output.write(scored.csv, scored.notes)
+            except OSError as error:
+                yield HypnodError(f"{output.path}: {error.strerror}")
+            else:
+                yield Written(path, output.path, scored.notes)
 
-    def _open(self, path: Path) -> Recording:
-        recording = open_recording(path, sensors=self.sensors, units=self.units)
-        recording.require(self.use)
-        return recording
 
-    def _key(self, recording: Recording) -> str:
-        options = self.use, self.hindsight, sorted(self.sensors.items()), sorted(self.units.items())
-        return ascii((VERSION, HEADER, self.model_id, options, recording.fingerprint()))
-
-
-@lru_cache(maxsize=1)
-def _model(folder: Path | None, model_id: str) -> Model:
-    model = load_model(folder)
-    if model.id != model_id:
-        raise HypnodError(f"a worker found the model {model.id} where {model_id} was asked for")
-    return model
+def _open(staging: Staging, paths: Sequence[Path]) -> Recording:
+    recording = staging.open(paths)
+    recording.require(staging.use)
+    return recording

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Final
 
-from hypnod.reports.figures import Figure, minutes_text
+from hypnod.reports.breathing import DISTURBED
+from hypnod.reports.figures import Figure, Figures, minutes_text
 from hypnod.reports.limits import has_only_oxygen
 from hypnod.reports.period import FROM, TO, exact_time
 from hypnod.reports.report import Report
@@ -29,6 +30,14 @@ _TERMS: Final = (
     ("Epoch", "Epochs", "30 s of the night"),
     ("Cohen's kappa", "kappa", "agreement on the stages, from 0 (chance) to 1 (complete)"),
 )
+_BREATHING: Final = {
+    "breathing_events_per_h_of_sleep": "breathing paused or was shallow about {:.0f} times an hour",
+    "breathing_pauses_per_h_of_sleep": "breathing paused about {:.0f} times an hour",
+    "desaturations_per_h_of_sleep": "the oxygen level dipped about {:.0f} times an hour",
+    "desaturations_per_h": "the oxygen level dipped about {:.0f} times an hour",
+    DISTURBED: "breathing seemed disturbed for about {:.0f} minutes of each hour",
+}
+_LEAST_AN_HOUR: Final = 2
 
 
 def opening(report: Report) -> list[str]:
@@ -63,25 +72,25 @@ def _course(report: Report) -> str:
     figures, clauses = report.figures, []
     latency, awakenings = figures["sleep_latency_min"], figures["awakenings"]
     if latency.value is not None:
-        delay = f"after {_about(latency)}{minutes_text(latency.value)}"
-        clauses.append(f"sleep began {delay if latency.value else 'at once'}")
+        delay = f"began after {_about(latency)}{minutes_text(latency.value)}"
+        clauses.append(f"sleep {delay if latency.value else 'was found from the start'}")
     if awakenings.value is not None and figures["total_sleep_min"].value:
         count = f"{_about(awakenings)}{awakenings.value:g} awakenings"
         counts = {0: "no awakening was found", 1: "there was one awakening"}
         clauses.append(counts.get(int(awakenings.value), f"there were {count}"))
-    for key, what, hour in (
-        ("breathing_events_per_h_of_sleep", "breathing paused or was shallow", "an hour of sleep"),
-        ("breathing_pauses_per_h_of_sleep", "breathing paused", "an hour of sleep"),
-        ("desaturations_per_h_of_sleep", "the oxygen level dipped", "an hour of sleep"),
-        ("desaturations_per_h", "the oxygen level dipped", "an hour"),
-    ):
-        if (rate := figures.get(key, Figure(None)).value) is not None:
-            often = f"about {rate:.0f} times" if rate >= 1.5 else "at most about once"
-            clauses.append(f"{what} {often} {hour}")
-            break
+    if breathing := _breathing(figures):
+        clauses.append(breathing)
     if len(clauses) > 1:
         clauses[-1] = f"and {clauses[-1]}"
     return capitalised(", ".join(clauses))
+
+
+def _breathing(figures: Figures) -> str | None:
+    """The best figure that shows anything. That a sensor found nothing does not clear a sleeper."""
+    for key, clause in _BREATHING.items():
+        if (value := figures.get(key, Figure(None)).value or 0) >= _LEAST_AN_HOUR:
+            return clause.format(value)
+    return None
 
 
 def _about(figure: Figure) -> str:
