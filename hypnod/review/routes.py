@@ -49,7 +49,7 @@ class ReviewRoutes:
             if what == "page":
                 return web.Response(body=screen.page(PageRequest.model_validate({**request.query})))
             if what == "spectrogram":
-                return web.Response(body=screen.spectrogram)
+                return web.Response(body=screen.spectrogram())
             return respond(screen.night() if what == "night" else screen.answers())
 
         # Loading the screen reads the night anew, since it may have grown or been revised.

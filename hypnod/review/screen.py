@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import asdict
-from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -92,7 +91,6 @@ class Screen:
         lanes = self._traces.page(asked.start_s, asked.length_s, asked.columns, notch=asked.notch)
         return np.concatenate([[*map(len, lanes)], *lanes]).astype("<f4").tobytes()
 
-    @cached_property
     def spectrogram(self) -> bytes:
         return spectrogram.spectrogram_of(self._recordings, len(self._night.said)).tobytes()
 

@@ -20,12 +20,11 @@ def change_answers(
 ) -> None:
     execute = store.connection.execute
     with transaction(store.connection):
-        for rowid, answer in list(_rows(store, parts) if remove else ()):
+        for rowid, answer in list(_rows(store, parts)):
             if answer in remove:
                 execute("DELETE FROM answers WHERE rowid = ?", (rowid,))
         for answer in add:
             night_id = [name for name, first in parts.items() if first <= answer.epoch][-1]
-            store.night(night_id)  # This raises if the night has been deleted meanwhile.
             text = answer.shifted(-parts[night_id]).model_dump_json(exclude_none=True)
             execute(f"INSERT INTO answers VALUES ({NIGHT_KEY}, ?)", (night_id, text))
 
@@ -33,5 +32,6 @@ def change_answers(
 def _rows(store: Store, parts: Mapping[str, int]) -> Iterator[tuple[int, Answer]]:
     select = f"SELECT rowid, answer FROM answers WHERE night = {NIGHT_KEY} ORDER BY rowid"
     for night_id, first_epoch in parts.items():
+        store.night(night_id)  # This raises if the night has been deleted meanwhile.
         for rowid, text in store.connection.execute(select, (night_id,)):
             yield rowid, ANSWER.validate_json(text).shifted(first_epoch)

@@ -16,6 +16,7 @@ export const view = {
   length_s: EPOCH_S,
   gain: 1,
   notch: false,
+  negative_up: true,
   selected: null,
   drag: null,
   // The doubtful epochs that were left without an answer. They come again when no other is left.
@@ -137,6 +138,10 @@ export const ACTIONS = {
   larger: () => (view.gain = Math.min(view.gain * Math.SQRT2, 16)),
   smaller: () => (view.gain = Math.max(view.gain / Math.SQRT2, 1 / 16)),
   notch: () => (view.notch = !view.notch),
+  invert() {
+    view.negative_up = !view.negative_up;
+    tell(`EEG and EOG are drawn with ${view.negative_up ? "negative" : "positive"} up.`);
+  },
   nextEvent: () => select(eventFromHere(1)),
   previousEvent: () => select(eventFromHere(-1)),
   deselect: () => (view.selected = null),
@@ -154,7 +159,7 @@ const KEYS = {
   w: "W", 0: "W", 1: "N1", 2: "N2", 3: "N3", r: "R", 5: "R",
   enter: "confirm", n: "doubtful", " ": "doubtful", d: "disagreement", z: "undo", u: "undo",
   arrowleft: "previous", arrowright: "following", pageup: "back", pagedown: "ahead", home: "first", end: "last",
-  p: "length", "+": "larger", "=": "larger", "-": "smaller", f: "notch", "?": "help",
+  p: "length", "+": "larger", "=": "larger", "-": "smaller", f: "notch", i: "invert", "?": "help",
   e: "nextEvent", escape: "deselect", a: "pause", h: "hypopnoea", delete: "removeEvent", backspace: "removeEvent",
 };
 const WITH_SHIFT = { e: "previousEvent", arrowleft: "earlier", arrowright: "later", arrowdown: "shorter", arrowup: "longer" };

@@ -9,7 +9,7 @@ const MOST_SHARE = 130;
 const COLOURS = { eog: "#1a4f9c", ecg: "#a3231a", beats: "#a3231a", pressure: "#0d6663", resp: "#0d6663", spo2: "#6a3fb0" };
 
 // Each lane's place, and the mapping from its values to pixels. No scale depends on the page's signal.
-export function layOut(canvas, { night, length_s, gain }) {
+export function layOut(canvas, { night, length_s, gain, negative_up }) {
   const shareOf = ({ display }) => {
     if (length_s > EPOCH_S) return display.breathing ? 4 : 1;
     return { eeg: 3, eog: 2.2 }[display.name] ?? 1;
@@ -26,7 +26,7 @@ export function layOut(canvas, { night, length_s, gain }) {
     const [low, high] = lane.span;
     const ownBar = lane.display.negative_up ? bar : Math.min(bar, gain * height * 0.6);
     const scale = lane.bar ? ownBar / lane.bar : ((lane.display.span ? 1 : gain) * height) / (high - low);
-    const sign = lane.display.negative_up ? 1 : -1;
+    const sign = lane.display.negative_up && negative_up ? 1 : -1;
     const middle = top + height / 2;
     return { ...lane, top, height, middle, yOf: (value) => middle + sign * scale * (value - (low + high) / 2) };
   });
