@@ -28,10 +28,10 @@ from hypnod.errors import HypnodError
 from hypnod.extras import import_extra
 
 if TYPE_CHECKING:
+    from hypnod.training.data.background import Background
     from hypnod.training.data.datasets import ScoredRecording
     from hypnod.training.data.examples import Example, Measuring
     from hypnod.training.fit.recipe import Recipe
-    from hypnod.training.fit.train import Background
     from hypnod.workers import Workers
 
 Data = Annotated[
@@ -64,6 +64,14 @@ Pretrained = Annotated[
 TaughtBeats = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Nights of beats with model-labelled stages of sleep (.npz)."),
+]
+Days = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="Whole days of beats (.npz), which show the heart awake."),
+]
+Awake = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="EEG recordings of people who were awake throughout."),
 ]
 Hypnograms = Annotated[
     Path | None,
@@ -104,14 +112,18 @@ def _background(
     recipe: "Recipe",
     hypnograms: Path | None,
     beats: Path | None,
+    days: list[Path] | None,
+    awake: list[Path] | None,
     codes: str | None,
     epoch_s: float | None,
 ) -> "Background":
     _need_train_extra()
+    from hypnod.training.data.background import Background
     from hypnod.training.data.hypnograms import read_hypnograms
-    from hypnod.training.fit.train import Background
 
-    return Background.read(recipe, read_hypnograms(hypnograms, codes, epoch_s), beats)
+    return Background.read(
+        recipe, read_hypnograms(hypnograms, codes, epoch_s), beats, days or (), awake or ()
+    )
 
 
 def _need_train_extra() -> None:
@@ -131,6 +143,8 @@ def train(
     teacher: Teacher = False,
     pretrained: Pretrained = None,
     taught_beats: TaughtBeats = None,
+    days: Days = None,
+    awake: Awake = None,
     hypnograms: Hypnograms = None,
     effort: Effort = 1.0,
     seed: Seed = 0,
@@ -155,7 +169,7 @@ def train(
     recipe = Recipe(name, labels, features, imputer, gamma, teacher, pretrained, effort, seed)
     measuring = Measuring.for_training(recipe, parse_sensors(sensor), parse_units(unit))
     workers = Workers(jobs, scheduler)
-    background = _background(recipe, hypnograms, taught_beats, codes, epoch_seconds)
+    background = _background(recipe, hypnograms, taught_beats, days, awake, codes, epoch_seconds)
     recordings, failed = scored_recordings(data, subject, codes, epoch_seconds, column, times)
     output.mkdir(parents=True, exist_ok=True)
     examples = measured(recordings, measuring, workers)
@@ -188,6 +202,8 @@ def evaluate(
     teacher: Teacher = False,
     pretrained: Pretrained = None,
     taught_beats: TaughtBeats = None,
+    days: Days = None,
+    awake: Awake = None,
     hypnograms: Hypnograms = None,
     effort: Effort = 1.0,
     seed: Seed = 0,
@@ -212,7 +228,7 @@ def evaluate(
     from hypnod.workers import Workers
 
     recipe = Recipe("fold", labels, features, imputer, gamma, teacher, pretrained, effort, seed)
-    if model and (recipe != Recipe("fold") or hypnograms or taught_beats):
+    if model and (recipe != Recipe("fold") or hypnograms or taught_beats or days or awake):
         raise HypnodError("--model tests a finished bundle, so it takes no training options")
     bundle = load_model(None if model == "shipped" else Path(model)) if model else None
     reading = parse_sensors(sensor), parse_units(unit)
@@ -223,7 +239,9 @@ def evaluate(
     )
     workers = Workers(jobs, scheduler)
     background = (
-        None if bundle else _background(recipe, hypnograms, taught_beats, codes, epoch_seconds)
+        None
+        if bundle
+        else _background(recipe, hypnograms, taught_beats, days, awake, codes, epoch_seconds)
     )
     recordings, failed = scored_recordings(data, subject, codes, epoch_seconds, column, times)
     if output:

@@ -18,8 +18,8 @@ from hypnod.models import spectral
 from hypnod.models.features import generic
 from hypnod.models.model import Model, ModelSettings
 
-FORMAT = 2
-"""Format 1 lacks some settings, and is read with their defaults."""
+FORMAT = 3
+"""Earlier formats lack some settings, and are read with their defaults."""
 SHIPPED = Path(__file__).parent / "shipped"
 MAX_BYTES = 256 << 20
 MAX_WIDTH = 4096
@@ -107,7 +107,7 @@ def _check_sizes(settings: ModelSettings) -> None:
     sizes = [v for k, v in settings.imputer_settings.items() if k != "seed" and isinstance(v, int)]
     for each in settings.encoders.values():
         sizes += [each.members * each.hidden, each.components or 0, each.taught_hidden or 0]
-        sizes += [each.contamination_hidden or 0]
+        sizes += [each.contamination_hidden or 0, each.members * each.wake_hidden]
     if max([*sizes, settings.spectral_members * 2 * spectral.HIDDEN]) > MAX_WIDTH:
         raise ValueError(f"it claims a layer of more than {MAX_WIDTH} units")
 

@@ -16,12 +16,13 @@ _DECAY = 0.5 ** (1 / HALF_LIVES[:, None])
 POPULATION_EPOCHS = 60
 _POPULATION_VARIANCE = 0.6
 _AGES = np.array([4.0, 30.0, 240.0])
+AGES = len(_AGES)
 
 BLOCKS = 3 * len(HALF_LIVES) - 1
 
 
 def width(features: int) -> int:
-    return BLOCKS * features + len(_AGES)
+    return BLOCKS * features + AGES
 
 
 def begin(x: Floats) -> Floats:
@@ -41,15 +42,27 @@ def seen(sums: Floats) -> Floats:
     return sums[..., -1, -1]
 
 
+def moments(sums: Floats) -> tuple[Floats, Floats]:
+    """The features' trailing means and variances, each (n, half-lives, F)."""
+    averages, features = sums / sums[..., -1:], sums.shape[-1] // 2
+    means, squares = averages[..., :features], averages[..., features:-1]
+    return means, np.maximum(squares - means * means, 0.0)
+
+
+def ages(sums: Floats) -> Floats:
+    """How old the night is on three scales of time, each from −1 to 1."""
+    count = seen(sums)[:, None]
+    scaled: Floats = (count - _AGES) / (count + _AGES)
+    return scaled
+
+
 def describe(x: Floats, sums: Floats) -> Floats:
     """`BLOCKS` blocks of F columns, then the night's age, for (n, F) and the sums that hold them.
 
     The blocks are the features and their trailing means on the population's scale, the same on
     the night's scale, and how restless each has lately been.
     """
-    averages, count = sums / sums[..., -1:], sums[:, -1:, -1:]
-    means, squares = averages[..., : x.shape[1]], averages[..., x.shape[1] : -1]
-    variances = np.maximum(squares - means * means, 0.0)
+    (means, variances), count = moments(sums), sums[:, -1:, -1:]
     own = count / (count + POPULATION_EPOCHS)
     centre = own * means[:, -1:]
     spread = np.sqrt(
@@ -58,8 +71,7 @@ def describe(x: Floats, sums: Floats) -> Floats:
     recent = np.concatenate([x[:, None], means[:, :-1]], axis=1)
     restless = np.sqrt(variances[:, :-1] + 0.01) / spread - 0.5
     blocks = np.concatenate([recent, (recent - centre) / spread, restless], axis=1)
-    age = (count[:, 0] - _AGES) / (count[:, 0] + _AGES)
-    return np.concatenate([blocks.reshape(len(x), -1), age], axis=1)
+    return np.concatenate([blocks.reshape(len(x), -1), ages(sums)], axis=1)
 
 
 def columns(features: int, chosen: int) -> list[int]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hypnod.models import context, spectral
+from hypnod.models import context, spectral, wake
 from hypnod.models.classifier import code_of
 from hypnod.models.features import FeatureSet
 from hypnod.models.multiview.layers import Initial, Weights, under
@@ -39,6 +39,10 @@ class EncoderSettings:
     """The view whose weights it uses, for want of subjects of its own."""
     contamination_hidden: int | None = None
     """The width of the network that tells a spoilt lead from a sound one, if there is one."""
+    wake_hidden: int = 0
+    """The width of the network that tells whether a sleep period is under way, if there is one."""
+    wake_by_rest: bool = False
+    """Whether that network is the heart's, which goes by the person's resting rate."""
 
 
 class Encoder:
@@ -64,6 +68,12 @@ class Encoder:
             initial |= under("taught", initial_ensemble(1, (inputs, hidden, hidden, classes)))
         if hidden := settings.contamination_hidden:
             initial |= under("contamination", initial_ensemble(1, (self.size, hidden, 1)))
+        if hidden := settings.wake_hidden:
+            inputs = wake.heart_width(self.size) if settings.wake_by_rest else self.size
+            initial |= under("wake", initial_ensemble(settings.members, (inputs, hidden, 1)))
+            if settings.wake_by_rest:
+                sizes = wake.HINDSIGHT_INPUTS, hidden // 2, 1
+                initial |= under("wake_hindsight", initial_ensemble(1, sizes))
         return initial
 
     def standardise(self, features: Floats, first: Floats) -> Floats:

@@ -53,6 +53,10 @@ class ModelSettings:
     """Whether what a view had shown is carried on when the view is lost."""
     defers: bool = False
     """Whether a view that shows the stages, where there is one, alone tells N2, N3 and R apart."""
+    auxiliary_bound: float = 0.0
+    """The most by which the other views may then move a logit. With 0, they count in full."""
+    begins_awake: bool = False
+    """Whether sleep has to be shown first, as `models.wake` describes."""
 
 
 class Model:
@@ -173,7 +177,21 @@ class Model:
                 lender = self.views.index(encoder.settings.borrows)
                 codes[lender] = np.where(observed[:, [lender]], codes[lender], codes[own])
                 observed[:, lender] |= observed[:, own]
+        if self.settings.auxiliary_bound:
+            # `pipeline.auxiliary` adds what these views say, since that depends on their past.
+            shown = observed[:, self._shows_stages].any(1, keepdims=True)
+            observed &= self._shows_stages | ~shown
         return self.classify_incomplete(codes, observed)
+
+    @cached_property
+    def lightness(self) -> dict[View, Floats]:
+        """For each view, the matrix from its code to what it says of W and N1 against N2."""
+        reduction, matrices = wakefulness(len(self.settings.classes)), {}
+        for view in self.views:
+            codes = [reduction * (other == view) for other in self.views]
+            logits = np.log(self.classify(codes) / self.uninformed)
+            matrices[view] = logits - logits[:, [STAGES.index("N2")]]
+        return matrices
 
     def classify_incomplete(self, codes: Sequence[Floats], observed: Mask) -> Floats:
         """The mean over imputations of what is missing."""

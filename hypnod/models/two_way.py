@@ -23,6 +23,7 @@ _RECORD: Final = np.dtype(
         ("below", "u1", (spectral.FRAMES, spectral.BINS)),
     ]
 )
+RECORD_BYTES: Final = _RECORD.itemsize
 _STEPS_A_DECADE = 24
 # The published networks learnt from windows of 21 epochs.
 _REACH, _STRIDE = 10, 7
@@ -43,7 +44,7 @@ def read(weights: Weights, records: Mapping[int, bytes]) -> dict[int, Floats]:
 
     An epoch is left out if its lead has too few others near it to be standardised by.
     """
-    epochs = np.array(sorted(n for n, each in records.items() if len(each) == _RECORD.itemsize))
+    epochs = np.array(sorted(n for n, each in records.items() if len(each) == RECORD_BYTES))
     rows = np.frombuffer(b"".join(records[n] for n in epochs.tolist()), _RECORD)
     vectors: dict[int, Floats] = {}
     for lead in np.unique(rows["lead"]):

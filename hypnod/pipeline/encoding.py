@@ -5,8 +5,10 @@ from itertools import compress
 
 import numpy as np
 
-from hypnod.models import context, spectral, two_way
+from hypnod.models import context, spectral, two_way, wake
+from hypnod.models.encoder import Encoder
 from hypnod.models.model import Model
+from hypnod.models.networks import ensemble
 from hypnod.pipeline.night import SensorPast
 from hypnod.pipeline.reading import Job, Reading
 from hypnod.sensors.signals import Floats
@@ -15,8 +17,8 @@ from hypnod.terms import View
 
 def encode(
     model: Model, view: View, examined: Sequence[tuple[Job, Reading]], used: Sequence[bool]
-) -> Floats:
-    """Add a view's readings to their sensors' pasts, and give the codes of those that are used."""
+) -> tuple[Floats, list[wake.Signs]]:
+    """Add a view's readings to their sensors' pasts. Returns what those that are used say."""
     encoder = model.encoders[view]
     kind = encoder.settings.features
     measured = np.array([reading.features for _, reading in examined], dtype=np.float64)
@@ -25,12 +27,15 @@ def encode(
     features = kind.extend(measured, np.array(recent))
     first = [past.first_or(row) for past, row in zip(pasts, features, strict=True)]
     x = encoder.standardise(features, np.array(first))
-    sums = [
-        past.add_terms(newest, job.epoch)
-        for (job, _), past, newest in zip(examined, pasts, context.begin(x), strict=True)
-    ]
+    sums = np.array(
+        [
+            past.add_terms(newest, job.epoch)
+            for (job, _), past, newest in zip(examined, pasts, context.begin(x), strict=True)
+        ]
+    )
+    signs = list(compress(_signs(encoder, examined, x, sums), used))
     if not any(used):
-        return np.empty((0, encoder.dim))
+        return np.empty((0, encoder.dim)), signs
     logits = None
     if encoder.settings.spectral_share:
         leads = [past.lead for past in compress(pasts, used)]
@@ -40,4 +45,21 @@ def encode(
         for reading, own, said in zip(readings, frames, by_stage, strict=True):
             reading.spectrum = two_way.record(reading.name, own, said)
         logits = model.by_class(by_stage)
-    return encoder(x[used], np.array(sums)[used], logits)
+    return encoder(x[used], sums[used], logits), signs
+
+
+def _signs(
+    encoder: Encoder, examined: Sequence[tuple[Job, Reading]], x: Floats, sums: Floats
+) -> list[wake.Signs]:
+    columns, network = [context.seen(sums)], encoder.weights / "wake"
+    if encoder.settings.wake_by_rest:
+        epochs, maxima = np.array([job.epoch for job, _ in examined], dtype=float), []
+        for (job, reading), terms in zip(examined, wake.extreme_terms(sums, epochs), strict=True):
+            key, memory = f"rest/{reading.name}", job.night.memory
+            memory[key] = np.maximum(memory.get(key, terms), terms)
+            maxima.append(memory[key])
+        inputs = wake.heart_inputs(sums, epochs, np.array(maxima))
+        columns += [ensemble(network, inputs)[:, 0], x[:, 0]]
+    elif encoder.settings.wake_hidden:
+        columns.append(ensemble(network, x)[:, 0])
+    return [wake.Signs(*row) for row in np.column_stack(columns).tolist()]

@@ -2,6 +2,7 @@
 
 In each epoch's probabilities, the spectral network's live answer is exchanged for the one that it
 gives looking both ways. What the rest of the model said is smoothed over the epochs around.
+Whether a sleep period was under way is worked out both ways too, and any adaptation comes last.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,12 +14,15 @@ import safetensors.numpy
 from pydantic import TypeAdapter
 
 from hypnod.messages import StageMessage
-from hypnod.models import two_way
+from hypnod.models import two_way, wake
+from hypnod.models.adaptation import log_of
 from hypnod.models.calibration import Calibration, calibration_name
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
 from hypnod.models.multiview.layers import Weights, softmax, under
+from hypnod.pipeline import notes as noted
 from hypnod.pipeline.result import Result
+from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, observed_in
 
@@ -59,7 +63,7 @@ class Hindsight:
 
     rules: dict[str, Calibration]
     weights: Weights
-    """The stages' `prior`, and the `spectral` network if there is one."""
+    """The stages' `prior`, and the `spectral` and `heart` networks where the model has them."""
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
@@ -67,6 +71,8 @@ class Hindsight:
             return None
         rules = {name: each for name, each in model.settings.calibration.items() if each.hindsight}
         arrays = under("spectral", (model.weights / "spectral").own())
+        for encoder in model.encoders.values():
+            arrays |= under("heart", (encoder.weights / "wake_hindsight").own())
         arrays["prior"] = model.stage_prior
         weights = Weights({name: array.astype(np.float32) for name, array in arrays.items()})
         return cls(rules, weights)
@@ -85,29 +91,44 @@ class Hindsight:
         if not results:
             return []
         first, prior = results[0].epoch, self.weights["prior"]
+        spectra, notes = noted.split(spectra)
         # A night can go on under another model, which may leave spectra that this one cannot read.
         reads = any(rule.network_share for rule in self.rules.values())
         answers = two_way.read(self.weights / "spectral", spectra) if reads else {}
         live = np.full((results[-1].epoch - first + 1, len(STAGES)), np.nan)
         network = np.zeros((len(live), 2, len(STAGES)))
         rules: dict[int, Calibration] = {}
+        by_head = set()
         for result in results:
             if result.probabilities:
                 views = observed_in(result.views)
                 rules[result.epoch] = own = self.rules.get(calibration_name(views), Calibration())
+                if any(KINDS[view].shows_stages for view in views if view in KINDS):
+                    by_head.add(result.epoch)
                 shares = np.array([result.probabilities[stage] for stage in STAGES])
+                if result.epoch in notes:
+                    shares = notes[result.epoch]["probabilities"]
                 live[result.epoch - first] = own.without_noise(shares, prior)
                 network[result.epoch - first] = answers.get(result.epoch, 0)
         reach = len(next(iter(self.rules.values())).hindsight or ()) // 2
         windows, gaps = neighbours(live, network, reach), np.isnan(live[:, 0])
+        log_odds = self._sleep_log_odds({n: notes[n] for n in rules if n in notes})
 
         def restaged(result: Staged) -> Staged:
             at = result.epoch - first
             lone = gaps[at] and gaps[max(at - 2, 0) : at + 3].sum() == 1 and at < len(gaps) - 1
-            own = rules.get(result.epoch - 1 if lone else result.epoch, Calibration())
+            like = result.epoch - 1 if lone else result.epoch
+            own = rules.get(like, Calibration())
             if not own.hindsight:
                 return result
-            said = decide(combined(windows[at], own, prior).tolist(), own)
+            shares = combined(windows[at], own, prior)
+            if like in log_odds:
+                shares = wake.with_wake(shares, log_odds[like])
+                if len(log_odds) < wake.SEEN_EPOCHS and like not in by_head:
+                    shares = wake.unsure(shares)
+            if like in notes and (correction := notes[like]["correction"]).any():
+                shares = softmax(log_of(shares) + correction)
+            said = decide(shares.tolist(), own)
             sure = said["stage"] == result.stage and said["confidence"] >= (own.reliable_from or 0)
             said["reliable"] = result.reliable and sure
             if isinstance(result, Result):
@@ -115,6 +136,18 @@ class Hindsight:
             return result.model_copy(update=said)
 
         return [restaged(result) for result in results]
+
+    def _sleep_log_odds(self, notes: Mapping[int, np.void]) -> dict[int, float]:
+        """That a sleep period was under way, for the epochs of a model that begins awake."""
+        epochs = np.array([n for n, each in notes.items() if not np.isnan(each["evidence"])], int)
+        rows = np.array([notes[n] for n in epochs.tolist()], noted.NOTES)
+        evidence, by_heart = rows["evidence"].astype(float), rows["by_heart"]
+        if by_heart.any() and (self.weights / "heart").own():
+            heard = ~np.isnan(rows["heart"][:, 0])
+            live = rows["heart"][heard].T.astype(float)
+            again = wake.heart_in_hindsight(self.weights / "heart", epochs[heard], *live)
+            evidence[by_heart] = again[by_heart[heard]]
+        return dict(zip(epochs.tolist(), wake.both_ways(evidence, by_heart).tolist(), strict=True))
 
 
 def in_hindsight(results: Sequence[Result], model: Model) -> list[Result]:

@@ -37,7 +37,7 @@ class Result:
     codes: Mapping[View, Floats] = field(default_factory=dict, compare=False)
     """What the encoders made of the observed views."""
     spectrum: bytes | None = field(default=None, compare=False, repr=False)
-    """What hindsight needs of the best EEG or EOG lead."""
+    """What hindsight needs: the best EEG or EOG lead's spectrogram, then the stager's `notes`."""
     label: StageGroup | None = None
     """The smallest group of stages that the probabilities support."""
     typical: bool | None = None

@@ -1,16 +1,21 @@
 """Windows to results. Each step runs once over a whole batch, of any mix of beds and epochs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from safetensors import SafetensorError
 
 from hypnod.config.selection import SelectionSettings
+from hypnod.models import wake
+from hypnod.models.adaptation import log_of
 from hypnod.models.calibration import Calibration
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
+from hypnod.pipeline.auxiliary import with_auxiliary_views
 from hypnod.pipeline.encoding import encode
 from hypnod.pipeline.night import Loss, NightState
+from hypnod.pipeline.notes import NOTES
 from hypnod.pipeline.reading import Job, Reading
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.selection import Choice, Need, Selector
@@ -41,14 +46,19 @@ class Stager:
         if not jobs:
             return []
         choices = self._select(jobs)
-        codes = {view: self._encode(view, jobs, choices) for view in self.model.views}
+        codes: dict[View, Floats] = {}
+        signs: dict[Reading, wake.Signs] = {}
+        for view in self.model.views:
+            codes[view], own = self._encode(view, jobs, choices)
+            signs |= own
         observed = np.column_stack([~np.isnan(code[:, 0]) for code in codes.values()])
         evidence = self.model.evidence([*codes.values()], observed)
         views = [
             {view: code[at] for (view, code), seen in zip(codes.items(), row, strict=True) if seen}
             for at, row in enumerate(observed.tolist())
         ]
-        return [self._conclude(*row) for row in zip(jobs, choices, views, evidence, strict=True)]
+        rows = zip(jobs, choices, views, evidence, strict=True)
+        return [self._conclude(*row, signs) for row in rows]
 
     def _select(self, jobs: Sequence[Job]) -> list[Choice]:
         choices = []
@@ -87,19 +97,32 @@ class Stager:
                 for reading, alone, level in zip(probed, *found, strict=True):
                     reading.probabilities, reading.contamination = alone, level
 
-    def _encode(self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]) -> Floats:
-        """Each job's code, the mean over the view's sensors in use. NaN if there is none."""
+    def _encode(
+        self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]
+    ) -> tuple[Floats, dict[Reading, wake.Signs]]:
+        """Each job's code, and the signs of each of the view's sensors in use.
+
+        A code is the mean over those sensors, or NaN if there is none.
+        """
         found = [(at, r) for at, c in enumerate(choices) for r in c.examined if r.view == view]
         used = [reading in choices[at].used for at, reading in found]
         rows = [at for (at, _), is_used in zip(found, used, strict=True) if is_used]
         total = np.zeros((len(jobs), self.model.encoders[view].dim))
+        signs = {}
         if found:
-            np.add.at(total, rows, encode(self.model, view, [(jobs[a], r) for a, r in found], used))
+            codes, own = encode(self.model, view, [(jobs[at], r) for at, r in found], used)
+            np.add.at(total, rows, codes)
+            signs = dict(zip(compress((r for _, r in found), used), own, strict=True))
         counts = np.bincount(rows, minlength=len(jobs))[:, None]
-        return np.where(counts, total / counts.clip(1), np.nan)
+        return np.where(counts, total / counts.clip(1), np.nan), signs
 
     def _conclude(
-        self, job: Job, choice: Choice, observed: dict[View, Floats], evidence: Floats
+        self,
+        job: Job,
+        choice: Choice,
+        observed: dict[View, Floats],
+        evidence: Floats,
+        signs: Mapping[Reading, wake.Signs],
     ) -> Result:
         sensors = {r.name: choice.states.get(r.name, r.state) for r in job.readings}
         attached = {reading.view for reading in job.readings}
@@ -111,19 +134,24 @@ class Stager:
         for view in views.keys() & self.model.views:
             views[view] = "observed" if view in observed else "imputed"
         calibration, best = self.model.calibration_for([*observed]), next(iter(observed))
-        posterior, prior = self._filter(job, best, evidence, calibration), self._chain.prior
-        for adaptation in self.model.settings.adaptations:
-            if adaptation.fits(observed):
-                # The noise caps how sure the model seems, and a correction would overrule it.
-                adapted = adaptation.apply(calibration.without_noise(posterior, prior), observed)
-                posterior = calibration.with_noise(adapted, prior)
-        said = decide((posterior @ self.model.stages_of_classes).tolist(), calibration)
-        least, confidence = calibration.reliable_from, said["confidence"]
-        if job.night.loss:
-            # The threshold was set on the remaining views, so they must reach it by themselves.
-            own = job.night.posterior @ self.model.stages_of_classes
-            confidence = min(confidence, float(own[STAGES.index(said["stage"])]))
         leading = [reading for reading in choice.used if reading.view == best]
+        evidence = with_auxiliary_views(self.model, job.night, observed, evidence)
+        in_sleep_period = self._filter(job, best, evidence, calibration)
+        unadapted, step = self._with_wake(job.night, best, signs[leading[0]], in_sleep_period)
+        posterior = self._adapted(unadapted, observed, calibration)
+        to_stages = self.model.stages_of_classes
+        said = decide((posterior @ to_stages).tolist(), calibration)
+        least, confidence = calibration.reliable_from, said["confidence"]
+        if job.night.loss or (said["stage"] == "W" and posterior is unadapted):
+            # The threshold was set on these views' own evidence, without what is carried from a
+            # lost view or presumed of a night's start, so they must reach it by themselves.
+            own = job.night.posterior @ to_stages
+            confidence = min(confidence, float(own[STAGES.index(said["stage"])]))
+        correction = log_of(posterior @ to_stages) - log_of(unadapted @ to_stages)
+        hearts = [
+            (s.log_odds, s.interval) for s in map(signs.__getitem__, choice.used) if s.by_heart
+        ]
+        notes = (in_sleep_period @ to_stages, correction, *step, hearts[0] if hearts else np.nan)
         typical = all(reading.typical for reading in leading)
         return Result(
             epoch=job.epoch,
@@ -134,9 +162,37 @@ class Stager:
             ranking=choice.ranking,
             by_class=tuple(posterior.tolist()),
             codes=observed,
-            spectrum=leading[0].spectrum,
+            spectrum=(leading[0].spectrum or b"") + np.array(notes, NOTES).tobytes(),
             **said,
         )
+
+    def _with_wake(
+        self, night: NightState, best: View, signs: wake.Signs, posterior: Floats
+    ) -> tuple[Floats, tuple[float, bool]]:
+        """The posterior, as far as sleep has been shown, and what this epoch did to show it."""
+        if not self.model.settings.begins_awake:
+            return posterior, (np.nan, False)
+        evidence = wake.evidence_of(signs, (posterior @ self.model.stages_of_classes).tolist())
+        (before,) = night.memory.get("sleep_log_odds", [wake.AT_START])
+        log_odds = wake.advance(float(before), evidence, signs.by_heart)
+        night.memory["sleep_log_odds"] = np.array([log_odds])
+        posterior = wake.with_wake(posterior, log_odds)
+        known = KINDS[best].shows_stages or signs.seen_epochs >= wake.SEEN_EPOCHS
+        return posterior if known or night.loss else wake.unsure(posterior), (
+            evidence,
+            signs.by_heart,
+        )
+
+    def _adapted(
+        self, posterior: Floats, observed: dict[View, Floats], calibration: Calibration
+    ) -> Floats:
+        for adaptation in self.model.settings.adaptations:
+            if adaptation.fits(observed):
+                # The noise caps how sure the model seems, and a correction would overrule it.
+                noiseless = calibration.without_noise(posterior, self._chain.prior)
+                adapted = adaptation.apply(noiseless, observed)
+                posterior = calibration.with_noise(adapted, self._chain.prior)
+        return posterior
 
     def _filter(self, job: Job, best: View, evidence: Floats, calibration: Calibration) -> Floats:
         """The epoch's posterior. The loss of a better view than `best` is no evidence."""

@@ -71,7 +71,7 @@ def test_saving_what_was_loaded_gives_the_same_small_bundle(tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("model.json", lambda raw: raw.replace(b'"format": 1', b'"format": 3'), "upgrade hypnod"),
+        ("model.json", lambda raw: raw.replace(b'"format": 1', b'"format": 4'), "upgrade hypnod"),
         ("model.json", lambda raw: raw[:-20], "damaged"),
         ("model.json", lambda raw: b"[]", "damaged"),
         ("model.json", lambda raw: b"[" * 100_000, "damaged"),

@@ -42,14 +42,18 @@ def _breathing(series: Floats, rng: np.random.Generator) -> list[Floats]:
 
 
 def _eeg(series: Floats, rng: np.random.Generator) -> list[Floats]:
-    """With another gain, tilt, high-pass filter, noise floor and line.
+    """With another gain, tilt, high-pass and low-pass filter, noise floor and line.
 
     Mains itself is gone by now, but a slow converter can fold it to a line inside the band.
     """
     ripple = random_ripple(rng)
-    response = np.exp(rng.normal(0.1, 0.35) + rng.normal(0, 0.07) * OCTAVES + ripple)
-    if rng.random() < 0.3:
-        response *= HZ / np.hypot(HZ, rng.uniform(0.2, 0.8))
+    response = np.exp(rng.normal(0, 0.4) + rng.normal(0, 0.07) * OCTAVES + ripple)
+    # The filters are Butterworth's, from a single pole to those that are run both ways.
+    if rng.random() < 0.5:
+        steepness = (HZ / rng.uniform(0.2, 0.7)) ** rng.choice([1, 2, 4])
+        response *= steepness / np.hypot(steepness, 1)
+    if rng.random() < 0.4:
+        response /= np.hypot((HZ / rng.uniform(27, 35)) ** rng.choice([2, 4, 8]), 1)
     floor = np.full(len(HZ), np.exp(rng.uniform(np.log(0.2), np.log(2.5))))
     if rng.random() < 0.3:
         floor[rng.integers(17 * EPOCH_S, 33 * EPOCH_S)] *= rng.uniform(10, 60)

@@ -23,21 +23,36 @@ class TaughtNight:
 
 def read_taught(folder: Path, features: FeatureSet) -> list[TaughtNight]:
     """Each `.npz` in the folder has `beat_s` and `stage_if_asleep`."""
+    nights = []
+    for file in files_in(folder):
+        arrays = arrays_in(file, "beat_s", "stage_if_asleep")
+        if_asleep = arrays["stage_if_asleep"]
+        if if_asleep.shape[1:] != (len(STAGES) - 1,):
+            raise HypnodError(f"{file}: stage_if_asleep needs a row of four for each epoch")
+        track = track_of_beats(arrays["beat_s"], len(if_asleep), features)
+        nights.append(TaughtNight(track, np.nan_to_num(if_asleep)))
+    return nights
+
+
+def files_in(folder: Path) -> list[Path]:
     if not (files := sorted(folder.glob("*.npz"))):
         raise HypnodError(f"{folder} holds no .npz file of beats")
-    return [_read(file, features) for file in files]
+    return files
 
 
-def _read(file: Path, features: FeatureSet) -> TaughtNight:
+def arrays_in(file: Path, *needed: str) -> dict[str, Floats]:
     try:
         with np.load(file, allow_pickle=False) as stored:
-            beats_s = np.sort(stored["beat_s"].astype(float))
-            if_asleep = stored["stage_if_asleep"].astype(float).reshape(-1, len(STAGES) - 1)
+            return {name: stored[name].astype(float) for name in (*needed, *stored)}
     except (KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise HypnodError(f"{file}: it needs the arrays beat_s and stage_if_asleep") from error
-    starts_s, sensor = EPOCH_S * np.arange(len(if_asleep) + 1), Sensor("beats", features.view, None)
+        raise HypnodError(f"{file}: it needs the arrays {' and '.join(needed)}") from error
+
+
+def track_of_beats(beats_s: Floats, epochs: int, features: FeatureSet) -> Track:
+    beats_s = np.sort(beats_s, axis=None)
+    starts_s, sensor = EPOCH_S * np.arange(epochs + 1), Sensor("beats", features.view, None)
     parts = np.split(beats_s, np.searchsorted(beats_s, starts_s))[1:-1]
     checks = check(
         [Window(sensor, part - at_s) for part, at_s in zip(parts, starts_s, strict=False)]
     )
-    return TaughtNight(track_of(sensor, checks, features), np.nan_to_num(if_asleep))
+    return track_of(sensor, checks, features)

@@ -31,7 +31,7 @@ from hypnod.training.fit.recipe import Recipe
 from hypnod.workers import SERIAL, Workers
 
 if TYPE_CHECKING:
-    from hypnod.training.fit.train import Background
+    from hypnod.training.data.background import Background
 
 DROPOUT = "dropout"
 
@@ -127,9 +127,10 @@ def _key(experiment: Experiment) -> str:
     facts = code, experiment.recipe, background.hypnograms, experiment.folds, experiment.compare
     digest = hashlib.sha256(ascii(facts).encode())
     taught = (a for night in background.taught for a in (night.track.features, night.if_asleep))
-    for array in (*background.networks.values(), *taught):
+    days = (a for day in background.days for a in (day.track.features, day.classes))
+    for array in (*background.networks.values(), *taught, *days):
         digest.update(array.tobytes())
-    for example in experiment.examples:
+    for example in (*experiment.examples, *background.awake):
         digest.update(ascii((example.path.name, example.subject, example.labels)).encode())
         for track in example.tracks:
             digest.update(
@@ -147,7 +148,9 @@ def _run_fold(fold: int, experiment: Experiment) -> bytes:
     fold_of = deal_subjects(examples, experiment.folds)
     held_out = [(i, each) for i, each in enumerate(examples) if fold_of[each.subject] == fold]
     drafted = draft(
-        [each for each in examples if fold_of[each.subject] != fold], recipe, experiment.background
+        [each for each in examples if fold_of[each.subject] != fold],
+        recipe,
+        experiment.background.without_fold(fold, experiment.folds),
     )
     model = finish(drafted)
     outputs = dict(_stage(method_name(recipe.imputer), model, held_out))

@@ -35,7 +35,9 @@ def calibrate(model: Model, nights: Coded) -> None:
             places >= best,
             *((places == best) | (places == p) for p in places[best + 1 :]),
         ]
-        for views, masks in ([view], [places == best]), ([view, view], with_others):
+        bounded = model.settings.auxiliary_bound and KINDS[view].shows_stages
+        cases = [([view], [places == best]), ([view, view], with_others)]
+        for views, masks in cases[:1] if bounded else cases:
             parts: list[Coded] = []
             for shown in masks:
                 part = replace(nights, available=nights.available & shown)
@@ -45,6 +47,9 @@ def calibrate(model: Model, nights: Coded) -> None:
             rows = Coded.joined(parts)
             if (rows.classes >= 0).sum() >= _LEAST_EPOCHS:
                 calibration[calibration_name(views)] = _fit(model, view, rows)
+        if bounded and (alone := calibration.get(calibration_name([view]))):
+            # A calibration of their own would let the other views do more than their bound.
+            calibration[calibration_name([view, view])] = alone
     model.settings = replace(model.settings, calibration=calibration)
 
 

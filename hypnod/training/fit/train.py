@@ -1,65 +1,36 @@
 """From scored recordings to a model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hypnod.errors import HypnodError
-from hypnod.models.bundle import load_model
 from hypnod.models.model import Model, ModelSettings
-from hypnod.models.multiview.layers import Initial
 from hypnod.models.multiview.macf_network import MacfSettings
 from hypnod.models.multiview.rmae_network import RmaeSettings
-from hypnod.sensors.kinds import KINDS, VIEWS
-from hypnod.training.data.beats import TaughtNight, read_taught
+from hypnod.sensors.kinds import VIEWS
+from hypnod.training.data.background import Background
 from hypnod.training.data.coded import Coded, code_composed, code_nights
-from hypnod.training.data.examples import Example, class_numbers, offered_features
+from hypnod.training.data.examples import Example, class_numbers
 from hypnod.training.data.folds import inner_folds, subject_digest
-from hypnod.training.data.hypnograms import Hypnogram, fit_chain, trimmed
-from hypnod.training.fit import fusion, spectral
+from hypnod.training.data.hypnograms import fit_chain, trimmed
+from hypnod.training.fit import fusion, spectral, wake
 from hypnod.training.fit.calibrating import calibrate
 from hypnod.training.fit.contamination import fit_contamination
 from hypnod.training.fit.encoders import composer_of, fit_encoder, pieces_of, plan_encoders
 from hypnod.training.fit.plausibility import fit_plausibility
-from hypnod.training.fit.pretrained import read_networks
 from hypnod.training.fit.recipe import USEFUL_GAMMAS, Recipe, tuning_of
 
 MEMBERS = 5
 LEAST_EPOCHS = 20
 _WHOLE_NIGHT_EPOCHS = 480
 _COMPOSED_NIGHTS = 20
-
-
-@dataclass(frozen=True)
-class Background:
-    """What training learns from beside the scored recordings. It is the same in every fold."""
-
-    hypnograms: Sequence[Hypnogram] = ()
-    """Scorings without signals, which show how nights go."""
-    taught: Sequence[TaughtNight] = ()
-    networks: Initial = field(default_factory=dict)
-    """What the spectral network starts from."""
-    subjects: tuple[str, ...] = ()
-    """The digests of those that the shipped network has met, if it is used."""
-
-    @classmethod
-    def read(
-        cls, recipe: Recipe, hypnograms: Sequence[Hypnogram], beats: Path | None
-    ) -> "Background":
-        view = next(kind.name for kind in KINDS.values() if kind.check_beats)
-        taught = read_taught(beats, offered_features(recipe.features)[view]) if beats else []
-        if recipe.pretrained == "shipped":
-            shipped = load_model()
-            return cls(
-                hypnograms, taught, (shipped.weights / "spectral").own(), shipped.settings.subjects
-            )
-        return cls(
-            hypnograms, taught, read_networks(Path(recipe.pretrained)) if recipe.pretrained else {}
-        )
+# The largest with which heart and breathing lowered no left-out person's κ by more than 0.02.
+_AUXILIARY_BOUND = 0.4
+_NO_BACKGROUND = Background()
 
 
 @dataclass(frozen=True)
@@ -88,7 +59,7 @@ def steps_of(recipe: Recipe) -> int:
 def train(
     examples: Sequence[Example],
     recipe: Recipe,
-    background: Background = Background(),
+    background: Background = _NO_BACKGROUND,
     on_step: Callable[[], object] = lambda: None,
 ) -> Model:
     # The order of a threaded sum depends on the cores, and the model must not.
@@ -99,7 +70,7 @@ def train(
 def draft(
     examples: Sequence[Example],
     recipe: Recipe,
-    background: Background = Background(),
+    background: Background = _NO_BACKGROUND,
     on_step: Callable[[], object] = lambda: None,
 ) -> Draft:
     examples = sorted(examples, key=lambda example: (example.subject, example.path.name))
@@ -118,6 +89,8 @@ def draft(
         encoder.weights.update({"log_prior": np.log(model.chain.prior)})
         pieces = pieces_of(encoder.settings.features, examples, folds, recipe)
         fit_encoder(encoder, pieces, whole, background.taught, recipe, on_step)
+        if encoder.settings.wake_hidden:
+            wake.fit_wake(encoder, pieces, background, recipe)
         if encoder.settings.contamination_hidden:
             fit_contamination(encoder, examples, recipe)
         if view in model.plausibility:
@@ -161,10 +134,14 @@ def _plan(
     if len({label for example in examples for label in example.labels} - {None}) < 2:
         raise HypnodError("training needs scored epochs of at least two stages, and all are of one")
     encoders = plan_encoders(views, examples, members, recipe, background.taught)
+    encoders = {view: wake.planned(view, each, background) for view, each in encoders.items()}
     networks = len(background.networks.get("classifier.bias", ()))
-    subjects = {*background.subjects, *(subject_digest(each.subject) for each in examples)}
+    people = [each.subject for each in (*examples, *background.awake)]
+    people += [day.subject for day in background.days]
+    subjects = {*background.subjects, *map(subject_digest, people)}
     facts = {"epochs": epochs, "hypnograms": len(background.hypnograms)}
     facts |= {"pretrained": networks, "taught_nights": len(background.taught)}
+    facts |= {"days": len(background.days), "awake_recordings": len(background.awake)}
     return Model(
         ModelSettings(
             name=recipe.name,
@@ -178,6 +155,8 @@ def _plan(
             * any(e.spectral_share for e in encoders.values()),
             carries=True,
             defers=recipe.features == "standard",
+            auxiliary_bound=_AUXILIARY_BOUND * (recipe.features == "standard"),
+            begins_awake=True,
         )
     )
 
