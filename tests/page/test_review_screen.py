@@ -11,7 +11,8 @@ from tests.support.reviewing import EPOCHS, PAUSE_S, reviewing, write_night
 
 DARK_SHARE = """() => {
   const canvas = document.getElementById("traces");
-  const { data } = canvas.getContext("2d").getImageData(200, 30, canvas.width - 300, canvas.height - 60);
+  const pen = canvas.getContext("2d");
+  const { data } = pen.getImageData(200, 30, canvas.width - 300, canvas.height - 60);
   return data.filter((red, at) => at % 4 === 0 && red < 150).length / (data.length / 4);
 }"""
 
