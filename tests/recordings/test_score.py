@@ -55,7 +55,7 @@ def test_a_short_recording_gives_a_row_for_each_whole_epoch(run):
     [
         ("short.edf", "too short to stage: it lasts 29 s"),
         ("absent.edf", "absent.edf: no such file"),
-        (".", "is a folder"),
+        (".", "add -o DIR"),
         ("a.edf short.edf", "add -o DIR"),
         ("a.edf --use ecg,resp", "no usable signal (ecg, "),
         ("a.edf --use emg", "--use 'emg'"),

@@ -1,9 +1,11 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.nights import store_night, sure
+from tests.support.recordings import channel, write_edf
 
 STATE = Path("state")
 STAGED = ["W"] * 60 + ["N2"] * 180 + ["R"] * 60
@@ -78,3 +80,57 @@ def test_without_stages_there_is_oxygen_but_no_hour_of_sleep(run):
 def test_what_no_sensor_measured_is_not_reported_as_zero(run):
     figures = report(run, [sure(stage) for stage in STAGED])
     assert not [key for key in figures if "breathing" in key or "spo2" in key or "desat" in key]
+
+
+def test_hypopnoeas_count_as_events_and_as_disturbed_breathing(run):
+    def shallow(number):
+        start_s = number * 30 + 5
+        timed = {
+            "sensor": "s",
+            "start_s": start_s,
+            "duration_s": 20,
+            "fall_percent": 3 + number % 8 / 4,
+        }
+        events = [timed | {"kind": kind} for kind in ("hypopnoea", "desaturation")]
+        return {"episodes": events * (number % 4 == 0), "hypopnoea_sensor": "flow", "p_apnoea": 0.1}
+
+    figures = report(run, [epoch(n, stage) | shallow(n) for n, stage in enumerate(STAGED)])
+    expected = {
+        "hypopnoeas": 75,
+        "breathing_events_per_h_of_sleep": 30,
+        "desaturations_per_h_of_sleep": 30,
+        "desaturations_4_per_h_of_sleep": 15,
+        "disturbed_breathing_min_per_h": 15,
+        "mean_heart_rate_bpm": 60,
+        "mean_spo2_percent": 95,
+    }
+    assert {key: figures[key] for key in expected} == expected
+
+
+def test_a_night_in_which_hypopnoeas_were_not_looked_for_has_no_count_of_them(run):
+    assert "hypopnoeas" not in report(run, [epoch(n, stage) for n, stage in enumerate(STAGED)])
+
+
+@pytest.mark.parametrize(("worked", "pauses"), [(range(5), None), (range(100, 130), 3)])
+def test_sensors_that_worked_a_tenth_of_the_night_clear_nobody(run, worked, pauses):
+    figures = report(run, [epoch(n, s) if n in worked else sure(s) for n, s in enumerate(STAGED)])
+    assert figures["breathing_pauses"] == pauses
+    assert figures["disturbed_breathing_min_per_h"] is None
+    text = run("report")
+    assert "none" not in text[text.index("Breathing, oxygen and heart") : text.index("Terms")]
+    assert ("Pauses found (in the 15 min that were measured)" in text) == bool(pauses)
+
+
+def test_disturbed_breathing_from_the_heart_alone_says_so(run):
+    report(run, [sure(stage, p_apnoea=0.1) for stage in STAGED])
+    assert "Disturbed breathing (from the heart alone)" in run("report")
+
+
+def test_an_oximeter_alone_has_its_oxygen_figures(run):
+    dip = np.interp(np.arange(120), [0, 40, 60, 70, 85], [96, 96, 91, 91, 96]).round()
+    write_edf(Path("a.edf"), channel("SpO2", np.tile(dip, 15), rate_hz=1, unit="%", limit=100))
+    figures = json.loads(run("report", "a.edf", "--json", "-o", "a.html"))
+    assert (figures["desaturations"], figures["desaturations_4_per_h"]) == (15, 30)
+    assert (figures["lowest_spo2_percent"], figures["spo2_under_90_min"]) == (91, 0)
+    assert figures["total_sleep_min"] is figures["ranges"]["spo2_under_90_min"] is None
+    assert "An oximeter alone cannot tell sleep from wake." in run("report", "a.edf")

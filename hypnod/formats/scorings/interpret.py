@@ -37,7 +37,7 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
     marks = _with_ends(sheet, sorted(marks, key=lambda mark: mark.onset_s))
     scored = [mark for mark in marks if meaning[mark.text]]
     held = _marks_changes(marks) if sheet.held is None else sheet.held
-    epoch_s = sheet.epoch_s or _epoch_length(scored, source.epoch_s, held)
+    epoch_s = EPOCH_S if signed else sheet.epoch_s or _epoch_length(scored, source.epoch_s, held)
     if epoch_s != EPOCH_S:
         sheet.notes.append(f"converted from {epoch_s:g} s epochs, by the middle of each 30 s")
     # A movement or an artefact is an event unless it fills whole epochs.
