@@ -48,7 +48,8 @@ async function run(action) {
     }
   }
   document.body.ariaBusy = "false";
-  for (const epoch of [view.epoch + view.length_s / EPOCH_S, mostDoubtful() ?? 0]) pageAround(epoch).catch(() => {});
+  const page = view.length_s / EPOCH_S;
+  for (const epoch of [view.epoch + page, mostDoubtful() ?? 0, view.epoch - page]) pageAround(epoch).catch(() => {});
 }
 
 function act(action) {
