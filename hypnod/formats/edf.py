@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -65,6 +65,8 @@ class Header:
     variant: str = "EDF+C"
     sample_bytes: int = 2
     version: str = "0"
+    start_notes: tuple[str, ...] = ()
+    """What was wrong with the start's date or time."""
 
     @property
     def size(self) -> int:
@@ -129,11 +131,12 @@ def is_named(path: Path) -> bool:
 
 
 def read_header(path: Path) -> Header:
-    """A file is known by its counts and not by its version field, which programs get wrong."""
+    """Programs get the version field wrong, so a header that states its own size is one too."""
     with path.open("rb") as file:
-        version, _, recording, day, clock, _, variant, *numbers = _fields(file, _FIELDS, 1)[0]
+        version, _, recording, day, clock, size, variant, *numbers = _fields(file, _FIELDS, 1)[0]
         records, record_s, count = map(_number, numbers)
-        if not count.is_integer() or (version != "0" and math.isnan(record_s)):
+        is_marked = version == "0" or version.endswith("BIOSEMI")
+        if not count.is_integer() or not (is_marked or _number(size) == 256 * (count + 1)):
             if not file.tell():
                 raise HypnodError("is empty")
             raise NoSignalsError("not an EDF or BDF file")
@@ -154,8 +157,10 @@ def read_header(path: Path) -> Header:
         for row, size in zip(rows, sizes, strict=True)
     )
     claimed = int(records) if records.is_integer() else -1
-    start = _start(recording, day, clock)
-    return Header(recording, start, claimed, record_s, signals, variant, sample_bytes, version)
+    start, notes = _start(recording, day, clock)
+    return Header(
+        recording, start, claimed, record_s, signals, variant, sample_bytes, version, notes
+    )
 
 
 def read_annotations(path: Path, header: Header, records: range) -> Iterator[Annotation]:
@@ -208,19 +213,29 @@ def _decimal(number: float) -> str:
     return f"{number:.6f}".rstrip("0").rstrip(".")
 
 
-def _start(recording: str, day: str, clock: str) -> datetime | None:
-    with suppress(ValueError):
-        hour, minute, second = map(int, re.findall(r"\d\d?", clock))
-        return datetime.combine(_date(recording, day), time(hour, minute, second))
-    return None
+def _start(recording: str, day: str, clock: str) -> tuple[datetime | None, tuple[str, ...]]:
+    """The start as far as it is valid, and a note on each part that is not."""
+    fields = [*map(int, re.findall(r"\d\d?", clock))]
+    if len(fields) != 3 or fields[0] > 24:
+        return None, (f"read without a start time, since {clock!r} is not hh.mm.ss",)
+    known = _date(recording, day)
+    since_midnight = timedelta(hours=fields[0], minutes=fields[1], seconds=fields[2])
+    start = datetime.combine(known or NO_DATE, time()) + since_midnight
+    if known in (None, NO_DATE):
+        start = datetime.combine(NO_DATE, start.time())
+    notes = [] if known else [f"read without a date, since {day!r} is not dd.mm.yy"]
+    # A program that adds an offset to the start may not carry the seconds into the minutes.
+    if fields != [start.hour, start.minute, start.second]:
+        notes.append(f"its start time {clock!r} is out of range, and is taken as {start:%T}")
+    return start, tuple(notes)
 
 
-def _date(recording: str, field: str) -> date:
+def _date(recording: str, field: str) -> date | None:
     """The date of EDF+, which has all four digits of the year, or else that of plain EDF."""
     with suppress(ValueError):
-        if found := re.match(r"STARTDATE (\d\d?)-(\w{3})-(\d{4})", recording.upper()):
+        if found := re.match(r"STARTDATE (\d\d?)-(\w{3})-([12]\d{3})", recording.upper()):
             return date(int(found[3]), _MONTHS.index(found[2]) // 3 + 1, int(found[1]))
     with suppress(ValueError):
         day, month, year = map(int, re.findall(r"\d\d?", field))
         return date(year + (1900 if year >= 85 else 2000), month, day)
-    return NO_DATE
+    return None

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import zip_longest
 
 from hypnod.errors import option
-from hypnod.formats.recordings import Recording
+from hypnod.formats.recordings import Recording, hints
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.formats.scorings import Scoring
 from hypnod.formats.starts import NO_DATE, has_clock
@@ -16,6 +17,8 @@ from hypnod.sensors.signals import Epoch
 from hypnod.sensors.units import microvolts_in, unit_advice
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S, LABELS, SensorState
+
+_HEADINGS = ("channel", "rate", "unit", "view", "quality")
 
 States = dict[str, Counter[SensorState]]
 """By sensor, the number of epochs in each state."""
@@ -50,6 +53,8 @@ def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
             yield f"{name} has an amplitude that is implausible in {unit}: {unit_advice(name)}"
         elif counts and not counts["ok"]:
             yield f"{name} is usable in no epoch: {_shares(counts)}"
+        if counts["mains"] > counts["ok"] and (hint := hints.to_reference(montage, derivation)):
+            yield f"if {name} is a single electrode, its hum may cancel with {hint}"
 
 
 def too_short(recording: Recording) -> str:
@@ -64,11 +69,12 @@ def describe(recording: Recording, states: States) -> Iterator[str]:
     extent = f"{length} long{_from(recording.start)}, {epochs} epochs"
     yield f"{recording.name}: {extent}, read as {recording.format}"
     yield ""
-    yield from aligned([("channel", "rate", "unit", "view", "quality"), *_rows(recording, states)])
-    notes = [*recording.notes, *sensor_notes(recording, states)]
+    rows = [*_rows(recording, states)]
+    has_hints = any(len(row) > len(_HEADINGS) for row in rows)
+    yield from aligned([_HEADINGS + ("to use it",) * has_hints, *rows])
+    notes = [*recording.notes, *sensor_notes(recording, states), *[hints.ABOUT_HINTS] * has_hints]
     if not any(KINDS[sensor.kind].view for sensor in recording.sensors):
-        assign = f"{option('sensor')} NAME=KIND makes a channel one of {', '.join(KINDS)}"
-        notes.append(f"no usable signal to stage from; {assign}")
+        notes.append("no usable signal to stage from")
     if not epochs:
         notes.append(too_short(recording))
     if notes:
@@ -113,7 +119,9 @@ def _rows(recording: Recording, states: States) -> Iterator[tuple[str, ...]]:
     reasons |= {n: f"part of {', '.join(names)}" for n, names in built.items() if n not in whole}
     for number, why in sorted(reasons.items()):
         channel = montage.channels[number]
-        yield channel.label, _rate(channel.rate_hz), channel.unit, "", f"({why})"
+        row = channel.label, _rate(channel.rate_hz), channel.unit, "", f"({why})"
+        hint = "" if number in built else hints.to_take(montage, number)
+        yield (*row, hint) if hint else row
 
 
 def _rate(rate_hz: float | None) -> str:
@@ -130,7 +138,8 @@ def _shares(counts: Counter[SensorState]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    """The rows as lines of a table. A row may lack the last cells."""
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     for row in rows:
-        cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=True))
+        cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=False))
         yield "  ".join(cells).rstrip()

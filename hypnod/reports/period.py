@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from hypnod.errors import HypnodError, option
-from hypnod.formats.scorings import times
+from hypnod.formats.tables import cells
 from hypnod.reports.night import Night
 from hypnod.terms import EPOCH_S
 
@@ -107,7 +107,7 @@ def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
     """Seconds into the night. A time of day is the first after `after_s`, or else the nearest."""
     if elapsed := _ELAPSED.fullmatch(text.strip().lower()):
         return float(elapsed[1]) * _UNITS_S[elapsed[2]]
-    clock = times.clock(times.with_seconds(text))
+    clock = cells.clock(cells.with_seconds(text))
     if (
         clock is None
         or clock.time_s > 86_400

@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 _FILLER = (
     r"\d+|[a-z]|ch\d*|chan|channel|lead|ref|le|ar|avg|av|cle|ler|oer|pol|sec|raw|[um]v|left|right"
     r"|la|ra|ll|res|eff|belt|band|oro|oral|pres+(?:ure)?|patient|new|signal|wave(?:form)?|c?pap"
-    r"|mov(?:ement)?|th|psg"
+    r"|mov(?:ement)?|th|psg|mask|pat"
 )
 UNKNOWN = "not a usual label of any kind of sensor"
 DERIVED = "a rate, an impedance or another derived channel"
@@ -42,9 +42,36 @@ _NEVER = {
         r"|mark\w*|erg|meg|mcg|ep|ecog|seeg|dbs|gsr|eda|acc(?:el\w*)?|gyro?\w*"
     ),
 }
+# Labels whose words mislead, each with a plain one. MDC and NOM are the prefixes of the IEEE 11073
+# terms that bedside monitors use. EDF cuts a label to 16 characters, so a term may end early.
+_ALIASES = {
+    r"(mdc |nom )?imped tthor|(trans)?thoracic imped\w*|imped\w* (pneumo|resp)\w*": "Resp",
+    r"(mdc|nom) (puls oxim )?pl(e|et|eth)?": "Pleth",
+    r"(mdc|nom) puls oxim sa(t|t o2)?": "SpO2",
+    r"(mdc|nom) flow away": "Flow",
+    r"(?:mdc|nom) (ecg|eeg|eog) (?:elec potl?|lead)(?: crtx)?(.*)": r"\1\2",
+    r"(?:mdc|nom) (resp)": r"\1",
+    # The pulsating part of an oximeter's infrared or red light, as a ZMax headband names them.
+    r"(?:(?:oxy|ox|oxi|spo2) )?(?:ir|infrared) ac|(?:oxy|ox|oxi) ir|infrared": "PPG IR",
+    r"(?:oxy|ox|oxi|spo2) (?:r|red) ac|red ac": "PPG red",
+}
+# One electrode of a kind that is recorded between two, by the place at which it lies.
+_SITES = {
+    "eye": r"(eog)?(e[12]|[lr]oc)|[lr]eog|eog(l|r|left|right)|(left|right)(eye|eog)",
+    "left": r"e[ck]g(l|la|left)|(l|left)e[ck]g",
+    "leg": r"e[ck]gll",
+    "right": r"e[ck]g(r|ra|right)|(r|right)e[ck]g",
+    "first": r"e[ck]g1",
+    "second": r"e[ck]g2",
+}
+_INTERVALS = re.compile(
+    r"(?<![a-z])(r-?ri?|nni?|ibi|pp-?i?|inter.?beat)(.?intervals?)?(.?ms)?(?![a-z])", re.IGNORECASE
+)
 _BY_PRECEDENCE = sorted(KINDS.values(), key=lambda kind: kind.labels.yields)
 _PREFIXES = [word for kind in KINDS.values() if kind.labels.yields for word in kind.labels.words]
 _CLAIMED = "|".join(word for kind in KINDS.values() for word in kind.labels.words)
+_KNOWN = "|".join([_CLAIMED, _FILLER, *_NEVER.values()])
+_LONGEST_COMPOUND = 24
 _PHRASES = "|".join(kind.labels.phrases for kind in KINDS.values())
 _TYPES = "|".join(kind.edf_type.lower() for kind in KINDS.values() if kind.edf_type)
 # Enough for the Russian ЭЭГ, ЭКГ, ЭОГ and ЭМГ, and for electrodes typed with like letters.
@@ -65,7 +92,7 @@ class Meaning:
 
 @lru_cache(maxsize=4096)
 def meaning_of(label: str) -> Meaning:
-    words = _with_phrases(_words(label))
+    words = _with_phrases([part for word in _words(_plain(label)) for part in _parts(word)])
     unclaimed = [word for word in words if not re.fullmatch(_CLAIMED, word)]
     for why_not, pattern in _NEVER.items():
         if _any(pattern, words if why_not == DERIVED else unclaimed):
@@ -92,6 +119,17 @@ def _names(kind: Kind, words: list[str]) -> bool:
     labels, plain = kind.labels, [word for word in words if word not in ("lead", "psg")]
     named = _any("|".join(labels.words), words) or (len(plain) == 1 and _any(labels.alone, plain))
     return named and not _any(labels.unless, words)
+
+
+def site_of(label: str) -> str:
+    """A key of `_SITES` if the label is that of one EOG or ECG electrode, and else ""."""
+    letters = "".join(word for word in _words(label) if word not in ("eeg", "psg", "pol", "ref"))
+    return next((site for site, names in _SITES.items() if re.fullmatch(names, letters)), "")
+
+
+def names_intervals(label: str) -> bool:
+    """Whether a label is that of the intervals between heartbeats."""
+    return _INTERVALS.search(label) is not None
 
 
 def kind_of(label: str, sensors: Mapping[str, Role] | None = None) -> str | None:
@@ -181,6 +219,25 @@ def _words(label: str) -> list[str]:
         joined = re.fullmatch(f"(eeg)?({ELECTRODE})({ELECTRODE})?(ref)?", word)
         words += [part for part in joined.groups() if part] if joined else [word]
     return words
+
+
+def _plain(label: str) -> str:
+    words = " ".join(_words(label))
+    found = ((re.fullmatch(alias, words), plain) for alias, plain in _ALIASES.items())
+    return next((match.expand(plain) for match, plain in found if match), label)
+
+
+@lru_cache(maxsize=4096)
+def _parts(word: str) -> tuple[str, ...]:
+    """The known words that a word such as "nasalpressure" is made of, or else the word itself."""
+    if len(word) > _LONGEST_COMPOUND or re.fullmatch(_KNOWN, word):
+        return (word,)
+    # Shorter parts would be found in many unrelated words.
+    for at in range(len(word) - 3, 2, -1):
+        parts = (word[:at], *_parts(word[at:])) if re.fullmatch(_KNOWN, word[:at]) else ()
+        if parts and _all([_KNOWN], parts):
+            return parts
+    return (word,)
 
 
 def _with_phrases(words: list[str]) -> list[str]:

@@ -27,6 +27,12 @@ def microvolts_in(unit: str) -> float | None:
     return None
 
 
+def is_unit(text: str) -> bool:
+    """Whether a word beside a label is a unit, and so no part of the label."""
+    known = rf"{_SUMMARY}|{_NO_POTENTIAL}|[uμn]s|l/s|l/min|mbar|a\.?u\.?"
+    return bool(_plain(text)) and bool(microvolts_in(text) or re.fullmatch(known, _plain(text)))
+
+
 def unit_factor(unit: str, kind: str, name: str) -> float:
     """What turns sensor `name`'s samples into its kind's unit. Only voltages are converted."""
     wanted = microvolts_in(KINDS[kind].unit)

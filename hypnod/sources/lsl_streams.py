@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings.reader import Channel
+from hypnod.formats.recordings.xdf import MOST_CHANNELS_BY_TYPE, lsl_unit
+from hypnod.formats.text import decode
 from hypnod.sensors.intake import Delivery, Marker
-from hypnod.sensors.kinds import BEAT_KIND, KINDS
-from hypnod.sensors.labels import meaning_of, setting_for
+from hypnod.sensors.kinds import BEAT_KIND
+from hypnod.sensors.labels import meaning_of, names_intervals, setting_for
 from hypnod.sensors.signals import Floats
 from hypnod.sensors.windowing import SAME_BEAT_S
 from hypnod.sources.amplifier import ASK_FOR_LABELS, Amplifier, check_numbers
@@ -27,9 +29,6 @@ log = logging.getLogger(__name__)
 
 MAX_MARKER_CHARACTERS: Final = 256
 MAX_MARKERS_A_MINUTE: Final = 1200
-# A larger amplifier calls its stream EEG, whatever is plugged into it.
-_MOST_CHANNELS_BY_TYPE: Final = 2
-_RR: Final = re.compile(r"(?<![a-z])(r-?ri?|ibi|ppi|inter.?beat)(.?intervals?)?(?![a-z])", re.I)
 _NUMBER: Final = re.compile(r"(ch|chan|channel|input|exg)?[\W_]*\d*", re.I)
 _MARKERS: Final = re.compile(r"marker|event|trigger|stim", re.I)
 _MOST_IMPOSSIBLE: Final = 30
@@ -72,7 +71,7 @@ def decoder_of(stream: Any, labels: Mapping[int, str], wiring: Wiring) -> Decode
     for row, each in enumerate(described):
         role = setting_for(each.label, wiring.sensors)
         texts = [each.label, each.type, stream.name() if len(described) == 1 else ""]
-        if role == BEAT_KIND or (role is None and any(map(_RR.search, texts))):
+        if role == BEAT_KIND or (role is None and any(map(names_intervals, texts))):
             return _Intervals(each.label or "RR", row)
     if _MARKERS.search(stream.type()):
         return _Markers(stream.name())
@@ -90,7 +89,7 @@ def layout_of(stream: Any) -> tuple[object, ...]:
 def _describe(stream: Any) -> Iterator[_Described]:
     count = stream.channel_count()
     default_label = stream.name() if count == 1 else ""
-    default_type = stream.type() if count <= _MOST_CHANNELS_BY_TYPE else ""
+    default_type = stream.type() if count <= MOST_CHANNELS_BY_TYPE else ""
     element = stream.desc().child("channels").child("channel")
     for _ in range(count):
         yield _Described(
@@ -109,9 +108,8 @@ def _channel(
         typed = f"{described.type or stream_type} {label}"
         if meaning_of(described.type).kind or setting_for(typed, wiring.sensors):
             label = typed
-    kind = KINDS.get(setting_for(label, wiring.sensors) or meaning_of(label).kind or "")
-    # LSL's conventions have EEG in microvolts, and many streams leave it at that.
-    return Channel(label, described.unit or ("uV" if kind and kind.unit == "uV" else ""), rate_hz)
+    unit = described.unit or lsl_unit(setting_for(label, wiring.sensors) or label)
+    return Channel(label, unit, rate_hz)
 
 
 class _Intervals:
@@ -158,5 +156,5 @@ class _Markers:
 
 def _text(value: Any) -> str:
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return decode(value)
     return str(value).removesuffix(".0")

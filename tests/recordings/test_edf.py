@@ -100,6 +100,24 @@ def test_stamps_that_cannot_be_true_are_refused(tmp_path, onsets, message):
         list(open_recording(stamped(tmp_path / "a.edf", onsets)).blocks())
 
 
+@pytest.mark.parametrize("kind", [b"EDF+C", b"EDF+D"])
+@pytest.mark.parametrize("gap_s", [0, 20])
+def test_stamps_of_arrival_are_no_gaps_and_hide_none(tmp_path, kind, gap_s):
+    note = edfio.EdfAnnotation(0, None, "room for longer stamps")
+    path = write_edf(tmp_path / "a.edf", channel("EEG", EEG), annotations=[note])
+    patch(path, b"EDF+C", kind)
+    size = (path.stat().st_size - 768) // 60
+    for record in range(60):
+        onset = record - (record % 4 == 2) + (record == 59) + gap_s * (record >= 30)
+        patch(
+            path, 768 + record * size + 200, f"+{onset}\x14\x14".encode().ljust(size - 200, b"\0")
+        )
+    recording = open_recording(path)
+    expected = np.r_[EEG[:3000], np.full(100 * gap_s, np.nan), EEG[3000:]]
+    np.testing.assert_allclose(signals_of(recording)["EEG"], expected, atol=0.01)
+    assert "placed by counting" in recording.notes[0]
+
+
 def test_records_left_blank_by_a_crash_end_the_recording(tmp_path):
     recording = open_recording(stamped(tmp_path / "a.edf", [0, 10, 20, 30, None, None]))
     assert recording.duration_s == 40
@@ -170,6 +188,23 @@ def test_start(tmp_path, field, stamp, start):
 
 
 @pytest.mark.parametrize(
+    ("stamp", "start", "note"),
+    [
+        (b"14.03.2423.30.75", datetime.datetime(2024, 3, 14, 23, 31, 15), "taken as 23:31:15"),
+        (b"14.03.2424.00.00", datetime.datetime(2024, 3, 15), "taken as 00:00:00"),
+        (b"14.03.2499.99.99", None, "without a start time"),
+        (b"14.03.2423.30   ", None, "without a start time"),
+        (b"31.02.2423.30.00", datetime.datetime(1985, 1, 1, 23, 30), "without a date"),
+    ],
+)
+def test_a_bad_start_is_noted(tmp_path, stamp, start, note):
+    patch(path := plain(tmp_path / "a.edf"), 168, stamp)
+    recording = open_recording(path)
+    assert recording.start == start
+    assert note in recording.notes[0]
+
+
+@pytest.mark.parametrize(
     ("at", "content", "message"),
     [
         (RECORDS, b"99999999", "days of signal; the limit is 31"),
@@ -203,9 +238,10 @@ def test_a_damaged_header_is_read_or_refused(gapped, at, content):
         assert all(np.isfinite(block.start_s) for block in open_recording(path).blocks(3600))
 
 
-@pytest.mark.parametrize("bdf", [False, True])
-def test_memory_does_not_grow_with_the_recording(tmp_path, bdf):
-    path = write_edf(tmp_path / "a.edf", channel("EEG", wave(3600, 256), rate_hz=256, bdf=bdf))
+@pytest.mark.parametrize(("bdf", "record_s"), [(False, 1), (True, 1), (False, 3600)])
+def test_memory_does_not_grow_with_the_recording(tmp_path, bdf, record_s):
+    eeg = channel("EEG", wave(3600, 256), rate_hz=256, bdf=bdf)
+    path = write_edf(tmp_path / "a.edf", eeg, data_record_duration=record_s)
     open_recording(path)  # The first opening imports a library.
     tracemalloc.start()
     count = sum(len(block.samples) for block in open_recording(path).blocks())

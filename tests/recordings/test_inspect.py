@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import numpy as np
 
@@ -41,3 +42,25 @@ def test_a_file_without_a_usable_signal_still_shows_its_channels(run, tmp_path):
     out = run("inspect", write_edf(tmp_path / "a.edf", channel("SaO2", unit="%"))).out
     assert table(out)["SaO2"][:3] == ["100 Hz", "%", "spo2"]
     assert "no usable signal" in out
+
+
+def test_the_option_that_is_offered_takes_the_channel(run, tmp_path):
+    channels = channel("it's X1"), channel("ECG", unit=""), channel("C3", rate_hz=1)
+    path = write_edf(tmp_path / "a.edf", *channels)
+    rows = table(run("inspect", path).out)
+    assert len(rows["C3"]) == 4
+    hints = (
+        " ".join([rows["it's X1"][4], rows["ECG"][4]]).replace("KIND", "eog").replace("UNIT", "mV")
+    )
+    rows = table(run("inspect", path, *shlex.split(hints)).out)
+    assert (rows["it's X1"][2], rows["ECG"][2]) == ("eog", "ecg")
+
+
+def test_hum_in_lone_electrodes_names_the_derivation_that_cancels_it(run, tmp_path):
+    hum = 600 * np.sin(2 * np.pi * 50 * np.arange(12000) / 200)
+    eye, mastoid = (np.repeat(brainlike(60, seed), 2) + hum for seed in (1, 2))
+    channels = channel("EOG1-REF", eye, rate_hz=200), channel("M2-REF", mastoid, rate_hz=200)
+    path = write_edf(tmp_path / "a.edf", *channels)
+    assert "may cancel with --sensor EOG1-REF-M2-REF=eog" in run("inspect", path).out
+    out = run("inspect", path, "--sensor", "EOG1-REF-M2-REF=eog").out
+    assert "mains" not in table(out)["EOG1-M2"][3]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings import joined, open_recording
+from hypnod.formats.recordings import merged, open_recording
 from tests.support.recordings import brainlike, channel, signals_of, wave, write_edf
 
 START = datetime(2024, 3, 14, 23, 59)
@@ -17,7 +17,7 @@ FIRST, SECOND = EEG[:6000], EEG[6000:]
 
 @pytest.fixture(autouse=True)
 def small_reads(monkeypatch):
-    monkeypatch.setattr(joined, "READ_SAMPLES", 700)
+    monkeypatch.setattr(merged, "READ_SAMPLES", 700)
 
 
 @pytest.fixture

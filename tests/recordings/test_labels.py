@@ -53,10 +53,24 @@ PUBLIC_LISTS = {
         "ppg": "PPG",
         None: "EMG|GSR|TEMP|TRIG|EYEGAZE|PUPIL|MISC|REF|AUDIO|ECOG|SEEG",
     },
+    "bedside monitors": {
+        "eeg": "MDC_EEG_ELEC_POTL_CRTX",
+        "ecg": "MDC_ECG_ELEC_POTL_II|NOM_ECG_ELEC_POTL_V|MDC_ECG_ELEC_POT|MDC_ECG_LEAD_II",
+        "resp": "MDC_IMPED_TTHOR|NOM_RESP|MDC_FLOW_AWAY|Thoracic impedance|Impedance pneumogram",
+        "ppg": "MDC_PULS_OXIM_PLETH|MDC_PULS_OXIM_PL|NOM_PLETH",
+        "spo2": "MDC_PULS_OXIM_SAT_O2",
+        None: "MDC_TTHOR_RESP_RATE|MDC_ECG_HEART_RATE|MDC_PULS_OXIM_PULS_RATE|MDC_AWAY_CO2",
+    },
+    "run together": {
+        "resp": "NASALPRESSURE|oronasalairflow|CANNULAFLOW|CPAPFLOW|THERMFLOW|flowpatient|respnasal"
+        "|NASALCANNULA|THORRES|ORALTHERM|PATFLOW|NasalAirflow|airflownasal",
+        None: "FLOWLIMIT|nasalsnore|flowevents|chair|summary|location|airway",
+    },
     "headbands and belts": {
+        "ppg": "OXY_IR_AC|OXY_R_AC|IR AC",
         "eeg": "HB_1|HB_2|RAW_TP9|EEG L|EEG F7-O1",
         "resp": "PSG_THER|PSG_CAN|PSG_THOR|Respiration x|Respiration z|belt|Belt 2|Chest belt",
-        None: "HB_IMU_1|Accelerometer z|PPG ambient|CAN",
+        None: "HB_IMU_1|Accelerometer z|PPG ambient|CAN|OXY_IR_DC|OXY_DARK_AC",
     },
 }
 

@@ -80,6 +80,21 @@ def test_electrodes_without_the_usual_reference(edf, labels, names):
     assert mapping(edf(*labels.split())) == [(name, "eeg") for name in names]
 
 
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ("C4|M1|M2|E1|E2|ECG L|ECG R", "C4-M1|E1-M2|E2-M2|ECG L-ECG R"),
+        ("EEG A1-REF|EEG LOC-REF|EEG EKG1-REF|EEG EKG2-REF", "LOC-A1|EKG1-EKG2"),
+        ("ECG LA|ECG RA|ECG LL", "ECG LA-ECG RA|ECG LL-ECG RA"),
+        ("C4-M1|M2|E1|E1-M2", "C4-M1|E1-M2"),
+        ("C4-M1|LOC|ROC|ECG1|ECG2", "C4-M1|LOC|ROC|ECG1|ECG2"),
+        ("C4|M1|EOG horizontal|ECG", "C4-M1|EOG horizontal|ECG"),
+    ],
+)
+def test_eye_and_heart_electrodes_are_referenced_too(edf, labels, names):
+    assert [name for name, _ in mapping(edf(*labels.split("|")))] == names.split("|")
+
+
 def test_a_clipped_electrode_is_a_gap_in_its_derivation(edf):
     c4 = wave(60, 100)
     c4[1000:3000] = 100

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings import mind_monitor, open_raw, open_recording
+from hypnod.formats.recordings import open_raw, open_recording
+from hypnod.formats.tables import body
 from hypnod.training.data.datasets import find_scored
 from tests.support.recordings import patch, signals_of, wave
 
@@ -102,7 +103,7 @@ def muse(rate_hz=256, lost_s=0):
 
 @pytest.mark.parametrize("rate_hz", [220, 256])
 def test_mind_monitor_keeps_its_rate_through_late_packets_and_a_gap(tmp_path, monkeypatch, rate_hz):
-    monkeypatch.setattr(mind_monitor, "_READ_BYTES", 50_000)
+    monkeypatch.setattr(body, "READ_CHARACTERS", 50_000)
     (tmp_path / "a.csv").write_text(muse(rate_hz, lost_s=15))
     recording = open_recording(tmp_path / "a.csv")
     assert {(s.kind, s.rate_hz) for s in recording.sensors} == {("eeg", rate_hz)}

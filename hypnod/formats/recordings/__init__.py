@@ -14,14 +14,14 @@ import numpy as np
 from hypnod.errors import HypnodError, option
 from hypnod.formats.edf import NoSignalsError, is_named
 from hypnod.formats.failures import damage_blamed_on
-from hypnod.formats.recordings import mind_monitor, mne_raw, polar
+from hypnod.formats.recordings import mne_raw, table
 from hypnod.formats.recordings.edf import EdfReader
 from hypnod.formats.recordings.joined import MAX_FILES, JoinedReader
 from hypnod.formats.recordings.montage import Montage
 from hypnod.formats.recordings.reader import Channel, Reader
 from hypnod.formats.recordings.wfdb import WfdbReader
+from hypnod.formats.recordings.xdf import XdfReader
 from hypnod.formats.scorings import lights_among
-from hypnod.formats.text import decode
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import Role, meaning_of
 from hypnod.sensors.screening import NUMERIC_HZ, WaveformCheck
@@ -30,6 +30,7 @@ from hypnod.terms import EPOCH_S
 
 # In samples: what floating point may add to a time that lies on a sample.
 _SLACK = 1e-4
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".rr", ".ibi")
 
 
 class Recording:
@@ -89,16 +90,22 @@ class Recording:
         found = [KINDS[sensor.kind] for sensor in self.sensors if sensor.kind in use]
         if any(kind.view for kind in found):
             return
-        advice = "; ".join(self.montage.notes) or (
-            f"its channels are {self.montage.listed()}. `hypnod inspect` says why each is left"
-            f" out, and {option('sensor')} NAME=KIND assigns one"
-        )
-        alone = f"{found[0].title} alone gives no stages; " if found else ""
         wanted = ", ".join(name for name in use if KINDS[name].view)
+        causes = [f"{found[0].title} alone gives no stages"] if found else []
         if not wanted:
-            advice = "choose a kind that gives stages"
+            causes.append("choose a kind that gives stages")
+        elif self.montage.notes:
+            causes += self.montage.notes
+        else:
+            causes.append(
+                f"it is read as {self.format}, and its channels are {self.montage.listed()}."
+                f" `hypnod inspect` says why each is left out, and {option('sensor')} NAME=KIND"
+                " assigns one"
+            )
+        if found and wanted:
+            causes.append("it can be joined to the other files of its night")
         kinds = f" ({wanted})" if wanted else ""
-        raise HypnodError(f"{self.path}: no usable signal{kinds}: {alone}{advice}")
+        raise HypnodError(f"{self.path}: no usable signal{kinds}: {'; '.join(causes)}")
 
 
 def open_recording(
@@ -165,13 +172,13 @@ def opener_of(path: Path) -> Callable[[Path], Reader] | None:
     for suffix, name in mne_raw.FORMATS.items():
         if path.name.lower().endswith(suffix):
             return partial(mne_raw.MneReader.open, format_name=name)
-    if path.suffix.lower() not in (".csv", ".txt") or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        head = decode(file.read(2000))
-    if mind_monitor.is_format(head):
-        return mind_monitor.MindMonitorReader
-    return polar.PolarReader if polar.is_format(head) else None
+    if path.suffix.lower() == ".xdf":
+        return XdfReader
+    is_text = path.suffix.lower() in _TEXT_SUFFIXES and path.is_file()
+    found = table.table_in(path) if is_text else None
+    if found and found[1].has_sensor:
+        return partial(table.open_table, head=found[0], layout=found[1])
+    return None
 
 
 def _reader_of(path: Path) -> Reader:
@@ -180,9 +187,12 @@ def _reader_of(path: Path) -> Reader:
     try:
         return (opener_of(path) or EdfReader)(path.absolute())
     except NoSignalsError as error:
+        # A table that the user names may have any suffix and any headings.
+        if found := table.table_in(path):
+            return table.open_table(path.absolute(), *found)
         if is_named(path):
             raise
-        others = "WFDB (.hea), BrainVision (.vhdr), FIF, EEGLAB (.set), Mind Monitor or Polar RR"
+        others = "WFDB (.hea), XDF, BrainVision (.vhdr), FIF, EEGLAB (.set) or a table of signals"
         raise NoSignalsError(f"{error}, nor {others}") from error
 
 

@@ -1,21 +1,27 @@
 """Which of a file's channels become sensors, and why the others do not."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings.reader import Channel
 from hypnod.sensors.kinds import BEAT_KIND, KINDS
-from hypnod.sensors.labels import Meaning, Role, matches, meaning_of, preference, question
+from hypnod.sensors.labels import Meaning, Role, matches, meaning_of, preference, question, site_of
 from hypnod.sensors.signals import OTHER, Floats, Sensor
 from hypnod.sensors.units import rules_out, unit_factor
 
 MAX_PER_KIND = 6
 _LISTED = 16
 _MASTOIDS = frozenset({"m1", "m2", "a1", "a2"})
+_TO_A_MASTOID = r"(?i)[am][12]\W*$"
+# The AASM refers both eyes to the right mastoid.
+_EYE_REFERENCES = ("m2", "a2", "m1", "a1")
+_ECG_LEADS = (("left", "right"), ("leg", "right"), ("first", "second"))
+_SINGLE = "a single electrode; the referenced derivations are used"
 # Linked ears, or the average of all electrodes.
 _OWN_REFERENCE = r"\W+(?:c?le|ler|avg?|ar)$"
 
@@ -124,9 +130,11 @@ class Montage:
         electrodes = meaning_of(name).electrodes
         if len(electrodes) == 2 and all(electrode in singles for electrode in electrodes):
             return tuple(singles[electrode] for electrode in electrodes)
-        halves = [matches(half.strip(), self._names) for half in name.split("-")]
-        if [len(half) for half in halves] == [1, 1]:
-            return tuple(self._names.index(half[0]) for half in halves)
+        for dash in re.finditer("-", name):
+            parts = name[: dash.start()], name[dash.end() :]
+            halves = [matches(part.strip(), self._names) for part in parts]
+            if [len(half) for half in halves] == [1, 1]:
+                return tuple(self._names.index(half[0]) for half in halves)
         if required and not self._shared:
             raise HypnodError(f"no channel is named {name!r}; there are {self.listed()}")
         return ()
@@ -142,7 +150,7 @@ class Montage:
         sure = [n for n in fit if not self._meanings[n].doubtful] or fit
         self._reject(set(fit) - set(sure), "a channel with a plainer label is used")
         sure.sort(key=lambda number: preference(self._names[number]))
-        choices = self._derived(sure, free) if KINDS[kind].referenced else [(n,) for n in sure]
+        choices = self._derived(sure, free) if KINDS[kind].referenced else self._paired(sure, free)
         added = 0
         for numbers in choices:
             if numbers in self._refused:
@@ -158,11 +166,10 @@ class Montage:
         pairs = [each for n in numbers if len(each := self._meanings[n].electrodes) > 1]
         # A chain such as O1-O2 is no reason to leave C4 and M1 unused.
         if any(map(_MASTOIDS.intersection, pairs)) or (pairs and _MASTOIDS.isdisjoint(references)):
-            self._reject(single, "a single electrode; the referenced derivations are used")
+            self._reject(single, _SINGLE)
             return [(n,) for n in numbers if n not in single]
         choices = [self._referenced(n, references) if n in single else (n,) for n in numbers]
-        subtracted = {choice[1] for choice in choices if len(choice) == 2}
-        return [choice for choice in choices if choice[0] not in subtracted]
+        return _without_references(choices)
 
     def _referenced(self, number: int, references: Mapping[str, int]) -> tuple[int, ...]:
         """An electrode against the opposite mastoid, the other one, Fpz, or as recorded."""
@@ -171,11 +178,31 @@ class Montage:
         names = [f"m{far}", f"a{far}", f"m{near}", f"a{near}"]
         if not re.search(_OWN_REFERENCE, self._names[number], re.IGNORECASE):
             names.append("fpz")
-        for name in names:
-            other = references.get(name, number)
-            if other != number and self.channels[other].rate_hz == self.channels[number].rate_hz:
-                return number, other
-        return (number,)
+        return self._against(number, (references[name] for name in names if name in references))
+
+    def _paired(self, numbers: list[int], free: list[int]) -> list[tuple[int, ...]]:
+        """Eye electrodes against a mastoid, and two ECG electrodes against each other."""
+        references = self._single_electrodes(free)
+        mastoids = [references[name] for name in _EYE_REFERENCES if name in references]
+        sites = {number: site_of(self._names[number]) for number in numbers}
+        eyes = [number for number in numbers if sites[number] == "eye"]
+        if eyes and any(re.search(_TO_A_MASTOID, self._names[number]) for number in numbers):
+            self._reject(eyes, _SINGLE)
+            return [(number,) for number in numbers if number not in eyes]
+        others = dict.fromkeys(eyes, mastoids)
+        at = {site: number for number, site in reversed(sites.items())}
+        # ECG1 and ECG2 may be two leads. They are electrodes where the mastoids are too.
+        for plus, minus in _ECG_LEADS[: None if mastoids else -1]:
+            if plus in at and minus in at:
+                others[at[plus]] = [at[minus]]
+        choices = [self._against(number, others.get(number, [])) for number in numbers]
+        return _without_references(choices)
+
+    def _against(self, number: int, references: Iterable[int]) -> tuple[int, ...]:
+        """The channel and the first reference that has its rate, or else the channel alone."""
+        rate_hz = self.channels[number].rate_hz
+        fit = (n for n in references if n != number and self.channels[n].rate_hz == rate_hz)
+        return number, *islice(fit, 1)
 
     def _single_electrodes(self, numbers: Sequence[int]) -> dict[str, int]:
         return {
@@ -234,10 +261,20 @@ class Montage:
         return True
 
     def _short_name(self, number: int) -> str:
-        return re.sub(rf"(?i)^eeg\W+|\W+ref$|{_OWN_REFERENCE}", "", self._names[number])
+        return re.sub(
+            rf"(?i)^eeg\W+|^eog\W+(?=e[12]|[lr]oc)|\W+ref$|{_OWN_REFERENCE}",
+            "",
+            self._names[number],
+        )
 
     def _reject(self, numbers: Collection[int], why: str) -> None:
         self.why_not.update(dict.fromkeys(numbers, why))
+
+
+def _without_references(choices: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """A channel that is subtracted from another is no sensor itself."""
+    subtracted = {choice[1] for choice in choices if len(choice) == 2}
+    return [choice for choice in choices if choice[0] not in subtracted]
 
 
 def _meaning(channel: Channel) -> Meaning:

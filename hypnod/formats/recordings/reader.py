@@ -1,10 +1,10 @@
 """What the reader of each file format provides."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ from hypnod.sensors.signals import Floats
 
 # Samples in one read, over all channels: large enough to make each read's fixed cost vanish.
 READ_SAMPLES = 2**19
-# Bluetooth devices send about once a second, so a shorter lag may be no loss.
-_LEAST_LOSS_S = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +39,16 @@ class Stretch:
     """By channel number, in the channel's own unit. Beat times count from `start_s`."""
 
 
-class Reader(Protocol):
+class Reader(ABC):
     format: str
     channels: Sequence[Channel]
-    start: datetime | None
+    start: datetime | None = None
     duration_s: float
     notes: list[str]
     files: list[Path]
     """The file that was opened comes first."""
 
+    @abstractmethod
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         """Those channels in time order, from `start_s` or somewhat before it."""
 
@@ -71,15 +70,3 @@ def cut_short(found_s: float, claimed_s: float) -> str:
 def gap_notes(gaps_s: float) -> list[str]:
     note = f"discontinuous: {gaps_s:g} s were not recorded, and stay gaps"
     return [note] if gaps_s > 1e-3 else []
-
-
-def lost_s(counted_s: Floats, stamps_s: Floats) -> Floats:
-    """For each sample, how much signal was lost before it, from the times at which they arrived.
-
-    A packet that is merely late is caught up with. Only a lag that lasts to the end is a loss.
-    """
-    lag_s = np.minimum.accumulate((stamps_s - counted_s)[::-1])[::-1]
-    lost, at = np.zeros(len(lag_s)), 0
-    while (after := int(np.searchsorted(lag_s, lag_s[at] + _LEAST_LOSS_S))) < len(lag_s):
-        lost[after], at = lag_s[after] - lag_s[at], after
-    return lost.cumsum()

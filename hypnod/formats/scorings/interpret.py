@@ -11,9 +11,9 @@ from hypnod.formats.limits import MAX_DAYS
 from hypnod.formats.scorings import scoring, wording
 from hypnod.formats.scorings.scoring import EPOCH_OPTION, EXPORTED, Scoring, Span
 from hypnod.formats.scorings.source import MAX_MARKS, Mark, NoStagesError, Sheet, Source
-from hypnod.formats.scorings.times import DAY_S
 from hypnod.formats.scorings.wording import Codes
 from hypnod.formats.starts import NO_DATE
+from hypnod.formats.tables.cells import DAY_S
 from hypnod.terms import EPOCH_S
 
 _SLACK_S = 1.0  # Exports round their times to the second.

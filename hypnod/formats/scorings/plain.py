@@ -8,6 +8,8 @@ from hypnod.formats.scorings import roles, table, times, wording
 from hypnod.formats.scorings.roles import Roles
 from hypnod.formats.scorings.source import Mark, NoStagesError, Sheet, Source
 from hypnod.formats.scorings.wording import LIGHTS
+from hypnod.formats.tables.cells import DAY_S, clock, groups_thousands, mostly, seconds
+from hypnod.formats.tables.headings import Heading
 from hypnod.terms import EPOCH_S
 
 _TITLE_EPOCH = re.compile(
@@ -28,7 +30,7 @@ def read(source: Source, name: str = "", stages: table.Column | None = None) -> 
         raise NoStagesError(wording.no_stages(stages.cells))
     sheet = read_roles(source, name, lines, roles.assign(columns, stages, source))
     events = any(c.role == "event" and c is not stages and all(c.cells) for c in columns)
-    if events and sheet.held and table.mostly(a == b for a, b in pairwise(stages.cells)):
+    if events and sheet.held and mostly(a == b for a, b in pairwise(stages.cells)):
         raise NoStagesError(wording.EVENTS)
     sheet.automatic = bool(roles.PROGRAM.search(stages.heading))
     onsets_s = {mark.line: mark.onset_s for mark in sheet.marks}
@@ -51,7 +53,7 @@ def read_roles(source: Source, name: str, lines: list[int], columns: Roles) -> S
     epoch_s = sheet.epoch_s or source.epoch_s or EPOCH_S
     if anchor in ("onset", "end"):
         dates = cells.get("date") or [""] * len(lines)
-        clocks = [times.clock(cells[anchor][at], dates[at]) for at in rows]
+        clocks = [clock(cells[anchor][at], dates[at]) for at in rows]
         spans_s = [(m.duration_s or epoch_s) * wording.is_label(m.text, {}, 99) for m in marks]
         day = found[1] if (found := re.search(_TITLE_DATE, title)) else ""
         elapsed_s = 3600 if re.search("onset|elapsed", columns[anchor].name) else 1
@@ -76,10 +78,10 @@ def _marks(
 ) -> tuple[list[int], list[Mark]]:
     """The rows that have a time, and their marks, still in the terms of the anchor's column."""
     timed = cells.keys() & {*roles.TIMES.values(), "last"}
-    grouped = times.groups_thousands([cell for role in timed for cell in cells[role]])
+    grouped = groups_thousands([cell for role in timed for cell in cells[role]])
     rows, marks = [], []
     for at, text in enumerate(cells.get("stage") or cells.get("event", [])):
-        row = {r: times.seconds(cells[r][at], columns[r].unit_s, grouped) for r in timed}
+        row = {r: seconds(cells[r][at], columns[r].unit_s, grouped) for r in timed}
         for role in timed if wording.is_label(text, source.codes, 99) else ():
             if row[role] is None and (role == anchor or re.search(r"\d", cells[role][at])):
                 shown = cells[role][at][:40]
@@ -88,7 +90,7 @@ def _marks(
             continue
         length = row.get("duration") if (last := row.get("last")) is None else last - start + 1
         if anchor == "onset" and length is None and (end := row.get("end")) is not None:
-            length = (end - start) % times.DAY_S if columns["end"].is_clock else end - start
+            length = (end - start) % DAY_S if columns["end"].is_clock else end - start
         rows.append(at)
         marks.append(Mark(start, length, text or "?", lines[at]))
     if not marks:
@@ -107,7 +109,7 @@ def _count_epochs(sheet: Sheet, source: Source, columns: Roles, epoch_s: float) 
     elif len({mark.duration_s for mark in marks[:-1]}) == 1:
         epoch_s = marks[0].duration_s or epoch_s
     numbers = [mark.onset_s for mark in marks]
-    sheet.held = table.mostly(b - a > 1 for a, b in pairwise(numbers))
+    sheet.held = mostly(b - a > 1 for a, b in pairwise(numbers))
     if "epoch" in columns:
         first = 0 if 0 in numbers else 1
         return [(number - first) * epoch_s for number in numbers]
@@ -120,7 +122,7 @@ def _count_epochs(sheet: Sheet, source: Source, columns: Roles, epoch_s: float) 
 
 def _from_ends(sheet: Sheet, epoch_s: float) -> None:
     before_s = 0 if sheet.from_recording else sheet.marks[0].onset_s - epoch_s
-    each_epoch = table.mostly(b[0] - a[0] == epoch_s for a, b in pairwise(sheet.marks))
+    each_epoch = mostly(b[0] - a[0] == epoch_s for a, b in pairwise(sheet.marks))
     if not (sheet.from_recording or sheet.marks[0].duration_s or each_epoch):
         raise HypnodError("gives the times of day at which stages end, and none for the start")
     for at, (end_s, length_s, text, line) in enumerate(sheet.marks):
@@ -138,5 +140,5 @@ def _note_list(sheet: Sheet, source: Source, name: str, lines: list[int]) -> Non
         sheet.empty_line = line
         sheet.notes.append(f"empty lines, from line {line} on, are no epochs; write ? for one")
     above = source.lines[lines[0] - 2].strip() if lines[0] > 1 else ""
-    if above.isalpha() and not table.Column([], above).role:
+    if above.isalpha() and not Heading(above).role:
         sheet.notes.append(f"line {lines[0] - 1} is read as a title, not as an epoch")

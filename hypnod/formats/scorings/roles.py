@@ -6,8 +6,9 @@ from itertools import pairwise
 from hypnod.errors import HypnodError, option
 from hypnod.formats.scorings import wording
 from hypnod.formats.scorings.source import Source
-from hypnod.formats.scorings.table import Column, mostly
-from hypnod.formats.scorings.times import DAY_S, EARLY_S
+from hypnod.formats.scorings.table import Column
+from hypnod.formats.scorings.times import EARLY_S
+from hypnod.formats.tables.cells import DAY_S, mostly
 
 Roles = dict[str, Column]
 """Stage or event, and any of onset, clock, duration, end, epoch, last and date."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from hypnod.errors import HypnodError, option
 from hypnod.formats.answers import Answers
-from hypnod.formats.scorings.times import DAY_S
 from hypnod.formats.starts import NO_DATE, has_clock
+from hypnod.formats.tables.cells import DAY_S
 from hypnod.terms import EPOCH_S, Label
 
 EXPORTED = "staged-by-hypnod"

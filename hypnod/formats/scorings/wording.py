@@ -1,11 +1,11 @@
 """The ways in which scorers write a stage."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from hypnod.errors import HypnodError, option
+from hypnod.formats.tables.headings import without_accents
 from hypnod.terms import Label
 
 Codes = Mapping[str, Label | None]
@@ -30,10 +30,6 @@ LIGHTS = re.compile(r"\W*lights?[\W_]{0,3}(?:(?P<off>off|out)|on)(?![a-z])", re.
 EVENTS = "a list of events with the stage that each fell in, and no hypnogram"
 _EVENT = re.compile("arousal|lightso|disconnect|apno?ea|hypopn|spindle|complex|snor|calibrat|lost")
 _INTEGER = re.compile(r"(-?\d{1,9})(?:[.,]0*(?:e\+0+)?)?")
-
-
-def without_accents(text: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 @lru_cache(maxsize=4096)

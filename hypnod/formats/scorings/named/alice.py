@@ -2,12 +2,13 @@
 
 from hypnod.formats.scorings import plain, roles, table, wording
 from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.tables.cells import mostly
 
 
 def read(source: Source) -> Sheet | None:
     codes = roles.stage_column(table.table_of(source)[1], source).numbers
     # Another coding in this range would count from 10, or go past 15.
-    if not table.mostly(11 <= code <= 15 for code in codes) or {10, 16} & {*codes}:
+    if not mostly(11 <= code <= 15 for code in codes) or {10, 16} & {*codes}:
         return None
     sheet = plain.read(source, "Philips Alice")
     sheet.codes = {**wording.parse_codes("11=W,12=N1,13=N2,14=N3,15=R"), **source.codes}

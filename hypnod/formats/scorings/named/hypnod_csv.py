@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from hypnod.formats.scorings import plain, scoring, table, times, wording
+from hypnod.formats.scorings import plain, scoring, table, wording
 from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.tables.cells import number
 
 
 def read(source: Source) -> Sheet | None:
@@ -16,8 +17,8 @@ def read(source: Source) -> Sheet | None:
     for at, text in enumerate(columns["stage"].cells):
         stage = wording.WORDS.get(wording.normalise(text))
         own = columns.get("asleep" if text in scoring.UNSTAGED else f"p_{stage}".lower())
-        share = (times.number(own.cells[at]) or 0) if own else None
-        corrected += share != times.number(columns["confidence"].cells[at])
+        share = (number(own.cells[at]) or 0) if own else None
+        corrected += share != number(columns["confidence"].cells[at])
     # The signature with "-corrected" matches no stages, so they read as edited after export.
     sheet.signed = f"{scoring.EXPORTED}-corrected" if corrected else scoring.EXPORTED
     return sheet

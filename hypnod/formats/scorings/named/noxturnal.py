@@ -1,7 +1,8 @@
 """Noxturnal's export of events, in any language: a row of units in brackets follows the header."""
 
-from hypnod.formats.scorings import plain, table, times
+from hypnod.formats.scorings import plain, table
 from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.tables.cells import mostly, seconds
 
 
 def read(source: Source) -> Sheet | None:
@@ -10,8 +11,8 @@ def read(source: Source) -> Sheet | None:
         return None
     lines, columns = table.under(rows[line], {n: row for n, row in rows.items() if n > line})
     clocks = [column for column in columns if column.is_clock][:2]
-    pairs = zip(*([times.seconds(x) or 0 for x in column.cells] for column in clocks), strict=True)
-    order = -1 if table.mostly(pair[0] > pair[-1] for pair in pairs) else 1
+    pairs = zip(*([seconds(x) or 0 for x in column.cells] for column in clocks), strict=True)
+    order = -1 if mostly(pair[0] > pair[-1] for pair in pairs) else 1
     roles = dict(zip(("onset", "end"), clocks[::order], strict=False))
     roles.update(("duration", column) for column in columns if column.heading.lower() == "[s]")
     # A column of each event's stage may stand beside the events, which have more names.

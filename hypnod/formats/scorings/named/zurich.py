@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from hypnod.formats.scorings import times, wording
 from hypnod.formats.scorings.source import Sheet, Source, runs
+from hypnod.formats.tables.cells import number
 
 
 def read(source: Source) -> Sheet | None:
@@ -21,6 +22,6 @@ def read(source: Source) -> Sheet | None:
     edges = [number - 1 for number in numbers[:last]] + numbers[-1:]
     marks = runs([[*row, "?"][1] for row in rows[:last]], [edge * epoch_s for edge in edges])
     sheet = Sheet("Zurich .vis", marks, codes=wording.RK, epoch_s=epoch_s, only_stages=True)
-    if times.number(offset):
+    if number(offset):
         sheet.notes.append(f"the offset in its first line, {offset}, is not applied")
     return sheet

@@ -1,0 +1,1 @@
+"""Tables in text files: what scorings and signals share, and the tables of signals."""

@@ -1,0 +1,172 @@
+"""Whether a table holds signals, and in which columns. `devices.py` has the known devices."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hypnod.formats.tables.cells import DAY_S, number, seconds, with_seconds
+from hypnod.formats.tables.head import Column, Head
+from hypnod.sensors.labels import meaning_of, names_intervals
+
+# The stages of a scoring are at least a second apart, and an oximeter's readings at most ten.
+_FASTER_THAN_STAGES_S = 0.5
+_SLOWEST_SIGNAL_S = 10
+_FEWEST_BARE_ROWS = 10
+_FEWEST_SAMPLES = 100
+_MOST_CODE = 20
+_TIME = re.compile(r"time|stamp|zeit|heure|temps|tiempo|elapsed|^(t|ts|date|unix|onset|clock)$")
+_STAGE = re.compile(r"stag|stad|hypno")
+_RATE = re.compile(
+    r"(?i)(?:sampl\w*[ _]?(?:rate|freq\w*)|\b(?:fs|srate|sfreq))[^\d\n]{1,12}(\d+(?:\.\d+)?)"
+)
+
+
+@dataclass(frozen=True)
+class Signal:
+    column: Column
+    label: str
+    unit: str = ""
+
+
+@dataclass
+class Layout:
+    """What to read from a table: either samples of `signals`, or beat `intervals`."""
+
+    format: str
+    signals: Sequence[Signal] = ()
+    intervals: Column | None = None
+    times: list[Column] = field(default_factory=list)
+    """The columns that tell each row's time."""
+    rates_hz: Sequence[float] = ()
+    """The rates at which the device samples, lowest first, if they are known."""
+    counter: Column | None = None
+    """The device's own count of its samples, which wraps around."""
+    if_slow: str = ""
+    """What to tell a user whose table has far fewer rows than the device has samples."""
+
+    @property
+    def has_sensor(self) -> bool:
+        """Whether it is plainly a recording, unlike the other tables that lie beside one."""
+        named = any(meaning_of(signal.label).kind for signal in self.signals)
+        return bool(self.intervals or self.rates_hz or (named and self.times))
+
+
+def time_columns(head: Head) -> list[Column]:
+    named = [
+        column
+        for column in head.columns
+        if column.is_clock
+        or is_unix_time(column)
+        or (_TIME.search(column.name) and len(column.numbers) and _is_ordered(column))
+    ]
+    first = head.columns[0]
+    bare = not first.name and first.rises and not first.counts_rows and len(head.columns) > 1
+    return named or ([first] if bare else [])
+
+
+def is_unix_time(column: Column) -> bool:
+    return bool(unix_unit_s(column)) and (not column.name or bool(_TIME.search(column.name)))
+
+
+def unix_unit_s(column: Column) -> float | None:
+    """The unit that puts the column's numbers between the years 2001 and 2096, if one does."""
+    first = float(np.median(column.numbers[:3])) if len(column.numbers) else 0
+    return next((unit_s for unit_s in (1, 1e-3, 1e-6, 1e-9) if 1e9 < first * unit_s < 4e9), None)
+
+
+def is_spreadsheet_time(column: Column) -> bool:
+    """Whether its numbers count days since 1900. As seconds they would be too close together."""
+    days = column.numbers
+    is_a_day = len(days) > 1 and 20_000 < days[0] < 80_000
+    return bool(is_a_day and np.ptp(days) / len(days) < 8 / DAY_S)
+
+
+def stated_rates_hz(head: Head) -> list[float]:
+    found = _RATE.search(head.title)
+    return [rate_hz] if found and (rate_hz := number(found[1])) else []
+
+
+def beat_intervals(head: Head) -> Layout | None:
+    """A column of intervals between beats, known by its heading or else by its values."""
+    times = time_columns(head)
+    others = [c for c in head.columns if c.cells and not (c in times or c.counts_rows or c.is_date)]
+    if any(_STAGE.match(column.name) for column in others) or any(map(_names_waveform, others)):
+        return None
+    found = [column for column in others if names_intervals(column.label)]
+    if not found and len(others) == 1 and head.rows >= _FEWEST_BARE_ROWS:
+        found = [column for column in others if not _are_codes(column)]
+    column = next((column for column in found if _are_intervals(column)), None)
+    if column is None:
+        return None
+    step_s = _step_s(head, times)
+    # Times without a unit may be in milliseconds.
+    if step_s and not any(0.2 < step < _SLOWEST_SIGNAL_S for step in (step_s, step_s / 1000)):
+        return None
+    return Layout("a list of beat intervals", intervals=column, times=times)
+
+
+def any_signals(head: Head) -> Layout | None:
+    """Any other table that cannot be a scoring: its rows are too close, or it has no stages."""
+    times = time_columns(head)
+    others = [c for c in head.columns if not (c in times or c.counts_rows or c.is_date)]
+    numeric = [column for column in others if len(column.numbers)]
+    labelled = [column for column in numeric if meaning_of(column.label).kind]
+    varied = [c for c in numeric if len({*c.numbers}) > _MOST_CODE / 2 and not c.rises]
+    has_text = any(column.is_text for column in others)
+    rates_hz = stated_rates_hz(head)
+    step_s = _step_s(head, times) if times else 1 / rates_hz[0] if rates_hz else None
+    if step_s is not None and step_s < _FASTER_THAN_STAGES_S:
+        is_signal = bool(labelled or varied) and not (has_text and head.rows < _FEWEST_SAMPLES)
+    elif any(column.role == "stage" for column in others):
+        is_signal = False
+    elif not all(map(_are_codes, labelled)):
+        is_signal = step_s is None or step_s <= _SLOWEST_SIGNAL_S or not has_text
+    else:
+        # What is left could be a scoring if a column could be its stages or their probabilities.
+        coded = any(np.ptp(c.numbers) and not (c in varied or c.rises) for c in numeric)
+        signed = any(column.numbers.min() < 0 or column.numbers.max() > 1 for column in varied)
+        is_signal = signed and not (coded or has_text) and head.rows >= _FEWEST_SAMPLES
+    if not is_signal:
+        return None
+    signals = [Signal(column, column.label, column.unit) for column in numeric]
+    return Layout("a table of signals", signals, times=times, rates_hz=rates_hz)
+
+
+def _step_s(head: Head, times: list[Column]) -> float | None:
+    """The usual time from one row to the next, roughly. A time without a unit is in seconds."""
+    if not times:
+        return None
+    column = times[0]
+    if column.is_clock:
+        values = [seconds(with_seconds(cell)) or 0 for cell in column.cells]
+    else:
+        unit_s = DAY_S if is_spreadsheet_time(column) else unix_unit_s(column) or column.unit_s
+        values = (column.numbers * unit_s).tolist()
+    # Rows come in bursts, and there may be a gap, so this is the median over tenths of the rows.
+    stride = max(head.rows // 10, 1)
+    return float(np.median(np.abs(np.diff(values[::stride])))) / stride if values[stride:] else None
+
+
+def _is_ordered(column: Column) -> bool:
+    steps = np.diff(column.numbers)
+    return column.rises or bool(np.all(steps <= 0) and np.any(steps))
+
+
+def _names_waveform(column: Column) -> bool:
+    return meaning_of(column.label).kind not in (None, "spo2")
+
+
+def _are_codes(column: Column) -> bool:
+    """Whether its numbers could stand for stages. 99 is a usual code for an unscored epoch."""
+    values = column.numbers[column.numbers != 99]
+    return not np.any(values % 1) and bool(np.all(np.abs(values) <= _MOST_CODE))
+
+
+def _are_intervals(column: Column) -> bool:
+    """Whether nearly all values are as long as a heartbeat, in seconds or in milliseconds."""
+    values = column.numbers[column.numbers > 0]
+    return len(values) > 0 and any(
+        np.mean((values * unit_s > 0.25) & (values * unit_s < 2.5)) > 0.8 for unit_s in (1, 1e-3)
+    )
