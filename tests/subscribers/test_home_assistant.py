@@ -74,6 +74,17 @@ def test_an_expired_event_switches_nothing():
     assert render(event, {"kind": "waking"} | valid_for(-1)) == ""
 
 
+def test_the_event_does_not_follow_the_daemons_status_since_its_return_would_fire_it():
+    assert "availability" not in ENTITIES["Sleep event"]
+
+
+def test_the_empty_message_of_a_deleted_night_is_unknown_and_no_error():
+    sensors = [
+        e for e in ENTITIES.values() if e.get("state_topic", "").endswith(("stage", "summary"))
+    ]
+    assert {render(entity, None) for entity in sensors} == {"None"}
+
+
 def test_what_is_not_known_is_unknown_and_zero_is_zero():
     deep = ENTITIES["Last night's deep sleep"]
     for payload in None, {}, {"stage_min": None}, {"stage_min": {"N3": None}}:

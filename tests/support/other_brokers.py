@@ -9,8 +9,7 @@ from pathlib import Path
 
 from tests.support.broker import Server
 from tests.support.processes import free_port, listening, program, wait_until
-
-PASSWORD = "for the tests"
+from tests.support.shipped import PASSWORD
 
 
 class Nats(Server):
@@ -31,15 +30,16 @@ class RabbitMq(Server):
     """It speaks MQTT 5 from version 3.13 on.
 
     Each user has the password `PASSWORD`, and may publish to the routing keys that match the
-    regular expression given for it in `users`.
+    regular expression given for it in `users`. Nobody may subscribe to those that begin with
+    `unreadable`.
     """
 
-    def __init__(self, folder, users):
+    def __init__(self, folder, users, unreadable):
         super().__init__(folder)
         self.command = [program("rabbitmq-server")]
         self._epmd_command = [Path(self.command[0]).with_name("epmd")]
         self._epmd_port = free_port()
-        (folder / "definitions.json").write_text(json.dumps(_definitions(users)))
+        (folder / "definitions.json").write_text(json.dumps(_definitions(users, unreadable)))
         (folder / "plugins").write_text("[rabbitmq_mqtt].")
         (folder / "rabbitmq.conf").write_text(
             f"listeners.tcp = none\nmqtt.listeners.tcp.1 = 127.0.0.1:{self.port}\n"
@@ -71,7 +71,7 @@ class RabbitMq(Server):
         self._epmd.wait()
 
 
-def _definitions(users):
+def _definitions(users, unreadable):
     salt = b"salt"
     hashed = base64.b64encode(salt + hashlib.sha256(salt + PASSWORD.encode()).digest()).decode()
     everything = dict.fromkeys(("configure", "write", "read"), ".*")
@@ -80,7 +80,13 @@ def _definitions(users):
         "users": [{"name": user, "password_hash": hashed, "tags": []} for user in users],
         "permissions": [{"user": user, "vhost": "/", **everything} for user in users],
         "topic_permissions": [
-            {"user": user, "vhost": "/", "exchange": "amq.topic", "write": keys, "read": ".*"}
+            {
+                "user": user,
+                "vhost": "/",
+                "exchange": "amq.topic",
+                "write": keys,
+                "read": f"^(?!{unreadable})",
+            }
             for user, keys in users.items()
         ],
     }

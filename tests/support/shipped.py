@@ -9,7 +9,7 @@ from tests.support.subscriber import Subscriber
 
 CONFIG = Path(__file__).parents[2] / "config"
 PASSWORD = "for the tests"
-USERS = ("hypnod", "viewer", "staff", "homeassistant", "bed-1")
+USERS = ("hypnod", "viewer", "staff", "homeassistant", "bed-1", "bedroom")
 
 
 def shipped_broker(folder):

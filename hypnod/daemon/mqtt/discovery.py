@@ -13,6 +13,7 @@ from hypnod.terms import GROUPS, STAGES
 SHOWN_FOR_S: Final = 45
 
 _VALID_FOR_S: Final = "as_timestamp(value_json.valid_until) - as_timestamp(now())"
+_IS_REPEAT: Final = "this is defined and this.attributes.get('id') == value_json.id"
 _BUTTONS: Final[dict[NightAction, tuple[str, str]]] = {
     "new": ("New night", "mdi:bed"),
     "end": ("End night", "mdi:bed-empty"),
@@ -54,13 +55,13 @@ def announce(bed: str, topics: Topics, daemon_topic: str) -> dict[str, str]:
         "expire_after": SHOWN_FOR_S,
     }
     entities: Entities = {key: from_stage | entity for key, entity in _of_stage().items()}
+    # It has no availability: on its return Home Assistant would fire the last event again.
     entities["event", "event"] = {
         "name": "Sleep event",
         "state_topic": topics.event(bed),
-        "availability": [daemon_is_live],
         "event_types": get_args(EventKind),
-        # An empty result is ignored, so a backlog of old events switches nothing.
-        "value_template": f"{{% if {_VALID_FOR_S} > 0 %}}"
+        # An empty result is ignored, so a backlog of old events or a repeat switches nothing.
+        "value_template": f"{{% if {_VALID_FOR_S} > 0 and not ({_IS_REPEAT}) %}}"
         "{{ dict(value_json, event_type=value_json.kind) | tojson }}{% endif %}",
     }
     for key, entity in _numbers(_TOTALS).items():
@@ -88,25 +89,26 @@ def announce(bed: str, topics: Topics, daemon_topic: str) -> dict[str, str]:
 
 
 def _of_stage() -> Entities:
+    label, stage = _field("label"), _field("stage")
     enum = {"icon": "mdi:sleep", "device_class": "enum"}
     return {
         ("binary_sensor", "sleeping"): {
             "name": "Asleep",
             "icon": "mdi:sleep",
-            "value_template": "{{ None if value_json.label in [none, 'unsure']"
-            " else 'OFF' if value_json.label == 'W' else 'ON' }}",
+            "value_template": f"{{{{ None if {label} in [none, 'unsure']"
+            f" else 'OFF' if {label} == 'W' else 'ON' }}}}",
         },
         ("sensor", "label"): {
             **enum,
             "name": "Sleep label",
             "options": list(GROUPS),
-            "value_template": "{{ value_json.label }}",
+            "value_template": f"{{{{ {label} }}}}",
         },
         ("sensor", "stage"): {
             **enum,
             "name": "Sleep stage",
             "options": STAGES,
-            "value_template": "{{ value_json.stage }}",
+            "value_template": f"{{{{ {stage} }}}}",
         },
         ("sensor", "confidence"): {"name": "Confidence", **_percent("confidence")},
         ("sensor", "asleep"): {"name": "Probability of sleep", **_percent("asleep")},
@@ -117,19 +119,23 @@ def _of_stage() -> Entities:
 def _numbers(fields: Mapping[str, tuple[str, str | None]]) -> Entities:
     entities: Entities = {}
     for path, (name, unit) in fields.items():
-        # A deleted night leaves an empty payload, and a group of figures may be null as a whole.
-        value = "value_json"
-        for key in path.split("."):
-            value = f"({value} | default({{}}, true)).get('{key}')"
         entities["sensor", path.replace(".", "_")] = {
             "name": name,
             "state_class": "measurement",
             "suggested_display_precision": 0,
-            "value_template": f"{{{{ {value} }}}}",
+            "value_template": f"{{{{ {_field(path)} }}}}",
             **({"unit_of_measurement": unit} if unit else {}),
             **({"device_class": "duration"} if unit == "min" else {}),
         }
     return entities
+
+
+def _field(path: str) -> str:
+    """A deleted night leaves an empty payload, and a group of figures may be null as a whole."""
+    value = "value_json"
+    for key in path.split("."):
+        value = f"({value} | default({{}}, true)).get('{key}')"
+    return value
 
 
 def _identifier(text: str) -> str:
@@ -143,7 +149,7 @@ def _available(topic: str, condition: str) -> dict[str, str]:
 
 
 def _percent(field: str) -> dict[str, str]:
-    value = f"value_json.{field}"
+    value = _field(field)
     return {
         "unit_of_measurement": "%",
         "value_template": f"{{{{ None if {value} is none else ({value} * 100) | round | int }}}}",
