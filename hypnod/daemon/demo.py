@@ -36,11 +36,11 @@ BED: Final = "demo"
 LASTS_S: Final = 60
 SLOWEST: Final = 30
 SIMULATED_HOURS: Final = 3
-# Long enough to be seen at the demo's speed.
+# Each is seen for a few seconds at the demo's speed, and leaves the night's figures whole.
 LEAD_OFFS: Final = (
-    LeadOff(view="ecg", from_min=25, to_min=40),
-    LeadOff(view="eeg", from_min=90, to_min=105),
-    LeadOff(view="resp", from_min=135, to_min=150),
+    LeadOff(view="ecg", from_min=54, to_min=64),
+    LeadOff(view="eeg", from_min=92, to_min=97),
+    LeadOff(view="resp", from_min=141, to_min=149),
 )
 
 
