@@ -232,6 +232,9 @@ def _parts(word: str) -> tuple[str, ...]:
     """The known words that a word such as "nasalpressure" is made of, or else the word itself."""
     if len(word) > _LONGEST_COMPOUND or re.fullmatch(_KNOWN, word):
         return (word,)
+    if numbered := re.fullmatch(r"([a-z]{6,})(\d+)", word):
+        parts = _parts(numbered[1])
+        return (*parts, numbered[2]) if len(parts) > 1 else (word,)
     # Shorter parts would be found in many unrelated words.
     for at in range(len(word) - 3, 2, -1):
         parts = (word[:at], *_parts(word[at:])) if re.fullmatch(_KNOWN, word[:at]) else ()

@@ -63,7 +63,7 @@ PUBLIC_LISTS = {
     },
     "run together": {
         "resp": "NASALPRESSURE|oronasalairflow|CANNULAFLOW|CPAPFLOW|THERMFLOW|flowpatient|respnasal"
-        "|NASALCANNULA|THORRES|ORALTHERM|PATFLOW|NasalAirflow|airflownasal",
+        "|NASALCANNULA|THORRES|ORALTHERM|PATFLOW|NasalAirflow|airflownasal|NASALPRESSURE2",
         None: "FLOWLIMIT|nasalsnore|flowevents|chair|summary|location|airway",
     },
     "headbands and belts": {

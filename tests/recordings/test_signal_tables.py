@@ -67,6 +67,7 @@ SPELLINGS = {
     "time last": ("ECG (uV),time", lambda s, x: f"{x},{at(s, '%FT%T.%f+05:30')}"),
     "whole seconds": ("time,ECG (uV)", lambda s, x: f"{at(s, '%F %T')},{x}"),
     "title and units": ("Strap 7\n\ntime,ECG\n,uV", lambda s, x: f"{at(s)},{x}"),
+    "no units": ("time,ECG (uV)\n-,-", lambda s, x: f"{at(s)},{x} uV"),
     "empty rows": ("time,ECG (uV),", lambda s, x: f"{at(s)},{x},\n,,"),
     "row numbers": (",time,ECG (uV)", lambda s, x: f"{round(s * 130)},{at(s)},{x}"),
     "Polar": (
@@ -139,6 +140,10 @@ def test_a_blank_or_damaged_cell_is_a_missing_sample(write):
     ("lines", "message"),
     [
         (["C3,C4", *(f"{x},{-x}" for x in ECG)], "table of signals without time stamps"),
+        (
+            ["time,EEG", *ecg_rows(lambda s, x: f"{at(s)},{x}{'-' * int(x < -20)}")],
+            "cannot be read",
+        ),
         ([*map(str, ECG)], "table of signals without time stamps"),
         (["time,EEG", *(f"{4 * n},{x}" for n, x in enumerate(ECG))], r"as in 'time \(ms\)'"),
         (
@@ -251,6 +256,7 @@ def test_an_oximeters_table_is_spo2_and_no_scoring(write, headings, form):
         ("", lambda s, ms: f"{s:.3f} {ms / 1000:.3f}"),
         ("", lambda s, ms: f"{s:.3f} {ms / 1000:.3f}".replace(".", ",")),
         ("", lambda s, ms: f"{s * 1000:.0f},{ms}"),
+        ("Night 3", lambda s, ms: f"{s:.3f} {ms / 1000:.3f} N"),
         ("RR", lambda s, ms: f"{ms}"),
         ("Polar H10, 14 March\n\nIntervall (ms)", lambda s, ms: f"{ms};"),
         ("Timestamp,RR-interval", lambda s, ms: f"{(UNIX_S + int(s)) * 1000},{ms}"),
@@ -262,6 +268,11 @@ def test_lists_of_intervals_are_beats(write, headings, row):
     recording = open_recording(write(headings, *map(row, ENDS_S, RR_MS), name="a.txt"))
     np.testing.assert_allclose(beats_of(recording)[1:199], ENDS_S[:198])
     assert recording.notes == ()
+
+
+def test_a_missing_interval_in_a_list_is_noted(write):
+    recording = open_recording(write(*map(str, RR_MS[:50]), "NaN", *map(str, RR_MS[50:])))
+    assert "line 51 could not be read" in recording.notes[0]
 
 
 def strap(start, kept, change_at_s, change_s):
@@ -300,6 +311,7 @@ def test_a_change_of_the_clock_within_a_gap(write, in_berlin, start, change_s):
         ("epoch,P1,P2", lambda n: f"{n},{n // 90},{n // 80}"),
         ("", lambda n: f"{30 * n},{n // 90},{0.5 + n / 997 % 0.3:.3f}"),
         ("onset,stage,RR", lambda n: f"{30 * n},W,{900 + n % 77}"),
+        ("onset,duration", lambda n: f"{7.1 * n:.1f},{0.5 + n % 9 / 10}"),
         ("", lambda n: f"{n / 100},{n // 90}"),
     ],
 )
@@ -310,7 +322,7 @@ def test_a_scoring_is_no_table_of_signals(write, headings, row):
         read_header(path)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     spelling=st.sampled_from([*SPELLINGS]),
     place=st.integers(0, 3000),

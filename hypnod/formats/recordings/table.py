@@ -170,6 +170,9 @@ def _read(path: Path, head: Head, layout: Layout) -> _Contents:
             kept = np.isfinite(samples).any(axis=1)
             if stamps:
                 kept &= np.isfinite(others[0]) | ~(rows.damaged | rows.has_text(stamps[0].columns))
+            elif layout.intervals:
+                # Without stamps, a missing interval makes every later beat early.
+                rows.damaged |= rows.says_missing(layout.intervals)
             if not rows.is_ended and np.isnan(samples[-1]).any():
                 rows.damaged[-1] |= kept[-1] or bool(stamps and np.isfinite(others[0][-1]))
             damaged += rows.lines[rows.damaged].tolist()

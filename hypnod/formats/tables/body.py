@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hypnod.errors import HypnodError
-from hypnod.formats.tables.cells import number
 from hypnod.formats.tables.head import HEAD_CHARACTERS, Column, Head
 from hypnod.formats.text import open_text
 from hypnod.sensors.signals import Floats
 
 READ_CHARACTERS = 2**22
-_LIKE_A_NUMBER = re.compile(r"[-+.]?\d")
+_MISSING = ("NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null")
+_LIKE_A_NUMBER = re.compile(r"[^\w#%*]*\d")
 
 
 class Rows:
@@ -37,10 +37,15 @@ class Rows:
             values: Floats = cells.to_numpy(np.float64)
             return np.where(np.isfinite(values), values, np.nan)
         codes, texts = self.texts([column])
-        values = np.array([number(text, column.grouped) for text in texts], np.float64)
+        values = np.array([column.number_in(text) for text in texts], np.float64)
         like_numbers = np.array([bool(_LIKE_A_NUMBER.match(text)) for text in texts])
         self.damaged |= (np.isnan(values) & like_numbers)[codes]
         return values[codes]
+
+    def says_missing(self, column: Column) -> NDArray[np.bool_]:
+        """Which rows have a word such as NaN in that column."""
+        words: NDArray[np.bool_] = self._frame[column.fields[0]].isin(_MISSING).to_numpy()
+        return words
 
     def has_text(self, columns: Sequence[Column]) -> NDArray[np.bool_]:
         filled: NDArray[np.bool_] = self._frame[columns[-1].fields[0]].notna().to_numpy()
@@ -72,6 +77,8 @@ def read_rows(path: Path, head: Head, columns: Sequence[Column]) -> Iterator[Row
                 decimal="," if has_commas and head.separator != "," else ".",
                 usecols=fields,
                 dtype=dict.fromkeys(map(str, as_text), object),
+                keep_default_na=False,
+                na_values=[""],
                 index_col=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,

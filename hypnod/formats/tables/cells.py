@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
+from unicodedata import normalize
 
 from dateutil import parser
 
@@ -25,7 +26,7 @@ _SPACED = re.compile(
     r"|lights? o\w+|(?:\d+[-./]\d+[-./]\d+ )?\d+:\S+(?: [ap]m)?|(?:sleep )?\S+(?: [(\[]\S+)?"
 )
 _NUMBER = re.compile(r"([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d\d?)?)(?:s|secs?|seconds)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _CLOCK = re.compile(
     r"(?:(?P<days>\d\d?) days?,? )?"
     r"(?P<date>.*?\d.*?[ ,t_]+)??(?P<h>\d{1,3})(?P<sep>[:.])(?P<m>[0-5]\d)(?P=sep)"
@@ -61,7 +62,7 @@ def width_of(row: Sequence[str]) -> int:
 
 def number(cell: str, grouped: bool = False) -> float | None:
     """With a decimal point or comma. If `grouped`, a lone mark before 3 digits marks thousands."""
-    plain = re.sub(r"[\s'’]", "", cell[:41].lower().replace("−", "-"))
+    plain = re.sub(r"[\s'’]", "", normalize("NFKC", cell[:41]).lower().replace("−", "-"))
     digits = found[1] if len(cell) <= 40 and (found := _NUMBER.fullmatch(plain)) else ""
     if (groups := _GROUPED.fullmatch(digits)) and (grouped or len(re.findall("[.,]", digits)) > 1):
         digits = digits.replace(groups[1], "")

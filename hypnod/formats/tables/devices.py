@@ -19,12 +19,12 @@ _MUSE_ELECTRODES = ("TP9", "AF7", "AF8", "TP10")
 
 
 def mind_monitor(head: Head) -> Layout | None:
-    raw = [column for column in head.columns if column.label.upper().startswith("RAW_")]
-    if not any(column.label.upper()[4:] in _MUSE_ELECTRODES for column in raw):
+    raw = [column for column in head.columns if re.match(r"(?i)raw[ _]", column.label)]
+    if not any(column.label[4:].upper() in _MUSE_ELECTRODES for column in raw):
         return None
     return Layout(
         "Mind Monitor CSV",
-        [Signal(column, column.label[4:], "uV") for column in raw],
+        [Signal(column, column.label[4:].upper(), "uV") for column in raw],
         times=time_columns(head),
         rates_hz=_MUSE_RATES_HZ,
         if_slow="too few for an EEG; set Mind Monitor's Recording Interval to Constant",
@@ -32,10 +32,10 @@ def mind_monitor(head: Head) -> Layout | None:
 
 
 def muse_lsl(head: Head) -> Layout | None:
-    labels = [column.label.upper() for column in head.columns]
-    if labels[:5] != ["TIMESTAMPS", *_MUSE_ELECTRODES]:
+    columns = {column.label.upper(): column for column in head.columns}
+    if not columns.keys() >= {"TIMESTAMPS", *_MUSE_ELECTRODES}:
         return None
-    signals = [Signal(column, column.label, column.unit or "uV") for column in head.columns[1:5]]
+    signals = [Signal(columns[name], name, columns[name].unit or "uV") for name in _MUSE_ELECTRODES]
     return Layout("muse-lsl CSV", signals, times=time_columns(head), rates_hz=_MUSE_RATES_HZ)
 
 
@@ -60,7 +60,7 @@ def openbci(head: Head) -> Layout | None:
 
 def polar_sensor_logger(head: Head) -> Layout | None:
     """Its files are usual tables, except that the pulse waves are only numbered."""
-    if not head.columns[0].name.startswith("phone"):
+    if not any(column.name.startswith("phone") for column in head.columns):
         return None
     if layout := beat_intervals(head):
         return replace(layout, format="Polar RR text")

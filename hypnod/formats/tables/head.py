@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 
@@ -32,8 +33,9 @@ MINUTES_AND_SECONDS = re.compile(r"[0-5]\d:[0-5]\d[.,]\d+")
 _MAX_TITLE_LINES = 100
 _MAX_ROWS = 300
 _DATE = re.compile(r"\d{1,4}([-./])\w{1,3}\1\d{1,4}|[a-z]{3,9} \d\d?,? \d{4}", re.IGNORECASE)
-_NO_VALUE = re.compile(r"\W*|nan|n/?a|#n/a|null|none", re.IGNORECASE)
+_NO_VALUE = re.compile(r"\W*|nan|n/?a|#n/a|#[a-z/0]+[!?]|null|none", re.IGNORECASE)
 _UNIT = re.compile(r"(.*?\w.*?) ?(?:\[(.*)\]|\((.*)\)|[ _/]([^ _/]+))")
+_TRAILING_UNIT = re.compile(r"(?<=\d) ?(?:ms|%|bpm|[uµμm]v)$", re.IGNORECASE)
 _NO_SEPARATOR = "\t"
 
 
@@ -46,7 +48,7 @@ class Column(Heading):
         self.fields = fields
         """Its place in a line. Where spaces separate, a date and a time take a field each."""
         self.label, self.unit = heading, ""
-        found = _UNIT.fullmatch(heading[:200])
+        found = _UNIT.fullmatch(normalize("NFKC", heading[:200]))
         if found and (found[2] is not None or is_unit(found[3] or found[4] or "")):
             self.label, self.unit = found[1], found[found.lastindex or 0]
 
@@ -54,10 +56,13 @@ class Column(Heading):
     def grouped(self) -> bool:
         return groups_thousands(self.cells)
 
+    def number_in(self, cell: str) -> float | None:
+        return number(_TRAILING_UNIT.sub("", cell), self.grouped)
+
     @cached_property
     def numbers(self) -> Floats:
         """Empty unless most of its cells are numbers."""
-        values = [number(cell, self.grouped) for cell in self.cells]
+        values = [*map(self.number_in, self.cells)]
         known = [value for value in values if value is not None]
         return np.array(known if 2 * len(known) > len(values) else [])
 
@@ -152,7 +157,7 @@ def _first_values(rows: dict[int, list[str]]) -> int | None:
 
 
 def _holds_values(row: list[str]) -> bool:
-    cells = [*filter(None, row)][:10]
+    cells = [cell for cell in row if not _NO_VALUE.fullmatch(cell)][:10]
     if not cells or cells[0][0] in "%#":
         return False
     return _is_value(cells[0]) or mostly(map(_is_value, cells))
@@ -173,11 +178,13 @@ def _has_decimal_commas(body: list[list[str]], above: list[list[str]]) -> bool:
 def _headings(above: list[list[str]], width: int) -> list[str]:
     """The last line above the values that is as wide as they are, with any units under it."""
     wide = [row for row in above if width_of(row) >= width and (width > 1 or width_of(row) == 1)]
+    wide = [row for row in wide if not any(map(_is_clock, row))]
     if not wide:
         return []
     headings = wide[-1]
-    if len(wide) > 1 and mostly(is_unit(cell) for cell in headings if cell):
-        units = (_cell(headings, at).strip("[]()") for at in range(len(wide[-2])))
+    are_units = (is_unit(cell) or _NO_VALUE.fullmatch(cell) for cell in headings)
+    if len(wide) > 1 and mostly(are_units):
+        units = (_cell(headings, at).strip("[]()-") for at in range(len(wide[-2])))
         headings = [f"{x} [{unit}]" if unit else x for x, unit in zip(wide[-2], units, strict=True)]
     return [headings[0].lstrip("%# "), *headings[1:]]
 
@@ -193,4 +200,5 @@ def _is_clock(cell: str) -> bool:
 def _is_value(cell: str) -> bool:
     if cell[0].isalpha() and not re.match(r"\w{3,9},? (\w{3,9} )?\d\d?\W", cell):
         return False
+    cell = _TRAILING_UNIT.sub("", cell)
     return is_time(cell) or _is_clock(cell) or bool(_DATE.fullmatch(cell))

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hypnod.formats.tables.cells import DAY_S, number, seconds, with_seconds
+from hypnod.formats.tables.cells import DAY_S, mostly, number, seconds, with_seconds
 from hypnod.formats.tables.head import Column, Head
 from hypnod.sensors.labels import meaning_of, names_intervals
 
 # The stages of a scoring are at least a second apart, and an oximeter's readings at most ten.
 _FASTER_THAN_STAGES_S = 0.5
 _SLOWEST_SIGNAL_S = 10
+_SHORTEST_INTERVAL_S = 0.25
+_LONGEST_INTERVAL_S = 2.5
 _FEWEST_BARE_ROWS = 10
 _FEWEST_SAMPLES = 100
 _MOST_CODE = 20
@@ -62,7 +64,9 @@ def time_columns(head: Head) -> list[Column]:
         or (_TIME.search(column.name) and len(column.numbers) and _is_ordered(column))
     ]
     first = head.columns[0]
-    bare = not first.name and first.rises and not first.counts_rows and len(head.columns) > 1
+    # Under an unknown heading, whole numbers that rise may as well count samples.
+    could_be_times = not first.name or (np.any(first.numbers % 1) and not _names_waveform(first))
+    bare = could_be_times and first.rises and not first.counts_rows and len(head.columns) > 1
     return named or ([first] if bare else [])
 
 
@@ -94,15 +98,18 @@ def beat_intervals(head: Head) -> Layout | None:
     others = [c for c in head.columns if c.cells and not (c in times or c.counts_rows or c.is_date)]
     if any(_STAGE.match(column.name) for column in others) or any(map(_names_waveform, others)):
         return None
-    found = [column for column in others if names_intervals(column.label)]
-    if not found and len(others) == 1 and head.rows >= _FEWEST_BARE_ROWS:
-        found = [column for column in others if not _are_codes(column)]
-    column = next((column for column in found if _are_intervals(column)), None)
-    if column is None:
-        return None
     step_s = _step_s(head, times)
+    found = [column for column in others if names_intervals(column.label)]
+    longest_s = _SLOWEST_SIGNAL_S
+    # PhysioNet's tools add a letter for each beat's type, which is N for most.
+    others = [column for column in others if not mostly(cell == "N" for cell in column.cells)]
+    if not found and len(others) == 1 and head.rows >= _FEWEST_BARE_ROWS:
+        found = [c for c in others if not (_are_codes(c) or c.role == "duration")]
+        longest_s = _LONGEST_INTERVAL_S
+    column = next((column for column in found if _are_intervals(column)), None)
     # Times without a unit may be in milliseconds.
-    if step_s and not any(0.2 < step < _SLOWEST_SIGNAL_S for step in (step_s, step_s / 1000)):
+    steps_s = (step_s, step_s / 1000) if step_s else (1,)
+    if column is None or not any(_SHORTEST_INTERVAL_S < step < longest_s for step in steps_s):
         return None
     return Layout("a list of beat intervals", intervals=column, times=times)
 
@@ -167,6 +174,6 @@ def _are_codes(column: Column) -> bool:
 def _are_intervals(column: Column) -> bool:
     """Whether nearly all values are as long as a heartbeat, in seconds or in milliseconds."""
     values = column.numbers[column.numbers > 0]
-    return len(values) > 0 and any(
-        np.mean((values * unit_s > 0.25) & (values * unit_s < 2.5)) > 0.8 for unit_s in (1, 1e-3)
-    )
+    in_seconds = values / 1000 if len(values) and np.median(values) > 10 else values
+    fit = (in_seconds > _SHORTEST_INTERVAL_S) & (in_seconds < _LONGEST_INTERVAL_S)
+    return bool(fit.sum() > 0.8 * len(fit))

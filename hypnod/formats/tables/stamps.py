@@ -15,6 +15,7 @@ from hypnod.formats.tables.cells import (
     SPREADSHEET_DAY_0,
     clock,
     date_readings,
+    mostly,
     with_seconds,
 )
 from hypnod.formats.tables.head import MINUTES_AND_SECONDS, Column, Head
@@ -44,9 +45,11 @@ class StampColumn:
     def __init__(self, column: Column, head: Head) -> None:
         self._column = column
         dates = [each for each in head.columns if each.is_date]
-        first = clock(with_seconds(column.cells[0])) if column.is_clock else None
-        self.columns = [*dates[:1], column] if first and not first.date_text else [column]
-        self._has_no_hours = column.is_clock and first is None
+        clocks = [clock(with_seconds(cell)) for cell in column.cells[:20]]
+        is_dated = mostly(each and each.date_text for each in clocks)
+        self.columns = [*dates[:1], column] if column.is_clock and not is_dated else [column]
+        self._is_dated = is_dated or len(self.columns) > 1
+        self._has_no_hours = column.is_clock and not mostly(clocks)
         self._minutes_s: dict[str, float] = {}
         self._dates: dict[str, int] = {}
         self._offset_s: int | None = None
@@ -80,7 +83,7 @@ class StampColumn:
     def _parse_minute(self, text: str) -> float:
         found = clock(with_seconds(text))
         # A stamp that was cut short can lose its date and still be a time.
-        if found is None or (self._dates and bool(found.date_text) == ("" in self._dates)):
+        if found is None or bool(found.date_text) != self._is_dated:
             return np.nan
         if not self._dates:
             self._offset_s = found.offset_s
@@ -155,7 +158,7 @@ def _without_clock_change(seconds: Floats, start: datetime, notes: list[str]) ->
     for at in np.flatnonzero((steps_s < -MAX_SET_BACK_S) | (steps_s > slack_s))[:1000]:
         before, after = (start + timedelta(seconds=float(s)) for s in seconds[at : at + 2])
         step_s, change_s = steps_s[at], 0.0
-        if before.hour < 4 and -HOUR_S <= step_s < 0 and after.hour == before.hour:
+        if before.hour < 4 and step_s < 0 and after.hour == before.hour:
             change_s = -HOUR_S
         elif before.hour < 4 and after.hour == before.hour + 2 and step_s < HOUR_S + slack_s:
             change_s = HOUR_S

@@ -21,4 +21,6 @@ def read(source: Source) -> Sheet | None:
     marks = [Mark(n.onset_s - first_s, n.duration_s, n.text) for n in islice(notes, MAX_MARKS + 1)]
     start = header.start and header.start + timedelta(seconds=first_s)
     zero = start if start and starts.has_clock(start) else None
-    return Sheet("EDF+ annotations", marks, zero, signed=header.recording)
+    return Sheet(
+        "EDF+ annotations", marks, zero, signed=header.recording, notes=[*header.start_notes]
+    )
