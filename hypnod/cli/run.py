@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hypnod.cli import app, complain
+from hypnod.errors import HypnodError
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML file.")]
 
@@ -37,12 +38,30 @@ def run(
 
 
 @app.command()
-def check(config: ConfigArgument) -> None:
+def check(
+    config: ConfigArgument,
+    message: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Show what a sample message of a device would give."),
+    ] = None,
+    topic: Annotated[
+        str | None, typer.Option(help="The sample's topic.  [default: each device's in turn]")
+    ] = None,
+) -> None:
     """Validate a configuration file and what it names, without starting anything."""
     from hypnod.daemon.plans import check_file
 
+    if topic and not message:
+        raise HypnodError("--topic needs --message")
     settings, notes = check_file(config)
     for note in notes:
         complain(note)
     beds = len(settings.beds)
     print(f"{config}: ok, {beds} {'bed' if beds == 1 else 'beds'}")
+    if message:
+        from hypnod.daemon.mqtt.preview import preview
+
+        lines, problem = preview(settings, message, topic)
+        print(*lines, sep="\n", flush=True)
+        if problem:
+            raise HypnodError(f"{message}: {problem}")

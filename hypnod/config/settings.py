@@ -7,11 +7,13 @@ from typing import Annotated, Final, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from hypnod.config.devices import overlap
 from hypnod.config.loading import BadSetting, RelativePath, load
 from hypnod.config.mqtt import Endpoint, Host, MqttSettings, Port, Section
 from hypnod.config.now import NowSettings
 from hypnod.config.selection import SelectionSettings
-from hypnod.config.sources import Limits, Role, SourceSettings
+from hypnod.config.sources import Limits, MqttSourceSettings, Role, SourceSettings
+from hypnod.messages import Topics
 
 MAX_SOURCES: Final = 8
 
@@ -55,9 +57,23 @@ class BedSettings(Section):
     def _has_sources(self) -> Self:
         if not 1 <= len(self.sources) <= MAX_SOURCES:
             raise BadSetting(f"should list 1 to {MAX_SOURCES} sources", "sources")
-        if sum(source.type == "mqtt" for source in self.sources) > 1:
+        if sum(source.type == "mqtt" and not source.topic for source in self.sources) > 1:
             raise BadSetting("one mqtt source hears all of the bed's signal topics", "sources")
+        names = [name for device in self.devices for name in device.channels]
+        if len(set(names)) < len(names):
+            raise BadSetting(
+                f"two devices have a channel {max(names, key=names.count)!r}", "sources"
+            )
         return self
+
+    @property
+    def devices(self) -> list[MqttSourceSettings]:
+        """The mqtt sources that have a topic of their own."""
+        return [source for source in self.sources if source.type == "mqtt" and source.topic]
+
+    @property
+    def device_topics(self) -> list[str]:
+        return [device.topic for device in self.devices if device.topic]
 
 
 def default_state_dir() -> Path:
@@ -82,6 +98,22 @@ class Settings(Section):
     def _has_beds(self) -> Self:
         if not self.beds:
             raise BadSetting("should name at least one bed", "beds")
+        return self
+
+    @model_validator(mode="after")
+    def _devices_keep_off_our_topics(self) -> Self:
+        topics = Topics(self.mqtt.prefix)
+        of_a_bed = (
+            *(topics.stage, topics.revision, topics.now, topics.event, topics.sensors),
+            *(topics.status, topics.summary, topics.night, topics.reply),
+        )
+        ours = [topics.daemon("#"), *(topic("+") for topic in of_a_bed)]
+        for name, bed in self.beds.items():
+            for number, source in enumerate(bed.sources):
+                topic = source.topic if source.type == "mqtt" else None
+                if taken := topic and next((own for own in ours if overlap(topic, own)), None):
+                    keys = ("beds", name, "sources", number, "topic")
+                    raise BadSetting(f"would also hear hypnod's own messages on {taken}", *keys)
         return self
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hypnod.config.devices import DeviceChannel, Expression, TopicFilter
 from hypnod.config.loading import BadSetting, RelativePath
 from hypnod.config.mqtt import Section
 from hypnod.sensors.kinds import KINDS
@@ -57,7 +58,24 @@ class SimulatedSettings(Section):
 
 
 class MqttSourceSettings(Section):
+    """The bed's signal topics or, with `topic` and `channels`, one device's own messages."""
+
     type: Literal["mqtt"] = "mqtt"
+    topic: TopicFilter | None = None
+    time: Expression | None = None
+    """Without it, blocks are placed by their arrival and by counting samples."""
+    channels: dict[Name, DeviceChannel] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _describes_a_device(self) -> Self:
+        if self.topic and not self.channels:
+            raise BadSetting(
+                "needs `channels` beside it, which say what its messages hold", "topic"
+            )
+        if not self.topic and (self.channels or self.time):
+            key = "channels" if self.channels else "time"
+            raise BadSetting("needs a `topic` beside it, on which the device publishes", key)
+        return self
 
 
 class LslSettings(Section):

@@ -78,6 +78,8 @@ def _check_bed(plan: Plan) -> CheckedBed:
     try:
         if plan.bed.lsl_out:
             import_pylsl()
+        if checked.sources.mqtt:
+            checked.sources.mqtt.check()
         for source in checked.sources.pulled:
             checked.notes += source.check()
         checked.identity = checked.sources.identity()
@@ -128,6 +130,11 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
             if UNSET_CREDENTIALS not in str(error):
                 raise error_at(error, key) from None
             notes.append(f"{key}: systemd credentials can only be read inside the service")
+    if settings.mqtt.embedded and settings.mqtt.home_assistant:
+        notes.append(
+            "mqtt: the embedded broker speaks only MQTT 3.1.1. Home Assistant asks for MQTT 5 by "
+            "default, and has announced the end of 3.1.1: use Mosquitto or its own broker"
+        )
     for name in settings.beds:
         checked = _check_bed(Plan.of(name, settings))
         if checked.fault:

@@ -15,6 +15,7 @@ from typing import Final
 from threadpoolctl import threadpool_limits
 
 from hypnod.config.settings import Settings
+from hypnod.daemon import outlets
 from hypnod.daemon.flow import Flow
 from hypnod.daemon.logs import log_link, to_the_journal
 from hypnod.daemon.metrics import Metrics
@@ -181,7 +182,8 @@ class Service:
     def _configure(self) -> None:
         """A shard subscribes to its own beds. The embedded broker needs no subscription."""
         beds, topics = self._roster.beds, self._flow.shared.topics
-        self._link.receiver.listen(topics, dict.fromkeys(beds, ()), to_any_bed=not self._shard.name)
+        devices = {name: bed.plan.bed.device_topics for name, bed in beds.items()}
+        self._link.receiver.listen(topics, devices, to_any_bed=not self._shard.name)
         self._link.listen([] if self._has_broker else self._link.receiver.filters)
         sensors = {name: bed.sensors for name, bed in self._settings.beds.items() if name in beds}
         self.ward.configure(sensors, {name for name, bed in beds.items() if bed.sources.mqtt})
@@ -204,6 +206,7 @@ class Service:
             broker_connected=self._link.connection is not None,
             reload_error=self._reload_error,
             store_alert=self._store_alert,
+            lacks_outlets=bool(outlets.faults),
         )
 
     def _check_store(self) -> None:

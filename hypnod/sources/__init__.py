@@ -75,7 +75,8 @@ def open_sources(
     wiring = Wiring(sensors, units, limits, shared=len(settings) > 1, record=record)
     types = {source.type for source in settings}
     pulled = [_PULLED[source.type](source, wiring) for source in settings if source.type != "mqtt"]
-    mqtt = MqttSource(wiring) if "mqtt" in types else None
+    pushed = [source for source in settings if source.type == "mqtt"]
+    mqtt = MqttSource(wiring, pushed) if pushed else None
     played = mqtt is None and all(source.played for source in pulled)
     for source in pulled:
         if isinstance(source, Replay):

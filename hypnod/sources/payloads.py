@@ -32,7 +32,7 @@ MAX_VALUE: Final = 1e15
 """Far above any signal, and far enough below the end of floating point to compute with."""
 MAX_STAMP_S: Final = 1e11
 
-_MAGIC: Final = b"HYP1"
+MAGIC: Final = b"HYP1"
 _HEADER: Final = struct.Struct("<4sdd4sff")
 
 
@@ -89,9 +89,13 @@ def schema() -> dict[str, Any]:
 
 
 def decode(payload: bytes) -> Reading:
-    reading = _from_binary(payload) if payload.startswith(_MAGIC) else _from_json(payload)
+    reading = _from_binary(payload) if payload.startswith(MAGIC) else _from_json(payload)
     if not abs(reading.start_s) <= MAX_STAMP_S:
         raise Refused("malformed", f"t is {reading.start_s:g}, which is no Unix time in seconds")
+    return checked(reading)
+
+
+def checked(reading: Reading) -> Reading:
     if reading.rails and not -MAX_VALUE <= reading.rails[0] < reading.rails[1] <= MAX_VALUE:
         raise Refused("malformed", "rails should be the lowest and the highest value")
     if np.count_nonzero(np.abs(reading.samples) > MAX_VALUE):
@@ -99,13 +103,17 @@ def decode(payload: bytes) -> Reading:
     return reading
 
 
+def json_refusal(payload: bytes, error: Exception) -> Refused:
+    if b"NaN" in payload or b"Infinity" in payload or "out of range" in str(error):
+        return Refused("non_finite", "a number is not finite; a missing one is null")
+    return Refused("malformed", str(error))
+
+
 def _from_json(payload: bytes) -> Reading:
     try:
         signal = _JSON.decode(payload)
     except (ValueError, RecursionError) as error:
-        if b"NaN" in payload or b"Infinity" in payload or "out of range" in str(error):
-            raise Refused("non_finite", "a number is not finite; a missing one is null") from None
-        raise Refused("malformed", str(error)) from None
+        raise json_refusal(payload, error) from None
     if signal.rr_ms is not None and signal.samples is None:
         return Reading(signal.t, None, "", None, np.cumsum([0.0, *signal.rr_ms]) / 1000)
     if signal.rr_ms is not None or signal.samples is None or signal.fs is None:
@@ -133,7 +141,7 @@ def encode(block: Block, origin_s: float = 0, *, binary: bool = False) -> bytes:
         return msgspec.json.encode(Signal(start_s + float(block.samples[0]), rr_ms=rr_ms))
     unit = KINDS[sensor.kind].unit
     if binary:
-        header = (_MAGIC, start_s, sensor.rate_hz, unit.encode(), *(sensor.rails or (0, 0)))
+        header = (MAGIC, start_s, sensor.rate_hz, unit.encode(), *(sensor.rails or (0, 0)))
         return _HEADER.pack(*header) + block.samples.astype("<f4").tobytes()
     signal = Signal(start_s, sensor.rate_hz, unit, block.samples.tolist(), sensor.rails)
     return msgspec.json.encode(signal)

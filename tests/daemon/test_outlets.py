@@ -1,5 +1,6 @@
 """A daemon's LSL outlets through reloads and a stop."""
 
+import json
 import os
 import re
 import socket
@@ -74,3 +75,16 @@ def test_a_bed_that_is_removed_and_returns_keeps_its_consumers(daemon):
     reload(daemon, {"a": BED, "b": BED})
     wait_until(lambda: any(stamp_s > returned_s for stamp_s in now.pull_chunk()[1]))
     assert daemon.stop() == 0
+
+
+@pytest.mark.parametrize(("limit", "health"), [("-Sn", "ok"), ("-n", "degraded")])
+def test_outlets_take_the_files_that_they_may_and_leave_some(tmp_path, limit, health):
+    confined_lsl()
+    beds = {name: BED | {"sources": [{"type": "mqtt"}]} for name in "abc"}
+    daemon = Daemon(tmp_path, free_port(), beds, mqtt={"embedded": True})
+    daemon.command = ["sh", "-c", f'ulimit {limit} 300 && exec "$@"', "sh", *daemon.command]
+    with daemon:
+        wait_until(lambda: "ready" in daemon.log and daemon.metric("hypnod_broker_connected"))
+        assert json.loads(daemon.get("/healthz")[1])["status"] == health
+        if health == "degraded":
+            wait_until(lambda: "c: lsl_out: the limit of 300 open files" in daemon.log)

@@ -1,45 +1,20 @@
-"""Which topics the daemon listens to, and which bed each message is for.
-
-The rest of the daemon sees only its own topics: `<prefix>/<bed>/signal/<sensor>`, `.../night`, and
-`.../device/<n>` for a message on the topic of the bed's n-th device, counted from 0.
-"""
+"""Where incoming messages go, from the broker's connection or from the embedded broker."""
 
 import asyncio
-import functools
-import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Final, Generic, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Final, Protocol
 
-from paho.mqtt.matcher import MQTTMatcher
-
-from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.mqtt.routes import Routes
 from hypnod.messages import Topics
 
 HOME_ASSISTANT_STATUS: Final = "homeassistant/status"
-_REMEMBERED_TOPICS: Final = 2**16
 
-log = logging.getLogger(__name__)
-
-Value = TypeVar("Value")
 Receive = Callable[[str, bytes, bool, bool, int], None]
 """Takes the topic, the payload, the retain and duplicate flags, and the packet id."""
 
 
 class Stored(Protocol):
     def __call__(self, *, urgent: bool = False) -> asyncio.Future[None]: ...
-
-
-class _Filters(Generic[Value]):
-    """Values by topic filter."""
-
-    def __init__(self, values: Mapping[str, Value]) -> None:
-        self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
-        for topic_filter, value in values.items():
-            self._matcher[topic_filter] = value
-
-    def matching(self, topic: str) -> Iterator[Value]:
-        yield from self._matcher.iter_match(topic)  # type: ignore[no-untyped-call]
 
 
 class Receiver:
@@ -55,78 +30,18 @@ class Receiver:
     def listen(
         self, topics: Topics, beds: Mapping[str, Sequence[str]], *, to_any_bed: bool
     ) -> None:
-        """`beds` has the topics of each bed's devices.
-
-        With `to_any_bed`, one wildcard stands for all beds, so that a misspelt one is noticed.
-        """
-        own = [
-            topic
-            for bed in (["+"] if to_any_bed else beds)
-            for topic in (topics.signal(bed, "#"), topics.night(bed))
-        ]
-        devices = defaultdict[str, list[str]](list)
-        for bed, device_topics in beds.items():
-            for number, topic in enumerate(device_topics):
-                for spelling in {topic, _with_slashes(topic)}:
-                    devices[spelling].append(f"{topics.prefix}/{bed}/device/{number}")
-        dotted = {
-            _with_slashes(topic): topic
-            for bed in beds
-            for topic in (topics.signal(bed, "#"), topics.night(bed))
-            if "." in topic
-        }
-        # A wildcard does not match a bed whose name the broker has split into levels.
-        split = list(dotted) if to_any_bed else []
-        of_devices = [topic for device_topics in beds.values() for topic in device_topics]
-        self.filters = _without_covered([*own, *split, *of_devices])
-        self._own = _Filters(dict.fromkeys(own, True))
-        self._devices, self._dotted = _Filters(devices), _Filters(dotted)
-        self._renames = bool(devices or dotted)
-        self._names_of = functools.lru_cache(_REMEMBERED_TOPICS)(self._find_names)
+        self._routes = Routes(topics, beds, to_any_bed=to_any_bed)
+        self.filters = self._routes.filters
 
     def wants(self, topic: str) -> bool:
-        return bool(self._names_of(topic))
+        return bool(self._routes.names_of(topic))
 
     def take(self, topic: str, payload: bytes, retain: bool, dup: bool, packet_id: int) -> None:
         if topic == HOME_ASSISTANT_STATUS:
             if payload == b"online":
                 self.on_home_assistant_start()
-        elif self._renames and (names := self._names_of(topic)):
+        elif self._routes.renames and (names := self._routes.names_of(topic)):
             for name in names:
                 self._receive(name, payload, retain, dup, packet_id)
         else:
             self._receive(topic, payload, retain, dup, packet_id)
-
-    def _find_names(self, topic: str) -> tuple[str, ...]:
-        """The daemon's own topics for a message that came on this one."""
-        if devices := {name for names in self._devices.matching(topic) for name in names}:
-            return tuple(sorted(devices))
-        if any(self._own.matching(topic)):
-            return (topic,)
-        for own in self._dotted.matching(topic):
-            own = own.removesuffix("#")
-            text = (
-                "the broker turns the dots in %s into slashes. Signals arrive, but subscribers get "
-                "results under those other topics too, or not at all: use names without a dot"
-            )
-            warn_rarely(log, "dots", text, own)
-            return (own + topic[len(own) :],)
-        return ()
-
-
-def _with_slashes(topic: str) -> str:
-    """As RabbitMQ delivers it, which takes a dot for a slash."""
-    return topic.replace(".", "/")
-
-
-def _without_covered(filters: Iterable[str]) -> list[str]:
-    """A broker may send a message once for each filter that it matches."""
-    unique = {topic_filter: topic_filter for topic_filter in filters}
-    matcher = _Filters(unique)
-
-    def is_covered(narrow: str) -> bool:
-        # The matcher takes `#` for a plain level, which `+` would match.
-        wider = (wide for wide in matcher.matching(narrow) if wide != narrow)
-        return any(wide.endswith("#") or not narrow.endswith("#") for wide in wider)
-
-    return [topic_filter for topic_filter in unique if not is_covered(topic_filter)]

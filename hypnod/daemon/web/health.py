@@ -12,12 +12,15 @@ class Health:
     """What happened to a damaged store, and the way forward."""
     reload_error: str | None = None
     """Why the last reload failed, if it did."""
+    lacks_outlets: bool = False
 
     def status(self, *, overloaded: bool) -> str:
         """Only `failing` is a reason to restart the daemon."""
         if not (self.progressing and self.store_writable):
             return "failing"
-        is_well = self.broker_connected and not overloaded and not self.store_alert
+        is_well = self.broker_connected and not (
+            overloaded or self.store_alert or self.lacks_outlets
+        )
         return "ok" if is_well else "degraded"
 
     def troubles(self, *, is_slow: bool) -> dict[str, tuple[str, str]]:
@@ -40,6 +43,11 @@ class Health:
                 bool(self.reload_error),
                 "The configuration could not be reloaded",
                 f"The old one is still in force. {self.reload_error}",
+            ),
+            "outlets": (
+                self.lacks_outlets,
+                "Some LSL outlets could not be opened",
+                "The log says why, for each bed.",
             ),
         }
         return {kind: (text, remedy) for kind, (holds, text, remedy) in every.items() if holds}
