@@ -89,7 +89,7 @@ class StagedNight:
         from hypnod.reports.plot import draw_night
 
         report = self._report(start, end, scoring)
-        figure = pyplot.figure(layout="constrained")
+        figure = pyplot.figure()
         draw_night(report, figure, ALONE)
         return figure
 

@@ -13,7 +13,7 @@ from hypnod.reports.draws import Codes, Mask, draw_disturbed
 from hypnod.reports.epochs import Measured
 from hypnod.reports.figures import Figure, Figures, estimate, minutes_text, unknown
 from hypnod.reports.night import Night
-from hypnod.reports.sleep import EPOCH_MIN, UNCLEAR, codes_of
+from hypnod.reports.sleep import EPOCH_MIN, UNCLEAR, codes_of, count_rows
 from hypnod.terms import EPOCH_S, STAGES
 
 DISTURBED: Final = "disturbed_breathing_min_per_h"
@@ -66,7 +66,7 @@ class _Events:
         if why := self.why_unwatched if self.too_little else why_unknown:
             return unknown(why)
         within = within & self.watched
-        epochs = np.count_nonzero(within, axis=1)
+        epochs = count_rows(within)
         if not epochs[0] or not epochs[1:].any():
             return unknown(_NO_SLEEP)
         at = np.flatnonzero(self.counts)
@@ -142,13 +142,13 @@ def _disturbed(results: _Results, in_events: Mask, codes: Codes, sleep: Figures)
     by_stage = [f"{DISTURBED_BY_STAGE}.{stage}" for stage in STAGES]
     if known.mean() < 0.5:
         return dict.fromkeys([DISTURBED, *by_stage], unknown(_NO_BREATHING))
-    disturbed = draw_disturbed(chances)
+    disturbed = np.ascontiguousarray(draw_disturbed(chances))
     breathed = np.array([bool(result and result.pause_sensor) for result in results])
     remark = FROM_THE_HEART if breathed[known].mean() < 0.5 else None
 
     def an_hour(within: Mask) -> Figure:
-        epochs = np.count_nonzero(within[1:], axis=1)
-        drawn = 60 * np.count_nonzero(disturbed & within[1:], axis=1) / epochs.clip(1)
+        epochs = count_rows(within[1:])
+        drawn = 60 * count_rows(disturbed & within[1:]) / epochs.clip(1)
         value = round(60 * float(np.mean(chances[within[0]] >= 0.5)), 2)
         step = max(60 / np.count_nonzero(within[0]), 0.1)
         figure = estimate(value, drawn[epochs > 0] if epochs.any() else drawn, step, 60)

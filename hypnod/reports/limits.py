@@ -8,11 +8,12 @@ from hypnod.reports.epochs import runs
 from hypnod.reports.figures import minutes_text
 from hypnod.reports.night import Night
 from hypnod.reports.period import Period
-from hypnod.reports.sleep import EPOCH_MIN, NO_EEG
+from hypnod.reports.sleep import EPOCH_MIN
 from hypnod.sensors.labels import kind_of
 from hypnod.terms import EPOCH_S, observed_in
 
 OXIMETER_ALONE: Final = "An oximeter alone cannot tell sleep from wake"
+FILE_LACKS_STAGES: Final = "The file does not give the stages of all the sleep"
 
 # Anything shorter than ten minutes is not worth a sentence.
 _NOTABLE_EPOCHS: Final = 20
@@ -30,7 +31,7 @@ def signal_limits(night: Night, epochs: range) -> list[str]:
         return [OXIMETER_ALONE]
     if night.results:
         return [*_unused_rhythms(night, epochs), *_missing_eeg(night, epochs)]
-    return [why_no_stages(night, epochs)] * ("sleep" in night.stages[epochs.start : epochs.stop])
+    return [FILE_LACKS_STAGES] * ("sleep" in night.stages[epochs.start : epochs.stop])
 
 
 def has_only_oxygen(night: Night) -> bool:
@@ -52,17 +53,6 @@ def body_signals(night: Night, epochs: range) -> str | None:
     return "the " + " and the ".join(names or ["other signals"])
 
 
-def why_no_stages(night: Night, epochs: range) -> str:
-    """Why some of the sleep has no stage."""
-    if not night.results:
-        return "The file does not give the stages of all the sleep"
-    seen = sum(night.epochs[number].basis == "eeg" for number in epochs)
-    if not seen:
-        return NO_EEG
-    usable = f"was usable for only {seen * EPOCH_MIN:g} of {len(epochs) * EPOCH_MIN:g} min"
-    return f"The {_lead_name(night)} {_losses(night, epochs) or usable}"
-
-
 def _missing_eeg(night: Night, epochs: range) -> Iterator[str]:
     stages = [night.stages[number] for number in epochs]
     has_eeg = any(night.epochs[number].basis == "eeg" for number in epochs)
@@ -73,7 +63,8 @@ def _missing_eeg(night: Night, epochs: range) -> Iterator[str]:
         )
     elif has_eeg and (unstaged := stages.count("sleep")) >= _NOTABLE_EPOCHS / 2:
         length = minutes_text(unstaged * EPOCH_MIN)
-        yield f"{why_no_stages(night, epochs)}, so {length} of the sleep have no known stage"
+        what = _losses(night, epochs) or "was often unusable"
+        yield f"The {_lead_name(night)} {what}, so {length} of the sleep have no known stage"
     elif has_eeg and (losses := _losses(night, epochs)):
         views = {view for result in night.results.values() for view in observed_in(result.views)}
         others_went_on = any(night.epochs[number].basis == "body" for number in epochs)
@@ -97,7 +88,7 @@ def _losses(night: Night, epochs: range) -> str | None:
         return f"was lost at {time(first)} and came back at {time(first + count)}"
 
     if len(losses) <= 2:
-        return ", and ".join(told(*loss) for loss in losses) or None
+        return ", and then ".join(told(*loss) for loss in losses) or None
     length = minutes_text(sum(count for _, count in losses) * EPOCH_MIN)
     return f"was lost at {time(losses[0][0])} and {len(losses) - 1} more times, for {length} in all"
 

@@ -1,6 +1,7 @@
 """What the reports' plots share: colours, sizes and files."""
 
 import io
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,30 +11,30 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 INK, DIM, WARN = "#22252b", "#6b7079", "#b4531a"
+# Matplotlib's caches of fonts are shared, and not safe for two threads.
+_drawing: Final = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
     width: float
     """In inches. Text has one size, so a narrow picture is legible on a narrow screen."""
-    margin: float
-    """The height that is added for a title, the time axis and a legend."""
     most_ticks: int
     titled: bool = False
 
 
-ALONE: Final = Layout(9, 1.0, 11, titled=True)
-ON_PAGE: Final = Layout(9, 0.5, 11)
-ON_PHONE: Final = Layout(3.7, 0.9, 4)
+ALONE: Final = Layout(9, 11, titled=True)
+ON_PAGE: Final = Layout(9, 11)
+ON_PHONE: Final = Layout(3.7, 4)
 
 
 def render(
     paint: Callable[[Figure, Layout], None], layout: Layout, kind: Literal["png", "svg"]
 ) -> bytes:
-    figure, content = Figure(layout="constrained"), io.BytesIO()
-    paint(figure, layout)
-    with warnings.catch_warnings():
+    figure, content = Figure(), io.BytesIO()
+    with _drawing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        paint(figure, layout)
         figure.savefig(content, format=kind, dpi=160)
     return content.getvalue()
 

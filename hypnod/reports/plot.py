@@ -1,5 +1,6 @@
 """The hypnogram as a picture, with the vitals under it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -43,7 +44,10 @@ _EPISODES = {
     "hypopnoea": "Hypopnoeas",
     "desaturation": "Desaturations",
 }
-_BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "asleep, in any stage"}
+_BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "any sleep"}
+_MOST_KEYS = 6
+# In inches: the room for the labels left of the panels, and for the title above each.
+_LABELS_IN, _TITLE_IN = 0.95, 0.27
 _LEVEL_NAMES = ("Awake", "REM", "N1", "N2", "N3")
 
 _Panel = tuple[str, float, Callable[[Axes], None]]
@@ -53,12 +57,11 @@ _Panel = tuple[str, float, Callable[[Axes], None]]
 def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
     night = report.night
     titles, heights, painters = zip(*_panels(report), strict=True)
-    figure.set_size_inches(layout.width, sum(heights) + 0.25 * len(heights) + layout.margin)
-    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+    axes = _stack(figure, heights, layout)
     for panel, title, paint in zip(axes, titles, painters, strict=True):
         paint(panel)
-        panel.set_title(title, loc="left", fontsize=9, color=INK, fontweight="bold", pad=3)
-    outside = _frame(list(axes), report)
+        panel.set_title(title, loc="left", y=1, fontsize=9, color=INK, fontweight="bold", pad=3)
+    outside = _frame(axes, report)
     _time_axis(axes[-1], night, layout.most_ticks)
     shown = slice(*(int(time_s // EPOCH_S) for time_s in axes[0].get_xlim()))
     seen = {*night.labels[shown], *(report.scorer.stages[shown] if report.scorer else ())}
@@ -70,21 +73,39 @@ def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
     if None in seen and not has_only_oxygen(night):
         keys.append(Patch(color=_GAP, label="no stage"))
     if outside:
-        keys.append(Patch(fc="none", ec="#b8bcc3", hatch="///", lw=0, label="outside the figures"))
+        keys.append(Patch(fc="none", ec="#b8bcc3", hatch="///", lw=0, label="not counted"))
     if keys:
-        columns = int(layout.width / 1.5)
-        figure.legend(
-            handles=keys, loc="outside lower right", ncols=columns, frameon=False, fontsize=8
-        )
+        columns = int(layout.width / 1.25)
+        figure.legend(handles=keys, loc="lower right", ncols=columns, frameon=False, fontsize=8)
     if layout.titled:
         simulated = [SIMULATED] * night.simulated
         put_title(figure, "   ".join([night.title[:80], *simulated]), wording.span(report))
 
 
+def _stack(figure: Figure, heights: Sequence[float], layout: Layout) -> list[Axes]:
+    """Panels above each other. Margins are fixed, since fitting them takes as long as drawing."""
+    legend_rows = math.ceil(_MOST_KEYS / int(layout.width / 1.25))
+    top, bottom = _TITLE_IN + 0.45 * layout.titled, 0.5 + 0.2 * legend_rows
+    height = top + sum(heights) + _TITLE_IN * (len(heights) - 1) + bottom
+    figure.set_size_inches(layout.width, height)
+    margins = {
+        "left": _LABELS_IN / layout.width,
+        "right": 1 - 0.2 / layout.width,
+        "top": 1 - top / height,
+        "bottom": bottom / height,
+        "hspace": _TITLE_IN * len(heights) / sum(heights),
+    }
+    axes = figure.subplots(
+        len(heights), sharex=True, height_ratios=heights, squeeze=False, gridspec_kw=margins
+    )
+    return list(axes[:, 0])
+
+
 def _panels(report: Report) -> Iterator[_Panel]:
     night = report.night
     if not has_only_oxygen(night):
-        yield tables.stager_name(night), 1.5, partial(_hypnogram, night.labels)
+        title = tables.stager_name(night) if report.scorer else "Sleep stages"
+        yield title, 1.5, partial(_hypnogram, night.labels)
     if scorer := report.scorer:
         yield tables.scorer_name(scorer.scoring.automatic), 1.5, partial(_hypnogram, scorer.stages)
     if not night.results:

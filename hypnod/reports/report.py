@@ -131,15 +131,14 @@ def _counted(stages: Stages) -> Figures:
     if "sleep" not in stages:
         return figures
     staged = np.array([stage != "sleep" for stage in stages])
-    why = "The file does not give the stages of all the sleep"
-    return sleep.without_unseen_stages(figures, stages, staged, why)
+    return sleep.without_unseen_stages(figures, stages, staged, limits.FILE_LACKS_STAGES)
 
 
 def _estimated(night: Night, period: Period) -> Figures:
     epochs, stages = night.epochs[period.part], night.stages[period.part]
     probabilities, has_eeg = evidence_of(night, period.epochs)
     certain = np.array([epoch.basis == "person" for epoch in epochs])
-    draws: Codes = draw_hypnograms(probabilities, has_eeg)
+    draws: Codes = np.ascontiguousarray(draw_hypnograms(probabilities, has_eeg))
     draws[:, certain] = sleep.codes_of(stages)[:, certain]
     if certain.all():
         figures = sleep.counted(stages)
@@ -152,7 +151,7 @@ def _estimated(night: Night, period: Period) -> Figures:
         )
         # An epoch in a brief loss of the EEG has a stage, which those around it vouch for.
         staged = has_eeg | np.array([stage not in (None, "W", "sleep") for stage in stages])
-        why = limits.why_no_stages(night, period.epochs)
+        why = "Stages cannot be told for the time without an EEG" if has_eeg.any() else sleep.NO_EEG
         figures = sleep.told(sleep.with_ranges(stages, draws, sizes), measured, staged, why)
     if limits.has_only_oxygen(night):
         figures |= {k: unknown(limits.OXIMETER_ALONE) for k, f in figures.items() if f.why_unknown}

@@ -3,7 +3,7 @@
 An epoch without a stage is neither wake nor sleep, but its time passes.
 """
 
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -41,31 +41,40 @@ def codes_of(stages: Stages) -> Codes:
 def measure(codes: Codes, *, skip_stray_rem: bool = False) -> dict[str, Floats]:
     """Each figure for each hypnogram. NaN stands where there was no sleep or no REM."""
     count, epochs = codes.shape
-    numbers = np.arange(epochs)
     asleep, awake, rem = codes > 0, codes == 0, codes == STAGES.index("R")
     onset, end = _first(asleep), epochs - _first(asleep[:, ::-1])
     if_slept = np.where(np.isnan(onset), np.nan, EPOCH_MIN)
-    sleep_min = asleep.sum(1) * EPOCH_MIN
-    minutes = {stage: (codes == i).sum(1) * EPOCH_MIN for i, stage in enumerate(STAGES)}
-    staged = codes[:, (codes >= 0).all(0)]
+    sleep_epochs = count_rows(asleep)
+    minutes = {stage: count_rows(codes == i) * EPOCH_MIN for i, stage in enumerate(STAGES)}
+    staged = codes if codes.min() >= 0 else codes[:, (codes >= 0).all(0)]
     return {
         "time_in_bed_min": np.full(count, epochs * EPOCH_MIN),
-        "total_sleep_min": sleep_min,
-        "sleep_efficiency_percent": 100 * asleep.mean(1),
+        "total_sleep_min": sleep_epochs * EPOCH_MIN,
+        "sleep_efficiency_percent": 100 * sleep_epochs / epochs,
         "sleep_latency_min": onset * EPOCH_MIN,
         "rem_latency_min": (_first(_lasting(rem) if skip_stray_rem else rem) - onset) * EPOCH_MIN,
-        "waso_min": (awake & (numbers >= onset[:, None])).sum(1) * if_slept,
+        "waso_min": _count_from(awake, onset) * if_slept,
         **{f"stage_min.{stage}": minutes[stage] for stage in STAGES},
-        "unstaged_sleep_min": (codes == _SLEEP).sum(1) * EPOCH_MIN,
-        "unscored_min": (codes < 0).sum(1) * EPOCH_MIN,
+        "unstaged_sleep_min": count_rows(codes == _SLEEP) * EPOCH_MIN,
+        "unscored_min": count_rows(codes < 0) * EPOCH_MIN,
         **{
-            f"stage_percent_of_sleep.{stage}": 100 * minutes[stage] / (asleep.sum(1) * if_slept)
+            f"stage_percent_of_sleep.{stage}": 100 * minutes[stage] / (sleep_epochs * if_slept)
             for stage in STAGES[1:]
         },
-        "final_wake_min": (awake & (numbers >= end[:, None])).sum(1) * if_slept,
+        "final_wake_min": _count_from(awake, end) * if_slept,
         "sleep_end_min": end * EPOCH_MIN,
-        "awakenings": ((staged[:, :-1] > 0) & (staged[:, 1:] == 0)).sum(1),
+        "awakenings": count_rows((staged[:, :-1] > 0) & (staged[:, 1:] == 0)),
     }
+
+
+def count_rows(marked: Mask) -> Any:
+    """The number of marks in each row. Counting bits is several times faster than `sum`."""
+    return np.bitwise_count(np.packbits(marked, axis=1)).sum(1, dtype=np.int64)
+
+
+def _count_from(marked: Mask, first: Floats) -> Any:
+    numbers = np.arange(marked.shape[1], dtype=np.float32)
+    return count_rows(marked & (numbers >= first[:, None].astype(np.float32)))
 
 
 def _first(marked: Mask) -> Floats:
@@ -73,10 +82,10 @@ def _first(marked: Mask) -> Floats:
 
 
 def _lasting(rem: Mask) -> Mask:
-    padded = np.pad(rem, ((0, 0), (0, _REM_WINDOW - 1)))
-    ahead = np.lib.stride_tricks.sliding_window_view(padded, _REM_WINDOW, axis=1)
-    lasting: Mask = rem & (ahead.sum(2, dtype=np.int8) >= _REM_EPOCHS)
-    return lasting
+    ahead = rem.astype(np.int8)
+    for step in range(1, _REM_WINDOW):
+        ahead[:, :-step] += rem[:, step:].view(np.int8)
+    return rem & (ahead >= _REM_EPOCHS)
 
 
 def counted(stages: Stages, *, skip_stray_rem: bool = False) -> Figures:

@@ -20,7 +20,8 @@ _Slot = tuple[float, float]
 
 
 def draw_trend(trend: Trend, figure: Figure, layout: Layout) -> None:
-    figure.set_size_inches(layout.width, 5.4 + layout.margin)
+    figure.set_size_inches(layout.width, 5.9 + 0.5 * layout.titled)
+    figure.set_layout_engine("constrained")
     sleep, timing, breathing = axes = figure.subplots(3, sharex=True, height_ratios=(1, 1.4, 1))
     slots = _slots(trend.nights)
     for slot, night in zip(slots, trend.nights, strict=True):

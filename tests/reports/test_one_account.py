@@ -216,3 +216,13 @@ def test_figures_ranges_and_exports_follow_a_review(run):
         for suffix, export in FORMATS.items():
             Path(f"a{suffix}").write_bytes(export(reviewed))
             assert read_scoring(f"a{suffix}").automatic == automatic
+
+
+def test_a_straps_day_that_lacks_a_quarter_of_its_beats_has_a_total_sleep(figures):
+    day = [sure(stage, 0.95, **HEART) for stage in ["W"] * 1400 + STAGED + ["W"] * 680]
+    day[300:1020] = [None] * 720
+    store_night(STATE, day)
+    report = figures()
+    low, high = report["ranges"]["total_sleep_min"]
+    assert low <= report["total_sleep_min"] == 360 < high
+    assert any(note.startswith("360 min without usable signal") for note in report["notes"])

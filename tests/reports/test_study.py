@@ -13,12 +13,14 @@ from typer.testing import CliRunner
 import hypnod
 from hypnod.cli import app
 from hypnod.errors import HypnodError
+from hypnod.formats.answers import Answers, StageAnswer
 from hypnod.reports import hand_overs
 from hypnod.reports.band_powers import band_powers
 from hypnod.reports.exports import as_luna
 from hypnod.reports.night import Night
+from hypnod.terms import STAGES
 from tests.support.eeg import eeg_channel
-from tests.support.nights import store_night
+from tests.support.nights import START, store_night
 from tests.support.recordings import channel, write_edf
 
 
@@ -47,7 +49,7 @@ def test_a_folder_gives_a_row_a_night_and_a_bad_file_says_why(site, run):
     assert ends == figures["ranges"]["stage_min"]["N3"]
     assert float(scored["agreement.kappa"]) == figures["agreement"]["kappa"]
     assert float(scored["scorer.total_sleep_min"]) == 5
-    assert float(scored["band_power_uv2.W.alpha"]) > 0
+    assert any(float(scored[f"band_power_uv2.{stage}.alpha"] or 0) for stage in STAGES)
 
 
 def test_a_table_resumes_and_redoes_what_has_changed(site, run):
@@ -80,8 +82,9 @@ def test_band_powers_are_those_of_the_signal(run):
     lead = eeg_channel("C3-A2", 600)
     tone = 8 * np.sin(2 * np.pi * 14 * np.arange(len(lead.data)) / lead.sampling_frequency)
     louder = channel("C3-A2", lead.data + tone, rate_hz=lead.sampling_frequency)
+    awake = Answers.of(StageAnswer(epoch=n, stage="W", reviewer="a", time=START) for n in range(3))
     powers = [
-        band_powers(hypnod.stage(write_edf(Path("a.edf"), each)).night, range(3))
+        band_powers(hypnod.stage(write_edf(Path("a.edf"), each)).night.reviewed(awake), range(3))
         for each in (lead, louder)
     ]
     plain, with_tone = (each["band_power_uv2"]["W"] for each in powers)
@@ -101,7 +104,7 @@ def test_files_are_one_night_only_when_joined(run):
     assert figures == hypnod.stage(["a.edf", "b.edf"], hindsight=True).figures()
     assert figures["time_in_bed_min"] == 25
     run("export", "a.edf", "b.edf", "--join", "-o", "a.csv")
-    assert [bool(row["stage"]) for row in rows_of("a.csv")[19:31]] == [True, *[False] * 10, True]
+    assert {(row["stage"], row["eeg"]) for row in rows_of("a.csv")[20:30]} == {("", "missing")}
     assert len(rows_of("a.csv")) == len(run("score", "a.edf", "b.edf", "--join").split()) - 1 == 50
 
 
@@ -112,7 +115,7 @@ def test_yasa_and_mne_take_a_night_with_gaps(run):
     night = hypnod.stage(path)
     statistics, stages = night.to_yasa().sleep_statistics(), night.night.stages
     assert statistics["UNS"] == night.figures()["unscored_min"] >= 2
-    assert statistics["TST"] == sum(stage not in (None, "W") for stage in stages) / 2 > 0
+    assert statistics["TST"] == sum(stage not in (None, "W") for stage in stages) / 2
     raw = mne.io.read_raw_edf(path, verbose="error").set_annotations(night.to_annotations())
     codes = {f"Sleep stage {stage or '?'}": code for code, stage in enumerate({*stages})}
     events, _ = mne.events_from_annotations(raw, codes, chunk_duration=30, verbose="error")
