@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from typing import Final
 
 from hypnod.daemon import clock, staging
@@ -13,14 +14,17 @@ from hypnod.daemon.bed import Bed
 from hypnod.daemon.inbox import Entry, Inbox
 from hypnod.daemon.inboxes import Inboxes
 from hypnod.daemon.logs import warn_rarely
+from hypnod.daemon.marks import corrected
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.shared import Shared
 from hypnod.daemon.systemd import Watchdog
 from hypnod.daemon.work import NightWork
 from hypnod.daemon.writer import Writer
+from hypnod.errors import HypnodError
 from hypnod.messages import NightAction, NightCommand, NightReply
 from hypnod.sources.payloads import Refused
 from hypnod.store.changes import Change
+from hypnod.store.nights import Mark
 
 TURN_ENTRIES: Final = 32
 TURN_S: Final = 0.005
@@ -132,6 +136,19 @@ class Flow:
             return await reply
         finally:
             del self._replies[request]
+
+    async def correct_open(
+        self, name: str, night: str, marks: Mapping[Mark, datetime | None]
+    ) -> None:
+        """For the page. Returns once the marks are stored."""
+        bed = self.beds.get(name)
+        if bed is None or (run := bed.nights.open) is None or run.night.id != night:
+            raise HypnodError("the night is not open in this daemon")
+        reached = run.night.start + timedelta(seconds=bed.intake.position_s(clock.now().now_s))
+        run.night = corrected(run.night, marks, reached)
+        bed.nights.put(Change(name, night=run.night))
+        while self.is_busy(name):
+            await self.wait_for_progress()
 
     def is_busy(self, bed: str) -> bool:
         return bed in self.shared.waiting.beds or bed in self.in_batch

@@ -1,5 +1,6 @@
 """The time in bed: what `lights-off` and `lights-on` do to a night."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Final
@@ -23,18 +24,28 @@ def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
 
 
 def mark_at(night: Night, mark: Mark, time: datetime, end: datetime) -> tuple[Night, str]:
-    """The night with a mark added or corrected. `end` is where it has got to."""
-    if not night.start - NEAR <= time <= end + NEAR:
-        raise HypnodError(f"{_utc(time)} is not in {night.id}, which runs to {_utc(end)}")
-    time = min(max(time, night.start), end)
-    if mark == "lights_off":
-        night, text = replace(night, lights_off=time), _describe("off at", time, night)
-    else:
-        night, text = replace(night, lights_on=time), _describe("on at", time, night)
+    """The night with a mark added or corrected, and the text of the reply."""
+    night = corrected(night, {mark: time}, end)
+    what = "off at" if mark == "lights_off" else "on at"
+    return night, _describe(what, getattr(night, mark), night)
+
+
+def corrected(night: Night, marks: Mapping[Mark, datetime | None], end: datetime) -> Night:
+    """The night with these marks, of which None removes one. `end` is where it has got to."""
+
+    def placed(time: datetime | None) -> datetime | None:
+        if time and not night.start - NEAR <= time <= end + NEAR:
+            raise HypnodError(f"{_utc(time)} is not in {night.id}, which runs to {_utc(end)}")
+        return time and min(max(time, night.start), end)
+
+    if "lights_off" in marks:
+        night = replace(night, lights_off=placed(marks["lights_off"]))
+    if "lights_on" in marks:
+        night = replace(night, lights_on=placed(marks["lights_on"]))
     off, on = night.lights_off or night.start, night.lights_on or night.end
-    if on and on <= off:
+    if on and on <= off and any(marks.values()):
         raise HypnodError(f"lights off at {_utc(off)} and on at {_utc(on)} leave no time in bed")
-    return night, text
+    return night
 
 
 def is_for_ended(mark: Mark, time: datetime, ended: Night, open_night: Night) -> bool:

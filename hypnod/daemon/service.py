@@ -176,6 +176,7 @@ class Service:
             ready=self.ready,
             access=self.access,
             command=self._flow.command,
+            correct_open=self._flow.correct_open,
         )
         await stack.enter_async_context(server)
 

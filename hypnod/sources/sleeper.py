@@ -117,7 +117,8 @@ def _counts(seed: int) -> Floats:
     settled, _ = lfilter([0.6], [1, -0.4], usual, zi=0.4 * usual[:, :1])
     drift = lfilter([0.87], [1, -0.5], random.normal(size=usual.shape))
     per_epoch = settled * np.exp(spread * drift) * EPOCH_S / 60
-    return np.cumsum(np.pad(per_epoch, ((0, 0), (1, 0))), axis=1) + [[0.5], [seed % 997]]
+    at_first = np.array([0.5, seed % _BREATHS.shape[1]])
+    return np.cumsum(np.column_stack([at_first, per_epoch]), axis=1)
 
 
 def _bell(x: Floats, centre: float | Floats, width: float) -> Floats:

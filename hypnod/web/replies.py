@@ -5,6 +5,8 @@ from typing import Final
 from aiohttp import web
 from pydantic_core import to_json
 
+from hypnod.web.access import Access
+
 _HEADERS: Final = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -28,6 +30,16 @@ def respond(value: object, status: int = 200) -> web.Response:
 
 def refuse(status: int, why: str) -> web.Response:
     return respond({"error": why}, status)
+
+
+def refuse_change(request: web.Request, access: Access) -> web.Response | None:
+    """The answer to a request that may not change anything, or None if it may."""
+    if not access.may_command(request):
+        return refuse(403, "from another machine this needs a password: set http.password_file")
+    # Another site's form cannot send this type.
+    if request.content_type != "application/json":
+        return refuse(415, "send application/json")
+    return None
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:

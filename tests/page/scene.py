@@ -153,6 +153,9 @@ class Scene:
         self.commands.append((bed, action))
         return self.obey(bed, action)
 
+    async def correct_open(self, bed, night, marks):
+        self.change(bed, **marks)
+
     def obey(self, bed, action):
         night = self.ward.beds[bed].status.night
         if action in ("new", "end"):
@@ -190,6 +193,7 @@ class Scene:
             registry=CollectorRegistry(),
             health=lambda: self.health,
             state_dir=state_dir,
+            correct_open=self.correct_open,
             **parts,
         )
         thread.start()

@@ -1,7 +1,9 @@
 import asyncio
 import json
+import logging
 from base64 import b64encode
 from dataclasses import replace
+from datetime import timedelta
 
 import aiohttp
 import pytest
@@ -11,7 +13,7 @@ from hypnod.daemon.web import routes
 from hypnod.errors import HypnodError
 from hypnod.web.access import Access
 from tests.page.scene import WELL, Scene, labelled
-from tests.support.nights import store_night
+from tests.support.nights import START, store_night
 
 COMMAND = "/api/beds/bed-1/night"
 SIGNED_IN = {"Authorization": "Basic " + b64encode(b"nurse:sesame").decode()}
@@ -164,6 +166,32 @@ def test_nights_are_listed_and_read(ask, tmp_path):
     assert (listed["id"], listed["start"], listed["epochs"]) == (night, "2026-03-01T23:00:00Z", 4)
     messages = json.loads(ask(f"/api/nights/{night}?from=1")[1])
     assert [(m["schema"], m["stage"]) for m in messages] == [(1, "N1"), (1, None), (1, "N2")]
+
+
+def test_a_night_that_a_dropout_split_is_one_account_with_one_pair_of_marks(ask, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    first = store_night(tmp_path, [labelled("N2")] * 20, ended_by="idle")
+    later = store_night(tmp_path, [labelled("R")] * 20, start=START + timedelta(hours=1))
+    marks = {"lights_off": "2026-03-01T23:05:00Z", "lights_on": "2026-03-02T00:05:00Z"}
+    assert ask(f"/api/nights/{later}/marks", body=marks)[0] == 200
+    assert "corrected, by HTTP from 127.0.0.1" in caplog.text
+    listed = json.loads(ask("/api/beds/bed-1/nights")[1])
+    assert [(night["lights_off"], night["lights_on"]) for night in listed] == [
+        (None, marks["lights_on"]),
+        (marks["lights_off"], None),
+    ]
+    assert {night["stay"]["id"] for night in listed} == {first}
+    account = json.loads(ask(f"/api/nights/{later}/account")[1])
+    assert (account["epochs"][-1]["epoch"], account["figures"]["time_in_bed_min"]) == (139, 60)
+    for wrong, status in (("2026-03-09T00:00:00Z", 409), ("2026-03-02T00:05", 400)):
+        assert ask(f"/api/nights/{later}/marks", body={"lights_on": wrong})[0] == status
+
+
+def test_many_nights_and_the_review_screen_are_served(ask, tmp_path):
+    for days in range(2):
+        store_night(tmp_path, [labelled("N2")] * 40, start=START + timedelta(days=days))
+    status, page = ask("/api/beds/bed-1/nights.html?zone=Europe/Berlin")
+    assert (status, "<html" in page, ask("/review/")[0]) == (200, True, 200)
 
 
 def test_bad_requests_get_a_reason(ask, tmp_path):

@@ -139,7 +139,7 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, scene, 
     page.locator("#nights a", has_text="1 Mar").click()
     expect(page.locator("#night-title")).to_have_text(re.compile("1 Mar, 00:00 to 08:00"))
     expect(page.locator("#night-sum")).to_have_text(
-        "6 h 0 min asleep · 1 h 0 min awake · 1 h 0 min no stage"
+        "5 h 0 min asleep · 6 h 0 min in bed · 1 h 0 min no stage"
     )
     expect(page.locator("#now")).to_be_empty()
     with scene.held():
@@ -153,7 +153,7 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, scene, 
         return pytest.approx(span, abs=4)
 
     assert epochs("#hypnogram .W") == [0, 120]
-    assert epochs("#hypnogram .NREM.coarse") == [120, 360] == epochs(".without.eeg")
+    assert epochs("#hypnogram .sleep.coarse") == [120, 360] == epochs(".without.eeg")
     assert epochs("#strips .unreliable") == [480, 960]
     assert epochs(".mark >> nth=0") == [120, 120]
     assert epochs(".mark >> nth=1") == [840, 840]
@@ -163,7 +163,7 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, scene, 
     for key in ("Tab", "Home", "PageUp", "ArrowRight", "ArrowRight", "ArrowLeft", *"++++"):
         page.keyboard.press(key)
     expect(slider).to_be_focused()
-    expect(readout).to_contain_text(re.compile("02:00:30 Non-REM sleep.*N3 80%.*No EEG.*Heart 62"))
+    expect(readout).to_contain_text(re.compile("02:00:30 Asleep.*N3 80%.*No EEG.*Heart 62"))
     in_view(page, "#readout > *", 3)
     (cursor,) = boxes(page, ".cursor")
     assert cursor["width"] > 14
@@ -178,6 +178,25 @@ def test_a_stored_night_is_drawn_alone_and_read_by_keyboard(visit, home, scene, 
     page.get_by_label("Zoom in").click()
     assert slider.get_attribute("aria-valuenow") == held != "959"
     accessible(page)
+
+
+def test_an_ended_nights_marks_are_corrected_and_stubs_are_not_listed(visit, home, tmp_path):
+    night = store_night(tmp_path, [labelled("N2")] * 120, start=DUSK, ended_by="end")
+    for minutes, epochs in ((60, 1), (61, 0)):
+        store_night(tmp_path, [labelled("W")] * epochs, start=DUSK + timedelta(minutes=minutes))
+    page = visit(home, PHONE)
+    page.goto(f"/#/bed-1/{night}")
+    expect(page.locator("#nights small")).to_have_text(["1 h 0 min", "now"])
+    page.get_by_role("button", name="Correct").click()
+    accessible(page)
+    page.get_by_label("Lights off").fill("2026-03-01T00:40")
+    page.get_by_label("Lights on").fill("2026-03-01T00:10")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("on at 00:10:00 leave no time in bed")
+    page.get_by_label("Lights on").fill("")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#mark-times")).to_have_text("Lights off at 00:40")
+    expect(page.locator("#night-sum")).to_have_text("20 min asleep · 20 min in bed")
 
 
 def test_a_night_that_is_deleted_or_another_beds_is_not_shown(visit, home, earlier, tmp_path):

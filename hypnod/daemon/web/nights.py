@@ -1,30 +1,50 @@
-"""The API of the stored nights."""
+"""The API of the stored nights: their list, stages, files and marks."""
 
 import asyncio
+import logging
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from aiohttp import web
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
-from hypnod.daemon.web import downloads
+from hypnod.daemon.web.accounts import NightLists, account_of
+from hypnod.daemon.web.corrections import correct_ended
 from hypnod.daemon.web.ward import Ward
 from hypnod.errors import HypnodError
-from hypnod.store.nights import Store, open_store
-from hypnod.web.replies import refuse, respond
+from hypnod.reports import downloads
+from hypnod.store.nights import Mark, Night, Store, open_store
+from hypnod.web.access import Access
+from hypnod.web.replies import refuse, refuse_change, respond
 
 MAX_WAITING: Final = 16
-_LISTED: Final = ("id", "bed", "start", "end", "lights_off", "lights_on", "simulated", "epochs")
+COMPARED_NIGHTS: Final = 30
 _REPORT_POLICY: Final = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 )
+_MARKS: Final = TypeAdapter(dict[Mark, AwareDatetime | None])
+_Read = TypeVar("_Read")
+
+CorrectOpen = Callable[[str, str, Mapping[Mark, datetime | None]], Awaitable[None]]
+"""Takes a bed, its open night and marks. Returns once they are stored, or raises `HypnodError`."""
+
+log = logging.getLogger(__name__)
 
 
 class Nights:
-    def __init__(self, ward: Ward, state_dir: Path) -> None:
+    def __init__(
+        self, ward: Ward, state_dir: Path, access: Access, correct_open: CorrectOpen
+    ) -> None:
         self._ward = ward
         self._state_dir = state_dir
+        self._access = access
+        self._correct_open = correct_open
+        self._lists = NightLists()
         self._making = asyncio.Lock()
         self._waiting = 0
 
@@ -32,7 +52,10 @@ class Nights:
         names = "|".join(map(re.escape, downloads.MEDIA_TYPES))
         return [
             web.get("/api/beds/{bed}/nights", self._list),
+            web.get("/api/beds/{bed}/nights.html", self._comparison),
             web.get(f"/api/nights/{{id:.+}}/{{file:{names}}}", self._file),
+            web.get("/api/nights/{id:.+}/account", self._account),
+            web.post("/api/nights/{id:.+}/marks", self._marks),
             web.get("/api/nights/{id:.+}", self._stages),
         ]
 
@@ -41,21 +64,9 @@ class Nights:
         return self._waiting > 0
 
     async def _list(self, request: web.Request) -> web.Response:
-        bed = request.match_info["bed"]
-        if bed not in self._ward.beds:
+        if (bed := request.match_info["bed"]) not in self._ward.beds:
             return refuse(404, "no such bed")
-
-        def read(store: Store) -> web.Response:
-            nights = store.nights(bed)
-            return respond(
-                [
-                    {key: getattr(night, key) for key in _LISTED}
-                    | {"stub": bool(night.end and not night.epochs)}
-                    for night in nights
-                ]
-            )
-
-        return await self._from_store(read)
+        return await self._from_store(lambda store: respond(self._lists.of(store, bed)))
 
     async def _stages(self, request: web.Request) -> web.Response:
         night, first = request.match_info["id"], request.query.get("from", "0")
@@ -69,35 +80,73 @@ class Nights:
 
         return await self._from_store(read)
 
+    async def _account(self, request: web.Request) -> web.Response:
+        night = request.match_info["id"]
+        return await self._make(lambda: respond(account_of(self._state_dir, night)), night)
+
     async def _file(self, request: web.Request) -> web.Response:
         night, name = request.match_info["id"], request.match_info["file"]
+
+        def make() -> web.Response:
+            return _sent(downloads.render(self._state_dir, night, name, _zone(request)), request)
+
+        return await self._make(make, night)
+
+    async def _comparison(self, request: web.Request) -> web.Response:
+        if (bed := request.match_info["bed"]) not in self._ward.beds:
+            return refuse(404, "no such bed")
+
+        def make() -> web.Response:
+            page = downloads.render_trend(self._state_dir, bed, COMPARED_NIGHTS, _zone(request))
+            return _sent(page, request)
+
+        return await self._make(make)
+
+    async def _marks(self, request: web.Request) -> web.Response:
+        if refusal := refuse_change(request, self._access):
+            return refusal
+        try:
+            marks = _MARKS.validate_json(await request.read())
+        except ValidationError:
+            return refuse(400, "lights_off and lights_on take a time with its zone, or null")
+        night = await self._find(request.match_info["id"])
+        if not isinstance(night, Night):
+            return night
+        try:
+            if night.end:
+                await asyncio.to_thread(correct_ended, self._state_dir, night.id, marks)
+            else:
+                await self._correct_open(night.bed, night.id, marks)
+        except HypnodError as error:
+            return refuse(409, str(error))
+        origin = self._access.origin_of(request)
+        log.info("night %s: %s corrected, by %s", night.id, " and ".join(marks), origin)
+        return respond({"done": True})
+
+    async def _make(
+        self, make: Callable[[], web.Response], night: str | None = None
+    ) -> web.Response:
+        """One at a time, so that the page never takes more than one core from staging."""
         if self._waiting >= MAX_WAITING:
             return refuse(503, f"{MAX_WAITING} files are being made: try again shortly")
         self._waiting += 1
         try:
-            found = await self._from_store(
-                lambda store: respond(None) if store.find(night) else refuse(404, "no such night")
-            )
-            if found.status != 200:
+            if night is not None and not isinstance(found := await self._find(night), Night):
                 return found
             async with self._making:
-                zone = request.query.get("zone", "")
-                body = await downloads.make(self._state_dir, night, name, zone)
+                return await asyncio.to_thread(make)
         except HypnodError as error:
-            return refuse(409, f"{name} cannot be made: {error}")
+            return refuse(409, str(error))
         finally:
             self._waiting -= 1
-        media_type = downloads.MEDIA_TYPES[name]
-        shown = media_type == "text/html" and "download" not in request.query
-        saved_as = re.sub(r"[^\w.-]", "", f"{night}/{name}".replace("/", "_"), flags=re.ASCII)
-        headers = {
-            "Content-Disposition": f'{"inline" if shown else "attachment"}; filename="{saved_as}"',
-            "Content-Security-Policy": _REPORT_POLICY,
-        }
-        return web.Response(body=body, content_type=media_type, headers=headers)
 
-    async def _from_store(self, read: Callable[[Store], web.Response]) -> web.Response:
-        def opened() -> web.Response:
+    async def _find(self, night: str) -> Night | web.Response:
+        return await self._from_store(
+            lambda store: store.find(night) or refuse(404, "no such night")
+        )
+
+    async def _from_store(self, read: Callable[[Store], _Read]) -> _Read | web.Response:
+        def opened() -> _Read:
             with open_store(self._state_dir) as store:
                 return read(store)
 
@@ -105,3 +154,20 @@ class Nights:
             return await asyncio.to_thread(opened)
         except HypnodError:
             return refuse(503, "the store cannot be read")
+
+
+def _zone(request: web.Request) -> tzinfo | None:
+    """The viewer's time zone. If it is unknown, the daemon's is used."""
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(request.query.get("zone", ""))
+    return None
+
+
+def _sent(download: downloads.Download, request: web.Request) -> web.Response:
+    is_shown = download.media_type == "text/html" and "download" not in request.query
+    how = "inline" if is_shown else "attachment"
+    headers = {
+        "Content-Disposition": f'{how}; filename="{download.filename}"',
+        "Content-Security-Policy": _REPORT_POLICY,
+    }
+    return web.Response(body=download.content, content_type=download.media_type, headers=headers)

@@ -12,14 +12,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hypnod.daemon import words
 from hypnod.daemon.web import state
-from hypnod.daemon.web.nights import Nights
+from hypnod.daemon.web.nights import CorrectOpen, Nights
 from hypnod.daemon.web.traces import Filters
 from hypnod.daemon.web.ward import Ward
 from hypnod.messages import NightAction, NightReply
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.terms import GROUPS
 from hypnod.web.access import Access
-from hypnod.web.replies import add_headers, encode, refuse, respond
+from hypnod.web.replies import add_headers, encode, refuse, refuse_change, respond
 
 STATIC: Final = Path(__file__).with_name("static")
 FRAME_S: Final = 0.5
@@ -41,11 +41,18 @@ class _Request(BaseModel):
 
 
 class Page:
-    def __init__(self, ward: Ward, state_dir: Path, access: Access, command: Command) -> None:
+    def __init__(
+        self,
+        ward: Ward,
+        state_dir: Path,
+        access: Access,
+        command: Command,
+        correct_open: CorrectOpen,
+    ) -> None:
         self._ward = ward
         self._access = access
         self._command = command
-        self._nights = Nights(ward, state_dir)
+        self._nights = Nights(ward, state_dir, access, correct_open)
         self._closing = False
         self._leaving_for: str | None = None
         self._streams = 0
@@ -96,11 +103,8 @@ class Page:
         return respond(state.signals(self._ward, name, _filters(request)))
 
     async def _night_command(self, request: web.Request) -> web.Response:
-        if not self._access.may_command(request):
-            return refuse(403, "from another machine this needs a password: set http.password_file")
-        # Another site's form cannot send this type.
-        if request.content_type != "application/json":
-            return refuse(415, "send application/json")
+        if refusal := refuse_change(request, self._access):
+            return refusal
         try:
             asked = _Request.model_validate_json(await request.read())
         except ValidationError:

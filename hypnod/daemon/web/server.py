@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -12,9 +13,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from hypnod.config.settings import HttpSettings
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.monitoring import AlertMetrics, health_report
+from hypnod.daemon.web.nights import CorrectOpen
 from hypnod.daemon.web.routes import Command, Page
 from hypnod.daemon.web.ward import Ward
 from hypnod.errors import HypnodError
+from hypnod.review.routes import ReviewRoutes, stored_screen
 from hypnod.web.access import Access
 
 MAX_BODY_BYTES = 4096
@@ -32,6 +35,7 @@ async def serve_http(
     ready: asyncio.Event,
     access: Access,
     command: Command,
+    correct_open: CorrectOpen,
 ) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         alerts = generate_latest(AlertMetrics(ward))
@@ -52,8 +56,9 @@ async def serve_http(
     middlewares = [access.middleware(), when_ready]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz)])
-    page = Page(ward, state_dir, access, command)
+    page = Page(ward, state_dir, access, command, correct_open)
     page.add_to(app)
+    ReviewRoutes(access, partial(stored_screen, state_dir)).add_to(app)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

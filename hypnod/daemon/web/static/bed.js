@@ -6,7 +6,7 @@ import { Explorer } from "./explorer.js";
 import { fileUrl, trendUrl } from "./link.js";
 import { Marks, markLines } from "./marks.js";
 import { needItem } from "./needs.js";
-import { Night, NightList } from "./night.js";
+import { EndedNight, NightList, OpenNight } from "./night.js";
 import { signalRow } from "./signals.js";
 import { age, badge, pause, present, title, vitals } from "./summary.js";
 import { EPOCH_S, bedLink, clock, day, duration, labelOf, seconds } from "./words.js";
@@ -55,13 +55,17 @@ export class BedPage {
 
     // Only a night that the store lists for this bed is shown under its name.
     const id = chosenNight ?? bed.ended_night ?? bed.night;
-    const listed = this.#list.nights?.find((night) => night.id === id);
+    const own = this.#list.nights?.find((night) => night.id === id);
+    const open = id === bed.status.night;
+    // An ended night is the whole of its sleeper's stay. The open one's marks come with each frame.
+    const listed = own && (open ? { ...own, ...bed.marks } : { ...own, ...own.stay, id });
     const stored = Boolean(chosenNight) && id !== bed.night;
     // While the store cannot be written, the open night has results and no entry.
-    const shown = listed || (id && id === bed.status.night) ? id : null;
-    if (shown !== (this.#night?.id ?? null))
-      this.#night = shown && new Night(shown, link, this.#onChange);
-    if (link.state === "live") this.#night?.follow(bed);
+    const shown = listed || (id && open) ? id : null;
+    const Kind = open ? OpenNight : EndedNight;
+    if (shown !== this.#night?.id || !(this.#night instanceof Kind))
+      this.#night = shown && new Kind(shown, link, this.#onChange);
+    if (link.state === "live") this.#night?.follow(bed, listed);
 
     byId("known").classList.toggle("stored", stored);
     const absent = this.#list.nights && !listed;
@@ -72,17 +76,15 @@ export class BedPage {
     this.#commands.show(stored ? null : bed);
     showPresent(stored ? null : present(bed, link), link);
     showNeedsOf(present(bed, link), stored, link);
-    const open = id === bed.status.night;
-    // The open night's marks come with every frame, and so before the store has been read again.
-    const marked = listed && open ? { ...listed, ...bed.marks } : listed;
-    this.#showNight(marked, open);
-    this.#marks.show(marked, stored ? null : bed.marks.waiting_since);
+    this.#showNight(listed, open);
+    this.#marks.show(listed, stored ? null : bed.marks.waiting_since);
     byId("run-on").hidden = !(bed.ended_night === id && bed.status.live);
-    // Turning a device off after the end, or a second New sleeper, leaves a night with no sleep.
-    const nights = (this.#list.nights ?? []).filter((night) => !night.stub || night.id === id);
+    // A stub is nobody's night, and the parts of one that dropouts have split share a row.
+    const hasRow = (night) => night.id === bed.status.night || night.id === night.stay?.id;
+    const nights = (this.#list.nights ?? []).filter(hasRow);
     byId("trend").hidden = nights.filter((night) => night.end).length < 2;
     byId("trend").href = trendUrl(name);
-    const rows = nights.map((night) => nightRow(night, bed, id));
+    const rows = nights.map((night) => nightRow(night, bed, open ? id : own?.stay?.id));
     const none = nothing("li", this.#list.problem ? `Unknown: ${this.#list.problem}.` : "None yet.");
     setChildren(byId("nights"), rows.length ? rows : [none]);
   }
@@ -93,6 +95,9 @@ export class BedPage {
     const first = epochs.find(Boolean);
     const problem = night?.problem && `not all loaded: ${night.problem}`;
     byId("explorer").hidden = !first;
+    const limits = night?.account?.limits ?? [];
+    const live = "These are the live results. The report looks at them again, in hindsight.";
+    setText(byId("night-basis"), first && open ? live : limits.join(" "));
     if (!first) {
       const loading = listed?.epochs && !night.loaded;
       setText(byId("night-title"), loading ? "Loading the night…" : "No results yet");
@@ -100,11 +105,16 @@ export class BedPage {
       setChildren(byId("files"), []);
       return this.#explorer.show(null);
     }
-    const startS = seconds(first.start) - first.epoch * EPOCH_S;
+    const { account } = night;
+    const startS = account ? seconds(account.start) : seconds(first.start) - first.epoch * EPOCH_S;
     const until = listed?.end ? `${clock(startS)} to ${clock(seconds(listed.end))}` : null;
     const heading = open ? "This night" : `Night of ${day(startS)}`;
     setText(byId("night-title"), `${heading}, ${until ?? `from ${clock(startS)}`}`);
-    const facts = [...timeSpent(epochs), first.simulated && "simulated", problem];
+    const facts = [
+      ...(account ? reported(account.figures) : timeSpent(epochs)),
+      (account ?? first).simulated && "simulated",
+      problem,
+    ];
     setText(byId("night-sum"), facts.filter(Boolean).join(" · "));
     const marks = markLines(listed);
     const version = `${night.changes} ${marks.map(({ timeS }) => timeS)}`;
@@ -144,6 +154,14 @@ function showNeedsOf({ needs }, stored, link) {
   );
 }
 
+function reported({ time_in_bed_min: inBed, total_sleep_min: asleep, unscored_min: unscored }) {
+  return [
+    asleep === null ? "sleep unknown" : `${duration(60 * asleep)} asleep`,
+    inBed && `${duration(60 * inBed)} in bed`,
+    unscored && `${duration(60 * unscored)} no stage`,
+  ];
+}
+
 // Time that was not staged, or not surely, counts as neither sleep nor wake.
 function timeSpent(epochs) {
   const counts = { asleep: 0, awake: 0, unsure: 0, "no stage": 0 };
@@ -160,7 +178,12 @@ function fileLinks(id) {
     return html("a", { href, download: "", "aria-label": `Download ${text}` }, text);
   });
   const report = { class: "button", href: fileUrl(id, "report.html"), target: "_blank" };
-  return [html("a", report, "Open the report"), html("span", {}, "Download", ...downloads)];
+  const review = { ...report, href: `review/?night=${encodeURIComponent(id)}` };
+  return [
+    html("a", report, "Open the report"),
+    html("a", review, "Review on the signals"),
+    html("span", {}, "Download", ...downloads),
+  ];
 }
 
 function rankRow({ name, score, use }) {
@@ -173,8 +196,8 @@ function rankRow({ name, score, use }) {
   );
 }
 
-function nightRow({ id, start, epochs, simulated }, bed, shownId) {
-  const length = id === bed.status.night ? "now" : duration(epochs * EPOCH_S);
+function nightRow({ id, start, stay, simulated }, bed, shownId) {
+  const length = id === bed.status.night ? "now" : duration(stay.epochs * EPOCH_S);
   const href = bedLink(bed.name, id === bed.status.night && !bed.ended_night ? null : id);
   return html(
     "li",

@@ -126,6 +126,7 @@ function describe({ epochs, startS, terms }, epoch) {
     ...viewsOfNote(epochs, terms)
       .filter((view) => message.views[view] !== "observed")
       .map((view) => without(view, terms)),
+    message.checked_by && `Checked by ${message.checked_by}`,
     label && !message.reliable && "Unreliable",
     ...VITALS.map(({ key, name, unit }) => {
       const value = message.vitals?.[key] ?? null;

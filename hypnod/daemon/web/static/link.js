@@ -6,6 +6,8 @@ const RETRY_MS = 1500;
 const TICK_MS = 250;
 // The daemon itself gives up on a command after 10 s.
 const ANSWER_MS = 12_000;
+// A night's account may wait behind a report, on a small machine.
+const READ_MS = 30_000;
 
 // Built without the page's own address, since fetch refuses one that holds a password.
 const api = (path) => new URL(`api/${path}`, location.origin + location.pathname);
@@ -69,18 +71,18 @@ export class Link {
 
   // These two give `body`, or else `problem`, and never wait for long.
   get(path) {
-    return this.#exchange(path, {}, "the daemon does not answer");
+    return this.#exchange(path, {}, READ_MS, "the daemon does not answer");
   }
 
   post(path, value) {
     const headers = { "Content-Type": "application/json" };
     const options = { method: "POST", headers, body: JSON.stringify(value) };
-    return this.#exchange(path, options, "no answer came, so it may not have been done");
+    return this.#exchange(path, options, ANSWER_MS, "no answer came, so it may not have been done");
   }
 
-  async #exchange(path, options, unanswered) {
+  async #exchange(path, options, waitMs, unanswered) {
     try {
-      const signal = AbortSignal.timeout(ANSWER_MS);
+      const signal = AbortSignal.timeout(waitMs);
       const response = await this.#request(path, { ...options, signal });
       const body = await response.json();
       return response.ok ? { body } : { problem: body.error, absent: response.status === 404 };

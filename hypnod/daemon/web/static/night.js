@@ -36,7 +36,40 @@ export class NightList {
   }
 }
 
-export class Night {
+// An ended night, as its report has it.
+export class EndedNight {
+  problem = null;
+  loaded = false;
+  changes = 0;
+  epochs = [];
+  account = null;
+  #version = null;
+  #notBeforeMs = 0;
+
+  constructor(id, link, onChange) {
+    Object.assign(this, { id, link, onChange });
+  }
+
+  // Its figures depend on its marks, which are in `listed`.
+  async follow(bed, listed) {
+    const version = `${versionOf(bed, this.link)} ${JSON.stringify(listed)}`;
+    if (version === this.#version || Date.now() < this.#notBeforeMs || !listed.epochs) return;
+    this.#notBeforeMs = Infinity;
+    const { body, problem } = await this.link.get(`${nightPath(this.id)}/account`);
+    if (body) {
+      Object.assign(this, { account: body, epochs: [], loaded: true });
+      for (const epoch of body.epochs) this.epochs[epoch.epoch] = epoch;
+      this.#version = version;
+    }
+    this.problem = problem;
+    this.#notBeforeMs = Date.now() + RETRY_MS;
+    this.changes++;
+    this.onChange();
+  }
+}
+
+// The open night, as it has been published.
+export class OpenNight {
   problem = null;
   loaded = false;
   // Rises whenever the results change.
