@@ -43,13 +43,16 @@ test: lint
 HYPNOD_DATA ?= ../shared/data
 SLPDB := $(HYPNOD_DATA)/slpdb-excerpts $(HYPNOD_DATA)/slpdb-beats
 RECIPE := --hypnograms $(HYPNOD_DATA)/sleep-edf-hypnograms --teacher --gamma 3 --jobs 2 \
-	--pretrained $(HYPNOD_DATA)/../models/robustsleepnet --taught-beats $(HYPNOD_DATA)/apnea-ecg-beats
+	--pretrained $(HYPNOD_DATA)/../models/robustsleepnet --taught-beats $(HYPNOD_DATA)/apnea-ecg-beats \
+	--days $(HYPNOD_DATA)/mmash --days $(HYPNOD_DATA)/nsr2db-beats --awake $(HYPNOD_DATA)/eegmat-awake
 UCD := $(HYPNOD_DATA)/ucddb-wake-deep
 NIGHT := $(HYPNOD_DATA)/ucddb-night
 
 model: $(INSTALLED)
 	$(BIN)/hypnod train $(SLPDB) $(UCD) $(NIGHT) $(RECIPE) --name hypnod -o hypnod/models/shipped
 	$(BIN)/hypnod train-apnoea $(HYPNOD_DATA) -o hypnod/models/apnoea/weights.safetensors
+	$(BIN)/hypnod train-rhythm $(HYPNOD_DATA) -o hypnod/models/rhythm/weights.safetensors
+	$(BIN)/hypnod train-breathing $(HYPNOD_DATA) -o hypnod/models/breathing/weights.safetensors
 
 BENCH := $(BIN)/python -m benchmarks
 FOLDS := build/accuracy/fold-*
@@ -66,7 +69,7 @@ accuracy: $(INSTALLED)
 	$(BENCH).events $(FOLDS) --night build/without-night
 	set -e; for each in breadth sockets pulse selection one_person disagreement now; do \
 		$(BENCH).$$each $(FOLDS); done
-	set -e; for each in quality vitals apnoea; do $(BENCH).$$each; done
+	set -e; for each in quality vitals rhythm presence apnoea; do $(BENCH).$$each; done
 
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q hypnod

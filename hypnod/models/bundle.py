@@ -85,8 +85,11 @@ def _load(folder: Path) -> Model:
         if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
             raise ValueError(f"{_WEIGHTS} is not the one that {_SETTINGS} was written with")
         _check_sizes(manifest.model)
-        model = Model(manifest.model, arrays := safetensors.numpy.load(weights))
-        if not all(np.isfinite(a).all() for k, a in arrays.items() if not k.endswith(".least")):
+        # Formats 1 and 2 hold a flow that judged a window's shape, which staging does not use.
+        stored = safetensors.numpy.load(weights)
+        arrays = {name: a for name, a in stored.items() if not name.startswith("plausibility.")}
+        model = Model(manifest.model, arrays)
+        if not all(np.isfinite(a).all() for a in arrays.values()):
             raise ValueError("some weights are not finite")
     except ValidationError as error:
         first = error.errors()[0]

@@ -18,7 +18,6 @@ from hypnod.models.multiview.layers import Initial, Weights, softmax, under
 from hypnod.models.multiview.macf_network import MacfNetwork, MacfSettings
 from hypnod.models.multiview.network import ImputerNetwork
 from hypnod.models.multiview.rmae_network import RmaeNetwork, RmaeSettings
-from hypnod.models.plausibility import Plausibility
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, Label, View, stage_of
@@ -71,14 +70,9 @@ class Model:
         self.views = tuple(view for view in VIEWS if view in settings.encoders)
         self._shows_stages = np.array([KINDS[view].shows_stages for view in self.views])
         self.encoders: dict[View, Encoder] = {}
-        self.plausibility: dict[View, Plausibility] = {}
         for view in self.views:
             own = settings.encoders[view]
             self.encoders[view] = Encoder(own, classes, weights / (own.borrows or view))
-            if own.features.shape_names and not own.borrows:
-                self.plausibility[view] = Plausibility(
-                    own.features, weights / "plausibility" / view
-                )
         self.dims = [encoder.dim for encoder in self.encoders.values()]
         for adaptation in settings.adaptations:
             adaptation.check(dict(zip(self.views, self.dims, strict=True)), classes)
@@ -112,8 +106,6 @@ class Model:
         }
         for view, encoder in self.encoders.items():
             initial |= under(encoder.settings.borrows or view, encoder.initial())
-        for view, check in self.plausibility.items():
-            initial |= under(f"plausibility.{view}", check.initial())
         return initial
 
     @property
@@ -133,10 +125,6 @@ class Model:
     @property
     def has_hindsight(self) -> bool:
         return any(each.hindsight for each in self.settings.calibration.values())
-
-    def plausible(self, view: View, measured: Floats) -> list[bool]:
-        check = self.plausibility.get(view)
-        return check(measured) if check else [True] * len(measured)
 
     def read_spectra(
         self, view: View, leads: Sequence[spectral.Lead], epochs: Sequence[int], frames: Floats

@@ -17,10 +17,10 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
     hearts, depths, paused = {}, {}, np.zeros(len(jobs), bool)
     for index, job in enumerate(jobs):
         for reading in reversed(job.feeding("ecg")):
-            if (times_s := reading.sound_series) is not None:
+            if (times_s := reading.sound_series) is not None and reading.tells_of_sleep:
                 hearts[index] = (job.night.memory, job.epoch, times_s)
         for reading in job.readings:
-            if reading.depths is not None:
+            if reading.depths is not None and reading.rhythm != "fixed":
                 depths[index], paused[index] = reading.depths, reading.paused_s >= SHORTEST_S
     if not hearts and not depths:
         return [{}] * len(jobs)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from hypnod.sensors.conditioning import RESP
-from hypnod.sensors.features.common import centred, rms
+from hypnod.sensors.features.common import centred, changes, mean, rms
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 
@@ -24,6 +24,11 @@ _PEAK_HZ: Final = 0.045
 _ENOUGH_CYCLES_HZ: Final = 0.2
 # A breath swings both ways by this share of the signal's standard deviation.
 _SWING: Final = 0.3
+# A signal rests where its slope is under this share of the usual one. A sine does so for a tenth
+# of the time.
+_AT_REST: Final = 0.2
+_RESTING_SHARE: Final = 0.22
+_WIDE_GAINS: Final = 1 / (1 + (_HZ / 1.0) ** 6)
 
 
 def breath_rates(series: Sequence[Floats]) -> list[tuple[float | None, float]]:
@@ -42,6 +47,11 @@ def breath_rates(series: Sequence[Floats]) -> list[tuple[float | None, float]]:
     # The band runs from 0.4 to 1.7 times the rhythm, which keeps out drift and the heartbeat.
     ratio = (_HZ / rhythm_hz) ** 2
     gains = ratio / (ratio + 0.4**2) / (1 + (ratio / 1.7**2) ** 3)
+    # A rest after each breath can make a harmonic the strongest rhythm, and so narrow a band would
+    # then draw waves across the rests. Such a signal is clean enough to count as it is.
+    slopes = np.abs(changes(rows, 2))
+    resting = mean(slopes < _AT_REST * rms(slopes)[:, None]) > _RESTING_SHARE
+    gains[resting] = _WIDE_GAINS
     breaths = fft.irfft(spectra * gains)[:, : rows.shape[1]]
     swings = _SWING * rms(centred(breaths))[:, None]
     sides = (breaths > swings).astype(np.int8) - (breaths < -swings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hypnod.messages import Episode
 from hypnod.pipeline import hypopnoeas
-from hypnod.pipeline.breaths import CLEAR, breath_rates
+from hypnod.pipeline.breaths import breath_rates
 from hypnod.pipeline.desaturations import DesaturationDetector
 from hypnod.pipeline.pauses import LONGEST_S, Pause, PauseDetector, hypopnoea_order, pause_order
 from hypnod.pipeline.reading import Job, Reading
@@ -46,8 +46,8 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
 def _count_breaths(readings: Sequence[Reading]) -> None:
     usable = [(reading, reading.series) for reading in readings if reading.series is not None]
     rates = breath_rates([series for _, series in usable])
-    for (reading, _), rate in zip(usable, rates, strict=True):
-        reading.breaths_per_min, reading.clarity = rate
+    for (reading, _), (per_min, _) in zip(usable, rates, strict=True):
+        reading.breaths_per_min = per_min
 
 
 def _pauses(followed: Sequence[_Followed]) -> tuple[str | None, list[Episode]]:
@@ -111,7 +111,7 @@ def _follow(job: Job, reading: Reading) -> _Followed:
     memory, key, from_s = job.night.memory, f"pauses/{reading.name}", job.epoch * EPOCH_S
     breathed_at = float(memory[key][0]) if key in memory else -np.inf
     detector = PauseDetector.unpack(memory[key][1:]) if key in memory else PauseDetector()
-    breathes = reading.typical or reading.clarity >= CLEAR
+    breathes = reading.shows_breaths
     if breathes and detector.paused_s > LONGEST_S:
         detector.forget()
     samples = _off_the_rails(reading.window) if reading.window else np.zeros(0)

@@ -15,13 +15,12 @@ from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.pipeline import apnoea, episodes, vitals
 from hypnod.pipeline.feed import WAIT_S, Feed
-from hypnod.pipeline.night import NightState
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.reading import Job
 from hypnod.pipeline.result import Result
+from hypnod.pipeline.screening import screen
 from hypnod.pipeline.stager import Stager
 from hypnod.sensors.labels import checked_roles
-from hypnod.sensors.quality import Checked, check, pool, settled
-from hypnod.sensors.signals import Epoch, Window
+from hypnod.sensors.signals import Epoch
 
 Analyser = Callable[[Sequence[Job]], Sequence[Mapping[str, Any]]]
 """From closed epochs to its own fields of their results.
@@ -101,12 +100,7 @@ def analyse_batch(batch: Sequence[tuple[Monitor, Epoch]]) -> list[Result]:
     if not batch:
         return []
     # 1. Each window is judged, and reduced to the series that its kind is measured by.
-    windows = [window for _, epoch in batch for window in epoch.windows]
-    checks = iter(check(windows))
-    jobs = [
-        Job(m.night, epoch.number, [_reading(m.night, w, next(checks)) for w in epoch.windows])
-        for m, epoch in batch
-    ]
+    jobs = screen([(monitor.night, epoch) for monitor, epoch in batch])
     for job in jobs:
         job.night.memory["next_epoch"] = np.array([job.epoch + 1])
     # 2. The stager gives the stage.
@@ -114,21 +108,3 @@ def analyse_batch(batch: Sequence[tuple[Monitor, Epoch]]) -> list[Result]:
     # 3. The other analysers add their fields. They rest on the quality check, and on no bundle.
     parts = zip(results, *(analyser(jobs) for analyser in ANALYSERS), strict=True)
     return [replace(result, **reduce(or_, fields, {})) for result, *fields in parts]
-
-
-def _reading(night: NightState, window: Window, checked: Checked) -> Reading:
-    sensor = window.sensor
-    key = f"evidence/{sensor.name}"
-    (level,) = night.memory.get(key, [0.0])
-    checked = settled(float(level), checked)
-    level, typical = pool(float(level), checked)
-    night.memory[key] = np.array([level])
-    return Reading(
-        sensor.name,
-        sensor.kind,
-        checked.state,
-        checked.series,
-        window=window,
-        evidence=checked.evidence,
-        typical=typical,
-    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats, Window
-from hypnod.terms import SensorState, View
+from hypnod.terms import Rhythm, SensorState, View
 
 if TYPE_CHECKING:
     from hypnod.pipeline.night import NightState
@@ -20,7 +20,6 @@ class Reading:
     state: SensorState
     series: Floats | None = None
     features: Floats | None = None
-    plausible: bool | None = None
     probabilities: Floats | None = None
     """Of the classes, from this window alone, at a probe."""
     contamination: float = 0.0
@@ -33,9 +32,11 @@ class Reading:
     """Below 0 if this window passed the check, but looks like noise or another kind of signal."""
     typical: bool = True
     """Whether the sensor's recent windows together look like a living source of its kind."""
+    rhythm: Rhythm | None = None
+    """For a working sensor of the heart or of breathing."""
     breaths_per_min: float | None = None
-    clarity: float = 0.0
-    """For breathing: the share of its power that is in one rhythm."""
+    shows_breaths: bool = False
+    """For breathing: whether this window by itself is likelier breaths than noise."""
     paused_s: float = 0.0
     """For breathing: how much of the epoch was in a pause."""
     depths: Floats | None = None
@@ -44,6 +45,11 @@ class Reading:
     @property
     def view(self) -> View | None:
         return KINDS[self.kind].view
+
+    @property
+    def tells_of_sleep(self) -> bool:
+        """Whether it works, and its rhythm is one that sleep and apnoea leave their mark on."""
+        return self.state == "ok" and self.rhythm in (None, "usual")
 
     @property
     def sound_series(self) -> Floats | None:

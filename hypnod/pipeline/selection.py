@@ -17,7 +17,7 @@ from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import RankedSensor
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats
-from hypnod.terms import SensorState, View
+from hypnod.terms import View
 
 PROBES_KEPT = 8
 # A rival must have been probed this often, and score this much more, to replace a working sensor.
@@ -44,7 +44,6 @@ class Selection:
     """At each recent probe, the class probabilities from each working sensor's window alone."""
     health: dict[str, float] = field(default_factory=dict)
     """The share of recent epochs in which each sensor worked."""
-    implausible: list[str] = field(default_factory=list)
     contamination: dict[str, float] = field(default_factory=dict)
     """Each sensor's cumulative sum."""
 
@@ -66,13 +65,12 @@ class Need:
     @property
     def met(self) -> bool:
         return all(
-            (r.probabilities if self.probe else r.plausible) is not None for r in self.readings
+            (r.probabilities if self.probe else r.features) is not None for r in self.readings
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    states: dict[str, SensorState]
     examined: list[Reading]
     """The working sensors that were selected or probed."""
     used: list[Reading]
@@ -88,27 +86,20 @@ class Selector:
         self._probe_every = max(1, settings.every_epochs // 2)
 
     def need(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Need:
-        """It grows to a probe if what it asked for shows that the choice must change."""
-        alive = [reading for reading in readings if reading.state == "ok"]
-        # One that looked wrong is watched, or it would pass for working between probes.
-        wanted = selection.selected.union(selection.implausible)
-        watch = Need([reading for reading in alive if reading.name in wanted], probe=False)
-        expected = [reading for reading in alive if reading.name not in selection.implausible]
-        working = _working(readings, watch) if watch.met else expected
+        """The selected sensors, or all that work if it is time to probe them."""
+        working = _working(readings)
         if (
             epoch % self._probe_every == 0
-            or _suspect(selection, expected)
-            or self._must_choose(selection, epoch, expected)
-            or (working != expected and self._must_choose(selection, epoch, working))
+            or _suspect(selection, working)
+            or self._must_choose(selection, epoch, working)
         ):
-            return Need(alive, probe=True)
-        return watch
+            return Need(working, probe=True)
+        return Need([r for r in working if r.name in selection.selected], probe=False)
 
     def choose(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Choice:
         """Take in one epoch, whose readings are in order of preference, and reselect if due."""
         need = self.need(selection, epoch, readings)
-        working = _working(readings, need)
-        selection.implausible = [r.name for r in need.readings if not r.plausible]
+        working = _working(readings)
         self._note_health(selection, readings, working)
         if working and need.probe:
             self._note_probe(selection, working)
@@ -117,11 +108,7 @@ class Selector:
             selection.chosen_at = epoch
         selected = selection.selected
         return Choice(
-            {
-                r.name: "implausible" if r.name in selection.implausible else r.state
-                for r in readings
-            },
-            [reading for reading in need.readings if reading.plausible],
+            need.readings,
             [reading for reading in working if reading.name in selected],
             selection.ranking,
         )
@@ -232,8 +219,8 @@ def _shows_stages(reading: Reading) -> bool:
     return KINDS[reading.kind].shows_stages
 
 
-def _working(readings: Sequence[Reading], need: Need) -> list[Reading]:
-    return [r for r in readings if r.state == "ok" and (r.plausible or r not in need.readings)]
+def _working(readings: Sequence[Reading]) -> list[Reading]:
+    return [reading for reading in readings if reading.tells_of_sleep]
 
 
 def _suspect(selection: Selection, working: list[Reading]) -> bool:

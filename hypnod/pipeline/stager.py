@@ -76,7 +76,7 @@ class Stager:
         return self.selector.need(job.night.selection, job.epoch, self._known(job))
 
     def _examine(self, needs: Sequence[Need]) -> None:
-        """Give readings their features, a verdict and, at a probe, probabilities."""
+        """Give readings their features and, at a probe, probabilities."""
         for view, encoder in self.model.encoders.items():
             own = [(r, need.probe) for need in needs for r in need.readings if r.view == view]
             if not own:
@@ -85,10 +85,6 @@ class Stager:
             rows = encoder.settings.features.measure([series for _, series in new])
             for (reading, _), row in zip(new, rows, strict=True):
                 reading.features = row
-            if unjudged := [reading for reading, _ in own if reading.plausible is None]:
-                verdicts = self.model.plausible(view, _features(unjudged))
-                for reading, plausible in zip(unjudged, verdicts, strict=True):
-                    reading.plausible = plausible
             if probed := [
                 reading for reading, probe in own if probe and reading.probabilities is None
             ]:
@@ -124,7 +120,7 @@ class Stager:
         evidence: Floats,
         signs: Mapping[Reading, wake.Signs],
     ) -> Result:
-        sensors = {r.name: choice.states.get(r.name, r.state) for r in job.readings}
+        sensors = {reading.name: reading.state for reading in job.readings}
         attached = {reading.view for reading in job.readings}
         views: dict[View, ViewState] = {
             view: "missing" for view in VIEWS if view in attached or not KINDS[view].optional

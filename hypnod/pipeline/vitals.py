@@ -10,6 +10,7 @@ from hypnod.pipeline.desaturations import without_spikes
 from hypnod.pipeline.heart_rate import heart_rate
 from hypnod.pipeline.pauses import SHORTEST_S
 from hypnod.pipeline.reading import Job
+from hypnod.pipeline.rhythms import rhythm_in
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 
@@ -24,7 +25,14 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
             breath_rate_per_min=_breath_rate(job),
             spo2_percent=mean_percent,
         )
-        parts.append({"vitals": vitals, "oxygen": oxygen})
+        parts.append(
+            {
+                "vitals": vitals,
+                "oxygen": oxygen,
+                "heart_rhythm": rhythm_in(job, "ecg"),
+                "breathing_rhythm": rhythm_in(job, "resp"),
+            }
+        )
     return parts
 
 

@@ -22,7 +22,6 @@ from hypnod.formats.scorings import Scoring
 from hypnod.formats.scorings.scoring import on_grid, unstaged_on_grid
 from hypnod.messages import StageMessage
 from hypnod.pipeline.result import Result
-from hypnod.reports.stray import without_stray_signal
 from hypnod.sensors.kinds import DIRECT_VIEWS
 from hypnod.terms import GROUPS, Label, Stage, observed_in, stage_of
 
@@ -56,7 +55,7 @@ def epochs_of_scoring(said: Stages, automatic: bool) -> list[NightEpoch]:
 
 
 def epochs_of_results(results: Mapping[int, Measured], count: int) -> list[NightEpoch]:
-    each = without_stray_signal([results.get(number) for number in range(count)])
+    each = [results.get(number) for number in range(count)]
     bases = [_basis(result) for result in each]
     guesses = [result.stage if result else None for result in each]
     labels = [_label(result) for result in each]

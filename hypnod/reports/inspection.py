@@ -7,31 +7,33 @@ from itertools import zip_longest
 
 from hypnod.errors import option
 from hypnod.formats.recordings import Recording, hints
-from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.formats.scorings import Scoring
 from hypnod.formats.starts import NO_DATE, has_clock
+from hypnod.pipeline.recording import batches_of
+from hypnod.pipeline.screening import screen_night
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import UNKNOWN
-from hypnod.sensors.quality import Checked, check
-from hypnod.sensors.signals import Epoch
+from hypnod.sensors.signals import Checked, Epoch
 from hypnod.sensors.units import microvolts_in, unit_advice
 from hypnod.sensors.windowing import whole_epochs
-from hypnod.terms import EPOCH_S, LABELS, SensorState
+from hypnod.terms import EPOCH_S, LABELS
 
 _HEADINGS = ("channel", "rate", "unit", "view", "quality")
 
-States = dict[str, Counter[SensorState]]
-"""By sensor, the number of epochs in each state."""
+States = dict[str, Counter[str]]
+"""By sensor, the number of epochs in each state, or in a rhythm that keeps it from staging."""
 
 
 def count_states(
     recording: Recording, on_epoch: Callable[[Epoch, list[Checked]], None] = lambda *_: None
 ) -> States:
     states: States = defaultdict(Counter)
-    for epoch in epochs_of(recording) if recording.sensors else ():
-        on_epoch(epoch, results := check(epoch.windows))
-        for window, checked in zip(epoch.windows, results, strict=True):
-            states[window.sensor.name][checked.state] += 1
+    for job in screen_night(batches_of(recording) if recording.sensors else ()):
+        windows = tuple(reading.window for reading in job.readings if reading.window)
+        on_epoch(Epoch(job.epoch, windows), [Checked(r.state, r.series) for r in job.readings])
+        for reading in job.readings:
+            withheld = reading.state == "ok" and not reading.tells_of_sleep
+            states[reading.name][f"{reading.rhythm} rhythm" if withheld else reading.state] += 1
     return states
 
 
@@ -51,6 +53,8 @@ def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
         if counts["wrong_unit"] > counts["ok"]:
             unit = montage.unit_of(derivation.terms[0].number, kind)
             yield f"{name} has an amplitude that is implausible in {unit}: {unit_advice(name)}"
+        elif any(state.endswith("rhythm") for state in counts):
+            yield f"{name} gives its rate but no stage while its rhythm is irregular or fixed"
         elif counts and not counts["ok"]:
             yield f"{name} is usable in no epoch: {_shares(counts)}"
         if counts["mains"] > counts["ok"] and (hint := hints.to_reference(montage, derivation)):
@@ -128,7 +132,7 @@ def _rate(rate_hz: float | None) -> str:
     return "" if rate_hz is None else f"{rate_hz:g} Hz"
 
 
-def _shares(counts: Counter[SensorState]) -> str:
+def _shares(counts: Counter[str]) -> str:
     """Rounded so that neither 0% nor 100% hides an epoch."""
     lone = len(counts) == 1
     return ", ".join(

@@ -43,8 +43,6 @@ class Features:
     """One series, as tsfresh's calculators are to see it."""
     lags: tuple[int, ...] = (1, 4, 8)
     """In samples of the waveform, for the autocorrelations that training may choose."""
-    shape: tuple[str, ...] = ()
-    """The features that tell this signal from another, whatever the gain."""
     has_course: bool = False
     """Whether one quantity's course through the window follows, at 2 Hz."""
     unitless: tuple[str, ...] = ()

@@ -144,7 +144,7 @@ def test_a_larger_budget_uses_both_sensors(twins):
     assert both.probabilities != pytest.approx(one.probabilities, abs=1e-4)
 
 
-def test_a_signal_that_only_the_flow_rejects_is_replaced_and_stays_flagged(twins):
+def test_a_tone_in_place_of_the_eeg_is_replaced_and_stays_flagged(twins):
     def ticking(samples):
         time_s = np.linspace(0, 30, len(samples), endpoint=False)
         return 0.05 * samples + 60 * np.sin(2 * np.pi * 0.7 * time_s)

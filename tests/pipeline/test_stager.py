@@ -143,14 +143,6 @@ def test_a_damaged_or_foreign_context_starts_afresh():
     assert Monitor(monitor.model, saved=monitor.dump()).night.staged_at == -1
 
 
-def test_plausibility_is_the_likelihood_that_its_flow_was_trained_on():
-    plausibility = monitor_of().model.plausibility["eeg"]
-    measured = np.random.default_rng(0).normal(size=(5, max(plausibility.columns) + 1))
-    views, given = [plausibility.shape(measured)], np.ones((5, 1), bool)
-    expected = plausibility.flow.log_likelihood(plausibility.weights / "flow", 0, views, given)
-    assert plausibility.log_density(measured) == pytest.approx(expected)
-
-
 def test_the_gain_of_a_breathing_sensor_does_not_matter():
     epochs = simulated()[:12]
     louder = changed(epochs, RESP, range(12), lambda samples: -1e4 * samples)
@@ -159,7 +151,8 @@ def test_the_gain_of_a_breathing_sensor_does_not_matter():
 
 @pytest.mark.parametrize("beats_per_min", [35, 60, 130, 180])
 def test_any_living_heart_is_used(beats_per_min):
-    beats = Window(Sensor("strap", "ecg", None), np.arange(0.1, 30, 60 / beats_per_min))
+    beats_s = np.arange(0.1, 29.9, 60 / beats_per_min)
+    beats = Window(Sensor("strap", "ecg", None), beats_s + 0.05 * np.sin(beats_s / 2))
     (result,) = staged([Epoch(0, (beats,))])
     assert result.views == {"eeg": "imputed", "ecg": "observed", "resp": "imputed"}
 
@@ -176,20 +169,3 @@ def test_a_raw_amplifier_stages_as_the_clean_signal_does(real):
 
     eeg = real[0].windows[0].sensor.name
     assert_same(staged(changed(real, eeg, range(99), raw)), staged(real), 0.02)
-
-
-def test_the_flow_alone_knows_breathing_in_the_eeg_socket(real):
-    model = monitor_of().model
-    features = model.settings.encoders["eeg"].features
-
-    def plausible(view):
-        series = []
-        for window in (w for epoch in real for w in epoch.windows if w.sensor.kind == view):
-            spectrum = np.fft.rfft(window.samples - window.samples.mean())[:1501]
-            spectrum[:9] = spectrum[1050:] = 0
-            samples = np.fft.irfft(spectrum, 3000)
-            series.append(25 * samples / samples.std())
-        return np.mean(model.plausible("eeg", features.measure(series)))
-
-    assert plausible("eeg") >= 0.9
-    assert plausible("resp") <= 0.5

@@ -55,6 +55,26 @@ def test_steady_breathing_has_its_rate_and_no_pause(per_min):
     assert not len(spans(results))
 
 
+def flow_with_rests(per_min, breathing_share, sharp, unevenness):
+    """Five minutes of airflow that rests at zero after each breath out."""
+    rng = np.random.default_rng(0)
+    breath = np.linspace(0, 1, round(RATE_HZ * 60 / per_min * breathing_share))
+    phases = np.interp(breath, [0, 0.22, 0.45, 0.48 if sharp else 0.72, 1], range(5))
+    rests = len(breath) * (1 / breathing_share - 1) * (1 + unevenness * rng.uniform(-1, 1, 200))
+    flow = np.concatenate([np.pad(np.sin(np.pi / 2 * phases), (0, round(rest))) for rest in rests])
+    return flow[: 300 * RATE_HZ] + rng.normal(0, 0.02, 300 * RATE_HZ)
+
+
+@pytest.mark.parametrize("per_min", [8, 12, 18])
+@pytest.mark.parametrize("breathing_share", [0.4, 0.6])
+@pytest.mark.parametrize(("sharp", "unevenness"), [(False, 0), (True, 0.3)])
+def test_a_rest_after_each_breath_does_not_change_the_rate(
+    per_min, breathing_share, sharp, unevenness
+):
+    results = results_of(flow=flow_with_rests(per_min, breathing_share, sharp, unevenness))
+    assert [r.vitals.breath_rate_per_min for r in results] == pytest.approx([per_min] * 10, abs=2)
+
+
 def test_what_no_signal_supports_is_null():
     for result in results_of(flow=np.random.default_rng(0).normal(size=120 * RATE_HZ)):
         assert set(result.vitals.model_dump().values()) == {None}
@@ -86,7 +106,7 @@ def test_an_epoch_inside_a_pause_has_no_breathing_rate_even_if_the_chest_moves()
 
 
 def test_an_epoch_inside_a_pause_is_disturbed_however_calm_the_night_has_been():
-    results = results_of(flow=breathing(300, (195, 75, 0)))
+    results = results_of(flow=breathing(300, (195, 75, 0), sway_s=0.8))
     assert [result.p_apnoea > 0.5 for result in results[3:9]] == [False] * 3 + [True] * 3
 
 
@@ -149,7 +169,44 @@ def test_a_drop_out_is_no_desaturation(code):
     assert not len(spans(results))
 
 
+def assert_steady_at_96(results):
+    assert not len(spans(results))
+    assert {r.oxygen.lowest_percent for r in results if r.oxygen} == {96}
+    assert {r.vitals.spo2_percent for r in results if r.oxygen} <= {95.9, 96}
+    assert sum(r.oxygen.measured_s for r in results if r.oxygen) > 240
+
+
+@pytest.mark.parametrize("low", [60, 85])
+@pytest.mark.parametrize(("start_s", "length_s"), [(100, 8), (116, 8), (110, 30)])
+def test_a_sudden_fall_is_the_probes_and_not_the_bloods(start_s, length_s, low):
+    signal = spo2((0, 96))
+    signal[start_s : start_s + length_s] = low
+    assert_steady_at_96(results_of(spo2=signal, restart=True))
+
+
+@pytest.mark.parametrize("found_s", [0, 100, 118, 150])
+def test_a_probe_that_is_finding_the_pulse_does_not_yet_measure(found_s):
+    signal = spo2((0, 96))
+    signal[max(0, found_s - 30) : found_s] = 0
+    signal[found_s : found_s + 5] = 85, 87, 89, 91, 93
+    assert_steady_at_96(results_of(spo2=signal, restart=True))
+
+
+def test_a_low_reading_that_lasts_is_believed_however_it_began():
+    signal = spo2((99, 96), (100, 80))
+    assert results_of(spo2=signal)[5].vitals.spo2_percent == 80
+    signal[100:110] = 0
+    assert results_of(spo2=signal)[4].vitals.spo2_percent == 80
+
+
+def test_the_steepest_real_fall_is_kept():
+    results = results_of(spo2=spo2((100, 96), (115, 66), (120, 66), (128, 96)))
+    assert [episode.fall_percent for result in results for episode in result.episodes] == [30]
+    assert sum(result.oxygen.measured_s for result in results) == 300
+
+
 def test_rates_on_bidmc_keep_their_figures(data):
     within = {title: np.mean(errors <= 3) for title, errors in measure(data / "bidmc").items()}
     assert within["pulse from PPG"] >= 0.92
+    assert within["heart from ECG"] >= 0.97
     assert within["breathing"] >= 0.9

@@ -16,21 +16,22 @@ def test_an_hour_of_noise_has_no_sleep_latency(tmp_path):
     assert "No usable signal" in " ".join(figures["notes"])
 
 
-def belt_figures(folder, samples):
+def belt_night(folder, samples):
     edfio.Edf([edfio.EdfSignal(samples, 4, label="Thor")]).write(folder / "belt.edf")
-    night = hypnod.stage(folder / "belt.edf")
-    assert night.stages.count(None) < 20
-    return night.figures()
+    return hypnod.stage(folder / "belt.edf")
 
 
-def test_noise_that_passes_for_a_belt_is_a_gap(tmp_path):
+def test_noise_on_a_belt_is_a_gap_in_the_stages_and_in_the_report(tmp_path):
     noise = np.convolve(np.random.default_rng(0).normal(size=4 * 1200), np.hanning(8), "same")
-    figures = belt_figures(tmp_path, noise)
-    assert figures["sleep_latency_min"] is None
-    assert figures["unscored_min"] >= 10
+    night = belt_night(tmp_path, noise)
+    assert set(night.stages) == {None}
+    assert night.figures()["sleep_latency_min"] is None
+    assert night.figures()["unscored_min"] == 20
 
 
 def test_breaths_are_no_gap(tmp_path):
-    noise = np.random.default_rng(0).normal(0, 0.05, 4 * 1200)
-    figures = belt_figures(tmp_path, np.sin(np.arange(4 * 1200) * 0.37) + noise)
-    assert figures["unscored_min"] == 0
+    rng = np.random.default_rng(0)
+    phase = np.cumsum(rng.normal(0.37, 0.15, 4 * 1200))
+    night = belt_night(tmp_path, np.sin(phase) + rng.normal(0, 0.05, 4 * 1200))
+    assert None not in night.stages
+    assert night.figures()["unscored_min"] == 0

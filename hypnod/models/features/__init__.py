@@ -49,11 +49,6 @@ class FeatureSet:
         own = measured[:, : -self.course_samples]
         return np.concatenate([own, trailing.measure(recent_courses)], axis=1)
 
-    @property
-    def shape_names(self) -> tuple[str, ...]:
-        """The features that tell this kind of signal from another."""
-        return FEATURES[self.view].shape if self.physiological else ()
-
     def measure(self, series: Sequence[Floats]) -> Floats:
         """One row for each of the quality check's series, in the order of `names`."""
         rows = [self._measure(series[at : at + _CHUNK]) for at in range(0, len(series), _CHUNK)]

@@ -33,8 +33,6 @@ NAMES = (
     *(f"power_{low}hz" for low in _EDGES_HZ[:-1]),
     *("lf_hf", "breath_rate", "breath_focus"),
 )
-# A fast, paced or fibrillating heart is rare and still a heart: the quality check alone judges it.
-SHAPE = ()
 
 
 def _intervals(beats_s: Floats) -> tuple[Floats, Floats, float]:

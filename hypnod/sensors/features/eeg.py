@@ -52,8 +52,6 @@ NAMES = (
     *_BY_BAND,
     *("alpha_peak", "sigma_peak", "alpha_share", "spindle", "spikiness", "pulse"),
 )
-# What tells EEG from another signal in its socket, whatever the gain.
-SHAPE = ("kurt", "spikiness", "pulse", "alpha", "sigma", "petrosian", "nzc")
 
 
 def _simpson(low_hz: float, high_hz: float) -> Floats:

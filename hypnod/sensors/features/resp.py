@@ -34,7 +34,6 @@ NAMES = (
     *("depth_spread", "shallowest", "deepest", "pause", "depth_trend", "rate_jitter", "mobility"),
     *(f"power_{low}hz" for low in _EDGES_HZ[:-1]),
 )
-SHAPE = ("mobility", "power_0.8hz", "entropy")
 # In the sensor's own unit, so only its change through the night means anything.
 UNITLESS = ("depth",)
 

@@ -39,6 +39,7 @@ _REGIONS: Final = ("c4", "c3", "c[z12]", "f[34z]", "fpz", "[fc].*", "p.*", "o.*"
 # Above the rhythms of sleep, and below 40 Hz, where 60 Hz hum lands when sampled at 100 Hz.
 _HISS: Final = Band(100, rise_hz=(23.0, 25.0), fall_hz=(36.0, 38.0), trend_degree=2)
 _HISS_WIDTH_HZ: Final = 12.5
+_LEAST_THETA_UV: Final = 1.3
 # From the power between 0.6 and 6.7 Hz to the autocorrelation at the intervals of a heart.
 _PULSE_TERMS: Final = np.arange(36, 400)
 _PULSE_LAGS: Final = np.cos(
@@ -95,6 +96,10 @@ def _verdict(
     popping, sudden = _pops(jumps_uv, hiss, calm_uv, hiss_uv, blocked, limits.pop_uv)
     fall = decades(band_power(terms, 0.3, 4), band_power(terms, 16, 24))
     if fall > limits.steepest + 0.8 or (sudden >= 8 and _is_a_heart(terms)):
+        return Checked("implausible")
+    # Under however large a sway, an EEG keeps its theta waves. Breathing or a tone has none.
+    theta = band_power(terms, 3, 8)
+    if theta < _LEAST_THETA_UV**2 and decades(theta, band_power(terms, 0.1, 1)) < -2.6:
         return Checked("implausible")
     # Muscle is as broad as noise, but waxes and wanes.
     if hiss_uv > (17 if steady else 30) or (bursts < 6 and steady and (white or hiss_uv > 12)):
@@ -181,7 +186,6 @@ KIND = Kind(
         eeg.measure,
         eeg.waveform,
         lags=(4, 8, 16),
-        shape=eeg.SHAPE,
         frames=frames.band_powers,
     ),
     shows_stages=True,

@@ -128,7 +128,6 @@ KIND = Kind(
         resp.measure,
         resp.waveform,
         lags=(4, 12, 28),
-        shape=resp.SHAPE,
         has_course=True,
         unitless=resp.UNITLESS,
         frames=frames.breath_phases,

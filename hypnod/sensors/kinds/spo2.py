@@ -6,13 +6,18 @@ from typing import Final
 import numpy as np
 
 from hypnod.sensors.kind import Kind, Labels
-from hypnod.sensors.signals import Checked, Window
+from hypnod.sensors.signals import Checked, Floats, Window
 from hypnod.terms import EPOCH_S
 
 # Oximeters mark a drop-out with 0 or a code above 100, and a file's scaling may shift either.
 _READINGS: Final = (25, 100.5)
 # An oximeter averages over several beats, so a reading moves by less than this in a second.
 _FASTEST_CHANGE: Final = 3
+
+
+def is_enough(series: Floats) -> bool:
+    """Whether at least a third of the seconds have a reading."""
+    return bool(3 * np.count_nonzero(np.isfinite(series)) >= EPOCH_S)
 
 
 def _check(windows: Sequence[Window]) -> list[Checked]:
@@ -24,7 +29,7 @@ def _check(windows: Sequence[Window]) -> list[Checked]:
     results = []
     for series in np.add.reduceat(rows, starts, axis=1) / counts:
         known = series[np.isfinite(series)]
-        if 3 * len(known) < EPOCH_S:
+        if not is_enough(series):
             results.append(Checked("missing"))
         elif 4 * np.count_nonzero(np.abs(np.diff(known)) > _FASTEST_CHANGE) > len(known):
             results.append(Checked("implausible"))

@@ -8,10 +8,13 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.models.features import FeatureSet
-from hypnod.sensors.quality import check
-from hypnod.sensors.signals import Floats, Sensor, Window
+from hypnod.pipeline.screening import screen_night
+from hypnod.sensors.kinds import BEAT_KIND
+from hypnod.sensors.signals import Epoch, Floats, Sensor, Window
 from hypnod.terms import EPOCH_S, STAGES
-from hypnod.training.data.examples import Track, track_of
+from hypnod.training.data.examples import Track, as_staged, track_of
+
+_STRAP = Sensor("beats", BEAT_KIND, None)
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ def arrays_in(file: Path, *needed: str) -> dict[str, Floats]:
         raise HypnodError(f"{file}: it needs the arrays {' and '.join(needed)}") from error
 
 
-def track_of_beats(beats_s: Floats, epochs: int, features: FeatureSet) -> Track:
+def windows_of_beats(beats_s: Floats, epochs: int) -> list[Window]:
     beats_s = np.sort(beats_s, axis=None)
-    starts_s, sensor = EPOCH_S * np.arange(epochs + 1), Sensor("beats", features.view, None)
+    starts_s = EPOCH_S * np.arange(epochs + 1)
     parts = np.split(beats_s, np.searchsorted(beats_s, starts_s))[1:-1]
-    checks = check(
-        [Window(sensor, part - at_s) for part, at_s in zip(parts, starts_s, strict=False)]
-    )
-    return track_of(sensor, checks, features)
+    return [Window(_STRAP, part - at_s) for part, at_s in zip(parts, starts_s, strict=False)]
+
+
+def track_of_beats(beats_s: Floats, epochs: int, features: FeatureSet) -> Track:
+    night = [Epoch(at, (window,)) for at, window in enumerate(windows_of_beats(beats_s, epochs))]
+    return track_of(_STRAP, [as_staged(job.readings[0]) for job in screen_night([night])], features)

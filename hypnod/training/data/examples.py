@@ -20,10 +20,12 @@ from hypnod.formats.recordings import Recording, open_recording
 from hypnod.models.features import FeatureSet, generic
 from hypnod.models.model import Model
 from hypnod.models.spectral import has_spectrum
+from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.recording import batches_of
+from hypnod.pipeline.screening import screen_night
 from hypnod.sensors.kinds import KINDS, VIEWS, kinds_named
 from hypnod.sensors.labels import Role
-from hypnod.sensors.quality import check, pool, settled
+from hypnod.sensors.quality import pool, settled
 from hypnod.sensors.signals import Checked, Floats, Sensor
 from hypnod.terms import LABELS, STAGES, Label, SensorState, View, stage_of
 from hypnod.training.data import augmentation, spoiling
@@ -182,6 +184,10 @@ def _key(scored: ScoredRecording, measuring: Measuring) -> str:
         "sensors/**/*.py",
         "formats/recordings/*.py",
         "models/features/*.py",
+        "models/rhythm/*.*",
+        "models/breathing/*.*",
+        "pipeline/presence.py",
+        "pipeline/rhythms.py",
         "training/data/augmentation.py",
         "training/data/examples.py",
         "training/data/spoiling.py",
@@ -223,15 +229,22 @@ def track_of(
     return Track(sensor.name, view, states, features.names, rows, typical, copies=copies)
 
 
+def as_staged(reading: Reading) -> Checked:
+    """A track has only states, so a rhythm that staging leaves out is given one that is not ok."""
+    if reading.tells_of_sleep:
+        return Checked("ok", reading.series, reading.evidence)
+    return Checked("implausible" if reading.state == "ok" else reading.state)
+
+
 def _measure(scored: ScoredRecording, measuring: Measuring) -> bytes:
     recording, use = measuring.open(scored.path), kinds_named(measuring.features)
     checks = {
         s: [Checked("missing")] * len(scored.labels) for s in recording.sensors if s.kind in use
     }
-    for batch in batches_of(recording, use):
-        found = [(epoch.number, window) for epoch in batch for window in epoch.windows]
-        for (number, window), checked in zip(found, check([w for _, w in found]), strict=True):
-            checks[window.sensor][number] = checked
+    for job in screen_night(batches_of(recording, use)):
+        for reading in job.readings:
+            if reading.window:
+                checks[reading.window.sensor][job.epoch] = as_staged(reading)
     arrays: dict[str, Any] = {"names": [sensor.name for sensor in checks]}
     for at, (sensor, own) in enumerate(checks.items()):
         features = measuring.features[KINDS[sensor.kind].view or sensor.kind]

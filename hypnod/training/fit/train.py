@@ -21,7 +21,6 @@ from hypnod.training.fit import fusion, spectral, wake
 from hypnod.training.fit.calibrating import calibrate
 from hypnod.training.fit.contamination import fit_contamination
 from hypnod.training.fit.encoders import composer_of, fit_encoder, pieces_of, plan_encoders
-from hypnod.training.fit.plausibility import fit_plausibility
 from hypnod.training.fit.recipe import USEFUL_GAMMAS, Recipe, tuning_of
 
 MEMBERS = 5
@@ -93,8 +92,6 @@ def draft(
             wake.fit_wake(encoder, pieces, background, recipe)
         if encoder.settings.contamination_hidden:
             fit_contamination(encoder, examples, recipe)
-        if view in model.plausibility:
-            fit_plausibility(model.plausibility[view], [piece.run for piece in pieces], recipe)
         if tuning_of(view).composed_share and not encoder.settings.components:
             composers = [
                 composer_of([p.within(p.folds == m) for p in pieces], whole) for m in range(members)
