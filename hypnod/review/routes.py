@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from hypnod.errors import HypnodError
 from hypnod.web.access import Access
-from hypnod.web.replies import refuse, respond
+from hypnod.web.replies import refuse, refuse_change, respond
 
 if TYPE_CHECKING:
     from hypnod.review.screen import Screen
@@ -56,11 +56,8 @@ class ReviewRoutes:
         return await self._with_screen(request, read, anew=what == "night")
 
     async def _answer(self, request: web.Request) -> web.Response:
-        if not self._access.may_command(request):
-            return refuse(403, "from another machine this needs a password: set http.password_file")
-        # Another site's form cannot send this type.
-        if request.content_type != "application/json":
-            return refuse(415, "send application/json")
+        if refusal := refuse_change(request, self._access):
+            return refusal
         body = await request.read()
 
         def answer(screen: "Screen") -> web.Response:
