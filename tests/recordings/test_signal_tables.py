@@ -126,10 +126,11 @@ def test_a_last_line_that_is_cut_short_is_noted(write, spelling, kept):
     assert "cut short" in recording.notes[0]
 
 
-def test_a_blank_or_damaged_cell_is_a_missing_sample(write):
+@pytest.mark.parametrize("damaged", ["1.2.x", "1e300710459005000"])
+def test_a_blank_or_damaged_cell_is_a_missing_sample(write, damaged):
     headings, row = SPELLINGS["commas"]
     rows = ecg_rows(row)
-    rows[500], rows[900] = row(500 / 130, ""), row(900 / 130, "1.2.x")
+    rows[500], rows[900] = row(500 / 130, ""), row(900 / 130, damaged)
     recording = open_recording(write(headings, *rows))
     samples = signals_of(recording)["ECG"]
     assert (len(samples), np.flatnonzero(np.isnan(samples)).tolist()) == (1300, [500, 900])
@@ -320,6 +321,16 @@ def test_a_scoring_is_no_table_of_signals(write, headings, row):
     assert not is_recording(path)
     with pytest.raises(HypnodError, match="not an EDF or BDF file, nor"):
         read_header(path)
+
+
+def test_only_a_table_with_a_recording_of_its_own_counts_in_a_folder(write):
+    headings, row = SPELLINGS["commas"]
+    assert is_recording(write(headings, *ecg_rows(row)))
+    assert not is_recording(write("time,x,y", *ecg_rows(lambda s, x: f"{at(s)},{x},{-x}")))
+    assert is_recording(write("Time,SpO2,Pulse", *(f"{at(n)},96,58" for n in range(60))))
+    readings = write("Time [s],SpO2,Pulse", *(f"{n},96,58" for n in range(60)))
+    assert not is_recording(readings)
+    assert read_header(readings).sensors[0].kind == "spo2"
 
 
 @settings(max_examples=60)

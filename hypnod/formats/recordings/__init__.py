@@ -1,4 +1,4 @@
-"""Files of signals as sensors and blocks."""
+"""Open a file of signals, choose its sensors, and read their samples in blocks."""
 
 import hashlib
 import math
@@ -28,7 +28,7 @@ from hypnod.sensors.screening import NUMERIC_HZ, WaveformCheck
 from hypnod.sensors.signals import Block, Floats, Sensor
 from hypnod.terms import EPOCH_S
 
-# In samples: what floating point may add to a time that lies on a sample.
+# The rounding error, in samples, that a time which lies exactly on a sample may have.
 _SLACK = 1e-4
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".rr", ".ibi")
 
@@ -41,7 +41,7 @@ class Recording:
         self.name = path.stem
         self.format = reader.format
         self.start = reader.start
-        """On the recording system's own clock, without a time zone."""
+        """The time of the first sample on the recording system's own clock, without a time zone."""
         # A count times a record's length can fall a rounding error short of a whole epoch.
         self.duration_s = round(reader.duration_s, 6)
         self.files = tuple(reader.files)
@@ -166,7 +166,7 @@ def locate(path: Path) -> Path:
 
 
 def opener_of(path: Path) -> Callable[[Path], Reader] | None:
-    """What opens a file that its name or its first lines show to be a recording, other than EDF."""
+    """The reader for a file whose name or first lines show a recording in a format besides EDF."""
     if path.suffix.lower() == ".hea":
         return WfdbReader
     for suffix, name in mne_raw.FORMATS.items():
@@ -176,7 +176,7 @@ def opener_of(path: Path) -> Callable[[Path], Reader] | None:
         return XdfReader
     is_text = path.suffix.lower() in _TEXT_SUFFIXES and path.is_file()
     found = table.table_in(path) if is_text else None
-    if found and found[1].has_sensor:
+    if found and not found[1].is_side_table:
         return partial(table.open_table, head=found[0], layout=found[1])
     return None
 
@@ -197,7 +197,10 @@ def _reader_of(path: Path) -> Reader:
 
 
 def _channels(reader: Reader) -> list[Channel]:
-    """The channels, with those marked that have a waveform's label and a rate's values."""
+    """The reader's channels. One with a waveform's label and a rate's values is marked as unfit.
+
+    A bedside monitor's breathing rate, for example, is labelled RESP as its waveform is.
+    """
     channels = list(reader.channels)
     slow = {
         number: check

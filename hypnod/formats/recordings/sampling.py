@@ -47,7 +47,8 @@ class Sampling:
 
 def sampling_of(stamps_s: Floats, counted: Counts, nominal_hz: Sequence[float]) -> Sampling:
     """`counted` numbers the rows. `nominal_hz` are the device's possible rates, lowest first."""
-    stamps_s = _least_from_here(stamps_s)
+    check_duration(np.ptp(stamps_s))
+    stamps_s = _least_from_here(stamps_s).round(9)
     # A packet is the rows that share a stamp. These are the last rows of each.
     ends = np.flatnonzero(np.diff(stamps_s, append=np.inf))
     if len(ends) < 3:
@@ -60,7 +61,6 @@ def sampling_of(stamps_s: Floats, counted: Counts, nominal_hz: Sequence[float]) 
     counts[-1] = max(counts[-1], counts[-2] + size)
     rate_hz, true_hz = _rates_hz(times_s, counts, nominal_hz)
     check_claim("Hz", rate_hz, MAX_RATE_HZ)
-    check_duration(times_s[-1] - times_s[0])
     lost = np.round(lost_before_s(counts / true_hz, times_s, _LEAST_CREEP_S) * true_hz).astype(
         np.int64
     )

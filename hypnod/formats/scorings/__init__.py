@@ -7,7 +7,6 @@ from hypnod.formats.failures import blamed_on
 from hypnod.formats.scorings import interpret, named, plain, wording
 from hypnod.formats.scorings.scoring import Scoring, signature
 from hypnod.formats.scorings.source import Mark, NoStagesError, Source
-from hypnod.formats.tables.devices import recognise
 
 __all__ = ["NoStagesError", "Scoring", "lights_among", "read_scoring", "signature"]
 
@@ -21,14 +20,13 @@ def read_scoring(
     times: str | None = None,
     recording_s: float = 0,
 ) -> Scoring:
-    """`Source` explains the options. Only a `recording_s` as long admits more than a day."""
+    """`Source` explains the options.
+
+    A scoring of over 26 hours is refused, unless `recording_s` gives a recording about as long.
+    """
     source = Source(Path(path).expanduser(), wording.parse_codes(codes), epoch_s, column, times)
     with blamed_on(path):
         sheet = next(filter(None, (read(source) for read in named.READERS)), None)
-        if sheet is None and (signals := recognise(source.text)):
-            raise NoStagesError(
-                f"is a recording and not a scoring: it reads as {signals[1].format}"
-            )
         return interpret.scoring_of(sheet or plain.read(source), source, recording_s)
 
 

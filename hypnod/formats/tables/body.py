@@ -83,6 +83,8 @@ def read_rows(path: Path, head: Head, columns: Sequence[Column]) -> Iterator[Row
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 low_memory=False,
+                # The default converter crashes the process on a cell such as 1e300710459005.
+                float_precision="legacy",
             )
         except pandas.errors.ParserError as error:
             raise HypnodError(f"a quotation mark after line {line} is never closed") from error

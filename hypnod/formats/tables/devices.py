@@ -9,9 +9,11 @@ from hypnod.formats.tables.layout import (
     Signal,
     any_signals,
     beat_intervals,
+    is_unix_time,
     stated_rates_hz,
     time_columns,
 )
+from hypnod.sensors.labels import meaning_of
 
 # The Muse of 2014 sampled at 220 Hz, or at 500 Hz for research. Later ones sample at 256 Hz.
 _MUSE_RATES_HZ = (220, 256, 500)
@@ -70,7 +72,9 @@ def polar_sensor_logger(head: Head) -> Layout | None:
         replace(each, label=f"PPG {each.label}") if each.column.name == "channel" else each
         for each in layout.signals
     ]
-    return replace(layout, format="Polar Sensor Logger text", signals=signals)
+    is_side_table = not any(meaning_of(each.label).kind for each in signals)
+    name = "Polar Sensor Logger text"
+    return replace(layout, format=name, signals=signals, is_side_table=is_side_table)
 
 
 def oximeter(head: Head) -> Layout | None:
@@ -84,7 +88,10 @@ def oximeter(head: Head) -> Layout | None:
         for each in layout.signals
         if not each.column.name.endswith("reminder")
     ]
-    return replace(layout, format="an oximeter's table of signals", signals=signals)
+    # A bedside monitor's readings have the same headings, but count their time from 0.
+    has_clock = any(column.is_clock or is_unix_time(column) for column in layout.times)
+    name = "an oximeter's table of signals"
+    return replace(layout, format=name, signals=signals, is_side_table=not has_clock)
 
 
 LAYOUTS = (

@@ -47,12 +47,9 @@ class Layout:
     """The device's own count of its samples, which wraps around."""
     if_slow: str = ""
     """What to tell a user whose table has far fewer rows than the device has samples."""
-
-    @property
-    def has_sensor(self) -> bool:
-        """Whether it is plainly a recording, unlike the other tables that lie beside one."""
-        named = any(meaning_of(signal.label).kind for signal in self.signals)
-        return bool(self.intervals or self.rates_hz or (named and self.times))
+    is_side_table: bool = False
+    """Whether it may only accompany a recording, as a monitor's readings do. Such a table is read
+    if a user names it, but is not one of a folder's recordings."""
 
 
 def time_columns(head: Head) -> list[Column]:
@@ -100,7 +97,7 @@ def beat_intervals(head: Head) -> Layout | None:
         return None
     step_s = _step_s(head, times)
     found = [column for column in others if names_intervals(column.label)]
-    longest_s = _SLOWEST_SIGNAL_S
+    longest_s: float = _SLOWEST_SIGNAL_S
     # PhysioNet's tools add a letter for each beat's type, which is N for most.
     others = [column for column in others if not mostly(cell == "N" for cell in column.cells)]
     if not found and len(others) == 1 and head.rows >= _FEWEST_BARE_ROWS:
@@ -124,7 +121,8 @@ def any_signals(head: Head) -> Layout | None:
     has_text = any(column.is_text for column in others)
     rates_hz = stated_rates_hz(head)
     step_s = _step_s(head, times) if times else 1 / rates_hz[0] if rates_hz else None
-    if step_s is not None and step_s < _FASTER_THAN_STAGES_S:
+    is_fast = step_s is not None and step_s < _FASTER_THAN_STAGES_S
+    if is_fast:
         is_signal = bool(labelled or varied) and not (has_text and head.rows < _FEWEST_SAMPLES)
     elif any(column.role == "stage" for column in others):
         is_signal = False
@@ -138,7 +136,10 @@ def any_signals(head: Head) -> Layout | None:
     if not is_signal:
         return None
     signals = [Signal(column, column.label, column.unit) for column in numeric]
-    return Layout("a table of signals", signals, times=times, rates_hz=rates_hz)
+    is_side_table = not (labelled and is_fast)
+    return Layout(
+        "a table of signals", signals, times=times, rates_hz=rates_hz, is_side_table=is_side_table
+    )
 
 
 def _step_s(head: Head, times: list[Column]) -> float | None:

@@ -28,7 +28,7 @@ MAX_SET_BACK_S = 60
 _SLACK_S = 2
 _SECONDS = re.compile(r"(?<=\d:\d\d:)[0-5]\d(?:[.,]\d+)?")
 # While a column is read, a stamp's date is the number of its text. Times of day stay below this.
-_DATE_STEP_S = 2**20
+_DATE_STEP_S = 2**25
 
 
 @dataclass
