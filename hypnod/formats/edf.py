@@ -46,7 +46,7 @@ class Signal:
     """The values at the two ends of the digital range. NaN where the header has no number."""
     digital: tuple[float, float]
     samples: int
-    """In a data record."""
+    """The number of samples in a data record."""
 
     @property
     def is_annotations(self) -> bool:
@@ -59,7 +59,7 @@ class Header:
     """The field that names the recording's date, technician and equipment."""
     start: datetime | None
     records: int
-    """As claimed; -1 while the file is being written."""
+    """The number of data records that the header claims, or -1 while the file is being written."""
     record_s: float
     signals: tuple[Signal, ...]
     variant: str = "EDF+C"
@@ -92,7 +92,7 @@ class Header:
         words = self.recording.split()
         if "hypnod" not in words:
             return None
-        # Recordings of version 0.1.0 do not name theirs.
+        # Version 0.1.0 used the lowest value, and did not state it in the header.
         return 0 if GAPS_AT_ZERO in words else -32768
 
     def records_in(self, path: Path) -> int:
@@ -131,7 +131,7 @@ def is_named(path: Path) -> bool:
 
 
 def read_header(path: Path) -> Header:
-    """Programs get the version field wrong, so a header that states its own size is one too."""
+    """A file counts as EDF if its version field is right, or if its header states its own size."""
     with path.open("rb") as file:
         version, _, recording, day, clock, size, variant, *numbers = _fields(file, _FIELDS, 1)[0]
         records, record_s, count = map(_number, numbers)
@@ -180,7 +180,7 @@ def annotations_in(content: bytes) -> Iterator[Annotation]:
 
 
 def start_date(day: date) -> str:
-    """How EDF+ begins the recording field."""
+    """The words with which EDF+ begins the header's recording field."""
     return f"Startdate {day:%d}-{_MONTHS[3 * day.month - 3 :][:3]}-{day:%Y}"
 
 

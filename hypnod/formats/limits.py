@@ -1,4 +1,4 @@
-"""What a header may claim. More is refused before any sample is read."""
+"""The limits of a recording. A header that claims more is refused before any sample is read."""
 
 from hypnod.errors import HypnodError
 

@@ -1,4 +1,4 @@
-"""When a file begins, as far as it tells, and changes of the local clock."""
+"""The start times of files, and changes of the local clock."""
 
 from datetime import date, datetime, time
 
@@ -8,6 +8,7 @@ CLOCK_CHANGE = "its times jump by an hour, read as a daylight-saving change"
 
 
 def has_clock(start: datetime) -> bool:
+    """Midnight without a date is what programs write when they know no start at all."""
     return start.replace(tzinfo=None) != datetime.combine(NO_DATE, time())
 
 

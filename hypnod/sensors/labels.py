@@ -74,7 +74,7 @@ _KNOWN = "|".join([_CLAIMED, _FILLER, *_NEVER.values()])
 _LONGEST_COMPOUND = 24
 _PHRASES = "|".join(kind.labels.phrases for kind in KINDS.values())
 _TYPES = "|".join(kind.edf_type.lower() for kind in KINDS.values() if kind.edf_type)
-# Enough for the Russian ЭЭГ, ЭКГ, ЭОГ and ЭМГ, and for electrodes typed with like letters.
+# These cover the Russian ЭЭГ, ЭКГ, ЭОГ and ЭМГ, and electrodes typed in look-alike letters.
 _CYRILLIC = str.maketrans("эгкомсарт", "egkomcapt")
 
 
@@ -106,7 +106,7 @@ def meaning_of(label: str) -> Meaning:
         return Meaning(None, UNKNOWN)
     labels = kind.labels
     doubtful = not _all([*labels.words, labels.beside, labels.alone, *_PREFIXES, _FILLER], words)
-    # In "X1-Cz" the signal is that of X1, whatever that is.
+    # In "X1-Cz", Cz is only the reference, so nothing shows that the channel is an EEG.
     against = electrodes == tuple(words[-1:]) and re.fullmatch(r"\w+[-:]\w+z", label.lower())
     if kind.referenced and doubtful and against:
         return Meaning(None, "an unknown electrode against a reference")

@@ -78,7 +78,8 @@ class MneReader(Reader):
 
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
         total = int(self._raw.n_times) if numbers else 0
-        # MNE resamples an EDF's slower channels read by read, rightly only from whole records.
+        # MNE resamples an EDF's slower channels within each read, which is right only if the read
+        # covers whole data records. Reads therefore begin on whole minutes.
         minute = math.ceil(60 * self._rate_hz)
         step = max(READ_SAMPLES // len(self.channels) // minute, 1) * minute
         begin = int(start_s * self._rate_hz)
@@ -105,7 +106,7 @@ class MneReader(Reader):
 
 
 def _is_reading(channel: Channel) -> bool:
-    """MNE's upsampling rings between an oximeter's readings, but keeps the readings themselves."""
+    """Whether it holds an oximeter's readings. MNE's upsampling keeps those, and rings between."""
     kind = KINDS.get(meaning_of(channel.label).kind or "")
     return kind is not None and kind.view is None
 

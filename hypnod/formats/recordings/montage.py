@@ -22,7 +22,7 @@ _TO_A_MASTOID = r"(?i)[am][12]\W*$"
 _EYE_REFERENCES = ("m2", "a2", "m1", "a1")
 _ECG_LEADS = (("left", "right"), ("leg", "right"), ("first", "second"))
 _SINGLE = "a single electrode; the referenced derivations are used"
-# Linked ears, or the average of all electrodes.
+# These endings say that a channel is referenced already, to linked ears or to the average.
 _OWN_REFERENCE = r"\W+(?:c?le|ler|avg?|ar)$"
 
 
@@ -49,7 +49,8 @@ class Derivation:
         total = np.zeros(min(map(len, parts)))
         for term, part in zip(self.terms, parts, strict=True):
             total += part[: len(total)] * term.factor
-            # A difference would hide a clipped electrode. A rail at 0 is a reference's own channel.
+            # A difference would hide a clipped electrode, so its clipped samples become gaps. A
+            # rail at 0 is exempt, since a reference electrode's own channel rests there.
             for rail in filter(None, term.rails or ()):
                 total[np.abs(part[: len(total)] - rail) <= 1e-9 * abs(rail)] = np.nan
         return total
@@ -58,8 +59,9 @@ class Derivation:
 class Montage:
     """The choice of sensors among `channels`.
 
-    A kind that `sensors` assigns has exactly the channels named; the others go by label.
-    With `shared`, a name that fits no channel is taken to be meant for another source.
+    A kind that `sensors` assigns has exactly the channels named, and other kinds are chosen by
+    label. `units` replaces the stated unit of a channel or of a kind. With `shared`, the settings
+    serve several sources, so a name that fits none of these channels is no error.
     """
 
     def __init__(
@@ -109,7 +111,7 @@ class Montage:
             for n, c in enumerate(self.channels)
             if c.rate_hz and n not in used and (n,) not in self._refused
         ]
-        """The channels that are in no sensor and were not refused, as they are, for recording."""
+        """The channels that are in no sensor and were not set to "none". They are only recorded."""
 
     def unit_of(self, number: int, kind: str) -> str:
         return self._units.get(number, self._kind_units.get(kind, self.channels[number].unit))
@@ -164,7 +166,8 @@ class Montage:
         single = [n for n in numbers if len(self._meanings[n].electrodes) == 1]
         references = self._single_electrodes(free)
         pairs = [each for n in numbers if len(each := self._meanings[n].electrodes) > 1]
-        # A chain such as O1-O2 is no reason to leave C4 and M1 unused.
+        # The file's own derivations are used if they are to a mastoid, or if there is no mastoid to
+        # build others with. A bipolar pair such as O1-O2 is no reason to leave C4 and M1 unused.
         if any(map(_MASTOIDS.intersection, pairs)) or (pairs and _MASTOIDS.isdisjoint(references)):
             self._reject(single, _SINGLE)
             return [(n,) for n in numbers if n not in single]

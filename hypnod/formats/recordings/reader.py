@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hypnod.sensors.signals import Floats
 
-# Samples in one read, over all channels: large enough to make each read's fixed cost vanish.
+# The samples in one read, over all channels. It is large enough to hide the fixed cost of a read.
 READ_SAMPLES = 2**19
 
 
@@ -26,12 +26,12 @@ class Channel:
     stated_type: str = ""
     """Such as "ecg" or "emg", where the source gives a type apart from the label."""
     unfit: str = ""
-    """Why it is no sensor whatever its label, unless a user asks for it."""
+    """If not empty, why the channel is left out whatever its label, unless a user names it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """Unbroken time. A channel that ends early is shorter, or left out."""
+    """A span of time that is read at once. A channel that ends within it is shorter, or absent."""
 
     start_s: float
     end_s: float
@@ -58,7 +58,7 @@ class Reader(ABC):
 
 
 def unpack_24(raw: NDArray[np.uint8]) -> NDArray[np.int32]:
-    """Each three bytes as the top of a 32-bit number, which the shift sign-extends."""
+    """Signed 24-bit samples. Each is read as the top of a 32-bit number and shifted down."""
     padded: NDArray[np.int32] = np.ndarray(len(raw) // 3, "<i4", np.pad(raw, (1, 0)), strides=3)
     return padded >> 8
 

@@ -128,7 +128,7 @@ class WfdbReader(Reader):
         self._segments.append(files)
 
     def _placed(self, signals: list[Signal]) -> Iterator[tuple[Signal, int | None]]:
-        """A segment's signals in the units of the record's channels, and those channels."""
+        """Each of a segment's signals in the unit of its channel, with that channel's number."""
         free = dict(enumerate(self._layout))
         for signal in signals:
             number = next((n for n, known in free.items() if known.label == signal.label), None)

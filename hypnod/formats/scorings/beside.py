@@ -8,9 +8,10 @@ from pathlib import Path
 _SUFFIX = re.compile(r"\.(?:st|hypn?|[xr]ml|txt|[ct]sv|eannot|json|vis|[eb]df|rec)")
 _SLEEP_EDF = re.compile(r"^(s[ct][47]\d{3}[a-z])[a-z0-9](?=-(?:psg|hypnogram))")
 _SIGNAL_WORD = re.compile(r"[-_ .](?:psg|eeg|raw|signals?|recording)$")
-# A number after the recording's name makes it another night's, unless it counts scorers.
+# A file with a number after the recording's name belongs to another night, unless the number is
+# that of a scorer or an epoch's length.
 _ANOTHER_NIGHT = re.compile(r"(?<!\d)(?<!scorer)(?<!expert)(?<!rater)\d(?!0_?s)")
-# What else lies beside a recording, and may hold 0 and 1, "II" or "awake".
+# These files also lie beside recordings, and may hold texts that look like stages, such as "II".
 _OTHER_TOPIC = re.compile(
     r"(?<![a-z])(?:channel|electrode|note|comment|log|marker|trigger|arousal|art[ei]fact|spindle"
     r"|apno?ea|position|description|respevt)s?$"

@@ -93,7 +93,10 @@ def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
 
 
 def _meaning(sheet: Sheet, codes: Codes) -> Codes:
-    """The stage of each text that has one."""
+    """The stage of each text that has one.
+
+    This raises if a text is evidently meant as a stage and its meaning is not known.
+    """
     texts = [mark.text for mark in sheet.marks]
     words = {text: wording.normalise(text) for text in texts}
     claimed = {text for text in words if re.match(r"(?i)\s*sleep[ _]stage[ _]", text)}
@@ -106,7 +109,8 @@ def _meaning(sheet: Sheet, codes: Codes) -> Codes:
     likely = {x for x in words if wording.is_label(x, codes, 99 if sheet.only_stages else 9)}
     worded = any(wording.is_stage(text) or words[text] in sheet.codes for text in meaning)
     coded = {words[x]: label for x, label in meaning.items() if words[x] not in wording.WORDS}
-    # A few integers among other numbers or events are counts or triggers, and many are values.
+    # Without stages in words, integers are codes only if they make up most of the entries and take
+    # few different values. Otherwise they are counts, triggers or measurements.
     if not worded and (len(likely) > 15 or sum(x in likely for x in texts) <= len(texts) / 2):
         raise NoStagesError(wording.no_stages(texts))
     meant = claimed | (likely if coded or not worded else set())
@@ -156,6 +160,7 @@ def _marks_changes(marks: list[Mark]) -> bool:
 
 
 def _epoch_length(scored: list[Mark], given_s: float | None, held: bool) -> float:
+    """30 or 20 s if most stages last a multiple of that. Any other length must be given."""
     durations_s = [mark.duration_s for mark in scored if mark.duration_s]
     steps_s = [b.onset_s - a.onset_s for a, b in pairwise(scored) if b.onset_s > a.onset_s]
     # The last epoch may be cut short by the end of the recording.
@@ -170,7 +175,8 @@ def _epoch_length(scored: list[Mark], given_s: float | None, held: bool) -> floa
         raise NoStagesError(wording.EVENTS)
     if given_s:
         return given_s
-    # Short runs in minutes or in epochs would pass for seconds, and must not be confirmed as such.
+    # Durations in minutes or in epochs look like short ones in seconds. The message offers to take
+    # them as seconds only where that is plausible.
     likely = 1 <= shortest_s <= 300 and (len({*lengths_s}) < 3 or sum(lengths_s) > 1800)
     odd = shortest_s not in (EPOCH_S, 20)
     how = f"steps of {shortest_s:g} s, not 30 or 20 s;" if odd else "uneven steps; use hh:mm:ss or"
@@ -207,7 +213,10 @@ def _spans(entries: list[Mark], meaning: Codes, epoch_s: float, held: bool) -> t
 
 
 def _refuse_unknown_stages(others: list[Mark], entries: list[Mark], epoch_s: float) -> None:
-    """A text that only ever fills whole epochs which have no other entry is a stage itself."""
+    """Refuse an unknown text that stands where a stage would, since ignoring it would leave a hole.
+
+    Such a text always fills whole epochs, and those epochs have no other stage.
+    """
     onsets_s = [entry.onset_s for entry in entries]
     events = {mark.text for mark in others if not _fills_epochs(mark, onsets_s[0], epoch_s)}
     events |= {mark.text for mark in others if wording.LIGHTS.match(mark.text)}
@@ -215,14 +224,15 @@ def _refuse_unknown_stages(others: list[Mark], entries: list[Mark], epoch_s: flo
     def is_free(mark: Mark) -> bool:
         at = bisect_left(onsets_s, mark.onset_s + (mark.duration_s or 0) - _SLACK_S)
         end_s = onsets_s[at - 1] + (entries[at - 1].duration_s or math.inf) if at else -math.inf
-        # Annotations often cover a calibration before the stages; a table's rows seldom do.
+        # Annotations often mark a calibration before the first stage, so they count only between
+        # stages. A table's rows, which have a line number, count anywhere.
         return end_s <= mark.onset_s + _SLACK_S and bool(mark.line or 0 < at < len(entries))
 
     _refuse([m for m in others if m.text not in events and m.duration_s and is_free(m)])
 
 
 def lights(marks: list[Mark], first_s: float) -> tuple[float | None, float | None]:
-    """The first lights off, and the lights on that no lights off follows."""
+    """The times of the first lights off, and of the last mark if that is a lights on."""
     lit = ((mark.onset_s - first_s, wording.LIGHTS.match(mark.text)) for mark in marks)
     found = sorted((time_s, bool(match["off"])) for time_s, match in lit if match)
     off_s = next((time_s for time_s, off in found if off), None)

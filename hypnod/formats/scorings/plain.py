@@ -41,6 +41,10 @@ def read(source: Source, name: str = "", stages: table.Column | None = None) -> 
 
 
 def read_roles(source: Source, name: str, lines: list[int], columns: Roles) -> Sheet:
+    """The marks of a table whose columns have their roles.
+
+    The anchor is the column that places a row in time. Without one, rows follow one another.
+    """
     title = "\n".join(source.lines[: min(lines, default=1) - 1])
     anchor = next((role for role in ("onset", "epoch", "end") if role in columns), "")
     cells = times.in_full({role: column.cells for role, column in columns.items()})
@@ -76,7 +80,7 @@ def read_roles(source: Source, name: str, lines: list[int], columns: Roles) -> S
 def _marks(
     source: Source, lines: list[int], columns: Roles, cells: dict[str, list[str]], anchor: str
 ) -> tuple[list[int], list[Mark]]:
-    """The rows that have a time, and their marks, still in the terms of the anchor's column."""
+    """The rows that have a time, and their marks. Each onset is still the anchor's own value."""
     timed = cells.keys() & {*roles.TIMES.values(), "last"}
     grouped = groups_thousands([cell for role in timed for cell in cells[role]])
     rows, marks = [], []
@@ -113,7 +117,7 @@ def _count_epochs(sheet: Sheet, source: Source, columns: Roles, epoch_s: float) 
     if "epoch" in columns:
         first = 0 if 0 in numbers else 1
         return [(number - first) * epoch_s for number in numbers]
-    # A lone lights mark stands between two epochs.
+    # A single lights mark stands between two epochs, and takes no time itself.
     texts = [mark.text for mark in marks]
     lone = (texts[max(at - 1, 0) : at + 2].count(text) < 2 for at, text in enumerate(texts))
     taken = (not (alone and LIGHTS.match(text)) for alone, text in zip(lone, texts, strict=True))
@@ -121,6 +125,7 @@ def _count_epochs(sheet: Sheet, source: Source, columns: Roles, epoch_s: float) 
 
 
 def _from_ends(sheet: Sheet, epoch_s: float) -> None:
+    """Turn marks that lie at the ends of their stages into marks at their onsets."""
     before_s = 0 if sheet.from_recording else sheet.marks[0].onset_s - epoch_s
     each_epoch = mostly(b[0] - a[0] == epoch_s for a, b in pairwise(sheet.marks))
     if not (sheet.from_recording or sheet.marks[0].duration_s or each_epoch):
@@ -131,7 +136,7 @@ def _from_ends(sheet: Sheet, epoch_s: float) -> None:
 
 
 def _note_list(sheet: Sheet, source: Source, name: str, lines: list[int]) -> None:
-    """Where only its place gives a label its time, say what was passed over."""
+    """Note the lines of a list that were skipped, since a skipped epoch would shift all others."""
     rows = table.rows_of(source)
     sheet.format = name or ("a list of 30 s epochs" if sheet.assumed_epoch else "a list")
     gaps = [[n for n in range(a + 1, b) if n not in rows] for a, b in pairwise(lines)]

@@ -11,13 +11,18 @@ from hypnod.formats.scorings.times import EARLY_S
 from hypnod.formats.tables.cells import DAY_S, mostly
 
 Roles = dict[str, Column]
-"""Stage or event, and any of onset, clock, duration, end, epoch, last and date."""
+"""A table's columns by what they hold.
+
+There is always a "stage" or an "event". The others are "onset", "clock" (a time of day beside the
+onset), "duration", "end", "epoch", "last" (the last epoch of a run) and "date".
+"""
 TIMES = {"onsets": "onset", "ends": "end", "durations": "duration", "epochs": "epoch"}
 _PERSON = re.compile("scorer|human|manual|expert")
 PROGRAM = re.compile(r"(?i)(?<![a-z])ai(?![a-z])|auto|machine|predict|model|algo|yasa|usleep")
 
 
 def stage_column(columns: list[Column], source: Source) -> Column:
+    """The column that holds the stages. This raises if several could and they differ."""
     names = {column: column.heading or str(n) for n, column in enumerate(columns, 1)}
     if (wanted := source.column) and len(columns) > 1:
         for number, column in enumerate(columns, 1):
@@ -30,7 +35,7 @@ def stage_column(columns: list[Column], source: Source) -> Column:
     worded = [column for column in labelled if column.words > len(column.cells) / 10]
     by_hand = [c for c in rest if _PERSON.search(c.name) and len({*c.cells}) > 1]
     rivals = (
-        # Where events name the stages, a stage column only gives each event's setting.
+        # If the events are themselves stages, a stage column only tells where each event fell.
         [column for column in events[:1] if column in worded and all(column.cells)]
         or [c for c in stages if c.name == stages[0].name] + (by_hand if stages else [])
         or [c for c in rest if c in worded or c in by_hand or "stag" in c.name]
@@ -48,6 +53,7 @@ def stage_column(columns: list[Column], source: Source) -> Column:
 
 
 def assign(columns: list[Column], stages: Column, source: Source) -> Roles:
+    """Give the other columns their roles, by their headings or else by their values."""
     roles, spare = {"event" if stages.role == "event" else "stage": stages}, []
     untimed = all(column.role != "onset" for column in columns)
     for column in sorted((c for c in columns if c is not stages), key=lambda c: c.rank):
@@ -82,7 +88,10 @@ def assign(columns: list[Column], stages: Column, source: Source) -> Roles:
 
 
 def _evident_role(column: Column, later: list[Column], known: Roles, runs: bool) -> str | None:
-    """The one thing that these times can be; "" if they are not needed, and None if in doubt."""
+    """The only role that a column's times can have: "" if it is not needed, and None if in doubt.
+
+    `runs` tells that each row is a run of one stage, as opposed to a single epoch.
+    """
     if "onset" in known:
         needless = column.heading or known.keys() & {"duration", "end"}
         otherwise = "clock" if column.is_clock else "" if needless else None
@@ -97,7 +106,8 @@ def _evident_role(column: Column, later: list[Column], known: Roles, runs: bool)
         return None if runs and early and not (paired or "duration" in known) else "onset"
     if set(column.numbers) in ({20}, {30}) and len(column.cells) > 1:
         return "" if column.heading else "duration"
-    # No stage ends at 0. Nor are they ends if rows are epochs and the first is far from 0.
+    # Rising times are onsets and not ends if the first is 0 or a Unix time, or if each row is an
+    # epoch and the first time is not that epoch's length.
     begins = step > 0 and (first <= 0 or first > 1e8 or (first != step and not runs))
     if begins and column.role != "duration":
         # Beside epoch numbers, a column that rises faster may count samples.
@@ -106,7 +116,7 @@ def _evident_role(column: Column, later: list[Column], known: Roles, runs: bool)
 
 
 def _length_role(column: Column, onsets: Column) -> str | None:
-    """Ends and durations show in that they mostly lead to the next row's onset."""
+    """Whether a column holds ends or durations. Either mostly leads to the next row's onset."""
     if mostly(map(str.__eq__, column.cells, onsets.cells[1:])):
         return "end"
     # A spreadsheet may have dropped the seconds of clock times.
@@ -119,7 +129,7 @@ def _holds_codes(column: Column) -> bool:
 
 
 def _ask(question: str, stages: Column, source: Source) -> HypnodError:
-    """So that one refusal is enough, it also asks for any codes that will be needed."""
+    """The question as an error. It also asks for any codes that are needed, to save a retry."""
     words = set(map(wording.normalise, stages.cells))
     coded = not stages.words and words - wording.vocabulary(words, source.codes).keys() - {""}
     return HypnodError(f"{question}; also, {wording.ask_codes(words)}" if coded else question)

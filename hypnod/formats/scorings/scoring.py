@@ -30,7 +30,7 @@ class Span(NamedTuple):
 class Scoring:
     """Times in seconds count from the start of the first epoch."""
 
-    format: str  # As it follows "read as".
+    format: str  # The format's name, worded to follow "read as".
     labels: tuple[Label | None, ...]  # One for each 30 s; None where the scorer gave no stage.
     start: datetime | None  # Of the first epoch, on `NO_DATE` where the file gives no date.
     dated: bool  # Whether that date is fit to align by.
@@ -39,7 +39,7 @@ class Scoring:
     lights_off_s: float | None = None
     lights_on_s: float | None = None
     assumed_epoch: bool = False  # Whether the file has no times, so that 30 s were assumed.
-    empty_line: int | None = None  # The first among labels without times: it may be an epoch.
+    empty_line: int | None = None  # The first empty line in a list, which may mean an epoch.
     automatic: bool = False  # Whether these are a program's stages, not a person's.
     exported: bool = False  # Whether hypnod wrote them, and no correction shows.
     answers: Answers | None = None  # Of a review: they tell which stages are a person's.
@@ -50,7 +50,7 @@ class Scoring:
         length_s = len(self.labels) * EPOCH_S
         if self.start and start and has_clock(start):
             lead_s = _between(start, self.start)
-            # The same time of day in another season is one start, with its date disguised.
+            # Equal times of day that lie months apart are the same start with a disguised date.
             if lead_s % DAY_S == 0 and abs(lead_s) > 60 * DAY_S:
                 lead_s = 0
             elif not self.dated or start.date() == NO_DATE:  # The day on which they overlap most.
@@ -100,13 +100,13 @@ def unstaged_on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> lis
 
 
 def signature(stages: Sequence[str | None]) -> str:
-    """The word by which an export is known for hypnod's own, until its stages are changed."""
+    """A word with a checksum of the stages. An export holds it, so that a correction shows."""
     return f"{EXPORTED}-{zlib.crc32(' '.join(s or '?' for s in stages).strip('? ').encode()):08x}"
 
 
 def _between(*moments: datetime) -> float:
     if not all(moment.tzinfo for moment in moments):
-        # A time without a zone is local; one in UTC is the only kind that shows no local time.
+        # A time without a zone is local, and so is one with an offset. Only UTC must be converted.
         local = (m.astimezone() if m.utcoffset() == timedelta() else m for m in moments)
         moments = tuple(moment.replace(tzinfo=None) for moment in local)
     return (moments[1] - moments[0]).total_seconds()

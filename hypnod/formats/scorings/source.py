@@ -41,7 +41,7 @@ class Sheet:
     format: str
     marks: list[Mark]
     zero: datetime | None = None  # The clock time at onset 0.
-    dated: bool = True
+    dated: bool = True  # Whether the date of `zero` is fit to align by.
     from_recording: bool = True  # Whether onset 0 is the recording's first sample.
     codes: Codes = field(default_factory=dict)  # Those that the file or its format defines.
     epoch_s: float | None = None  # Where it is stated.

@@ -53,7 +53,11 @@ Table = tuple[list[int], list[Column]]
 
 @lru_cache(maxsize=1)
 def rows_of(source: Source) -> dict[int, list[str]]:
-    """By line number. The separator is the first that sets stages apart, or that rows share."""
+    """The cells of each line that is not empty, by line number.
+
+    The separator is the first one that gives cells which name stages, or else the first that most
+    lines have.
+    """
     lines = {n: line for n, line in enumerate(source.lines, 1) if line.strip(" \t\xa0,;|")}
     sample = [line[:1000] for line in lines.values() if line[0] != "#"][:: len(lines) // 200 + 1]
     tried = {
@@ -69,6 +73,12 @@ def rows_of(source: Source) -> dict[int, list[str]]:
 
 @lru_cache(maxsize=1)
 def table_of(source: Source) -> Table:
+    """Find the header, and the first and the last row of data.
+
+    The header is the line with the most known headings. Without one, it is the line above the data
+    if that has the data's width.
+    """
+
     def is_label(cell: str) -> bool:
         return wording.normalise(cell) in wording.WORDS or wording.is_label(cell, source.codes, 19)
 
@@ -86,18 +96,18 @@ def table_of(source: Source) -> Table:
     heads = {n: row[:100] for n, row in [*rows.items()][:200]}
     heads = {n: row for n, row in heads.items() if not any(map(is_time, row))}
     known = {n: len({Heading(cell).role for cell in row} - {""}) for n, row in heads.items()}
-    # One known word may as well be a title. It is a header if the rows have its shape.
+    # A line with one known word may be a title, so it must also be as wide as the rows.
     fitting = (n for n, row in heads.items() if known[n] > (width_of(row) < width or is_data(row)))
     line = max(fitting if width > 1 else (), key=lambda n: (known[n], width_of(rows[n])), default=0)
     header = heads.get(line, [])
     body = {n: row for n, row in body.items() if n > line and row != header}
     data = [n for n, row in body.items() if is_data(row)] or [*body][1:] or [0]
-    # Under a title, as opposed to a heading, an empty cell is no epoch.
+    # An empty cell under a heading is an unscored epoch. Under a title it is only spacing.
     if body.get(data[0]) == [""] and not known.get(data[0] - 1, 1) and data[1:]:
         del data[0]
     first, last = line + 1 if header else data[0], data[-1]
     worded = not any(body[n][0].isdigit() for n in data[1:])
-    # A title does not repeat, as a label that is not known does.
+    # Equal lines above the data are stages in unknown words, since a title would not repeat.
     if (above := body.get(first - 1, [])) == body.get(first - 2):
         first = next(n for n, row in body.items() if row == above)
     elif any(timed := [*map(is_time, above)]) and timed == [*map(is_time, body[first])]:
@@ -107,7 +117,7 @@ def table_of(source: Source) -> Table:
     # pandas heads a column that has no name with 0.
     elif body.get(first) in (["", "0"], ["0"] if worded else []):
         first += 1
-    # A footer is set off by an empty line, or holds a figure.
+    # Lines that follow the data directly belong to it, unless they hold a figure, as a footer does.
     while last + 1 in body and not re.search(r"[:=]|\d\d", " ".join(body[last + 1])):
         last += 1
     header = header[1:] if header[:1] == ["#"] and width_of(header) > width else header

@@ -28,7 +28,7 @@ def required(text: str | None) -> float:
 
 
 def in_full(columns: dict[str, list[str]]) -> dict[str, list[str]]:
-    """By role, the cells with three fields or plain seconds in place of times such as 12:30."""
+    """Each role's cells, with times such as 12:30 written as 12:30:00 or as 750 seconds."""
 
     def as_minutes(cell: str) -> str:
         return str(60 * int(m[1]) + int(m[2])) if (m := TWO_FIELDS.fullmatch(cell)) else cell
@@ -50,7 +50,7 @@ def in_full(columns: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 def _restored(cells: list[str]) -> list[str]:
-    """A spreadsheet drops the seconds of clock times, so that each minute comes twice or thrice."""
+    """Put back the seconds that a spreadsheet dropped, where each minute comes 2 or 3 times."""
     counts = [len(list(rows)) for _, rows in groupby(cells)]
     if (most := max(counts, default=9)) > 3 or counts.count(most) < len(counts[1:-1]) / 2:
         return list(map(with_seconds, cells))
@@ -60,7 +60,7 @@ def _restored(cells: list[str]) -> list[str]:
 
 
 def set_zero(sheet: Sheet, text: str, onset_s: float = 0, *, dated: bool = True) -> None:
-    """Tell the sheet its start from `text`, the clock time at `onset_s`, if that is one."""
+    """Set the sheet's start from `text`, if that is a clock time. It is the time at `onset_s`."""
     found = clock(with_seconds(text))
     if found and 0 <= onset_s < DAY_S and (found.date_text or found.time_s != onset_s):
         days = [reading[found.date_text] for reading in date_readings({found.date_text})]
@@ -77,7 +77,11 @@ def _midnight(days: list[date], first: Clock) -> datetime:
 def onsets(
     sheet: Sheet, found: list[Clock | None], lengths_s: list[float], day: str, elapsed_s: float
 ) -> list[float]:
-    """Sets the sheet's zero, unless they begin before `elapsed_s`. `day` is a title's date."""
+    """Each mark's onset in seconds. If the times are times of day, this sets the sheet's zero too.
+
+    Times without a date that begin before `elapsed_s` count from the recording's start. `day` is
+    the date in the file's title, if it has one.
+    """
     values = [mark.onset_s for mark in sheet.marks]
     if not (clocks := list(filter(None, found))):
         return _of_numbers(sheet, values)
@@ -108,7 +112,7 @@ def onsets(
 
 
 def _of_numbers(sheet: Sheet, values: list[float]) -> list[float]:
-    """Seconds, unless they can only be a spreadsheet's day numbers or Unix times."""
+    """Numbers are seconds, unless they can only be a spreadsheet's day numbers or Unix times."""
     first = min(values)
     if 20_000 < first < 80_000 and len(set(values)) > 2 and max(values) - first < 2:
         unit_s, sheet.zero = (
@@ -126,8 +130,11 @@ def _of_numbers(sheet: Sheet, values: list[float]) -> list[float]:
 def _without_clock_change(
     sheet: Sheet, walls_s: list[float], lengths_s: list[float], days: list[date]
 ) -> list[float]:
-    """Clocks change on the hour, in the small hours. A skipped hour could also be one that was
-    left unscored, so it counts only on a Sunday of a month in which clocks go forward."""
+    """Take a change to or from daylight-saving time out of the times on the wall clock.
+
+    Clocks change on the hour, in the small hours. A skipped hour could also be one that was left
+    unscored, so it counts only on a Sunday of a month in which clocks go forward.
+    """
     start_s = end_s = walls_s[0]
     for at, (wall_s, length_s) in enumerate(zip(walls_s, lengths_s, strict=True)):
         day, hour = end_s // DAY_S, min(end_s % DAY_S // HOUR_S, 4)

@@ -34,7 +34,10 @@ _INTEGER = re.compile(r"(-?\d{1,9})(?:[.,]0*(?:e\+0+)?)?")
 
 @lru_cache(maxsize=4096)
 def normalise(text: str) -> str:
-    """A bare integer stays one; "Sleep stage 2" becomes "s2", which cannot be another code."""
+    """The text in lower case, without punctuation or the words for "sleep" and "stage".
+
+    A bare integer stays one, since its meaning depends on the coding. "Sleep stage 2" becomes "s2".
+    """
     text = without_accents(text[:200]).strip().replace("\u2212", "-")
     if integer := _INTEGER.fullmatch(text):
         return str(int(integer[1]))
@@ -81,7 +84,8 @@ def vocabulary(words: set[str], given: Codes) -> Codes:
     known = {**WORDS, **_COMMON, **given}
     if "R" in {known.get(word) for word in words}:
         return {"4": "N4", **known}
-    # Only Rechtschaffen and Kales's numbers, in a night without stage 4, leave a hole below 5.
+    # A file with 0, 2 and 5 but no 4 can only have Rechtschaffen and Kales's numbers, in a night
+    # without stage 4.
     if any(map(WORDS.get, words)) or given or ({"0", "2", "5"} <= words and "4" not in words):
         return known if "4" in words or "W" not in map(known.get, words) else {"5": "R", **known}
     return WORDS
@@ -93,7 +97,7 @@ def listed(texts: Iterable[str]) -> str:
 
 
 def ask_codes(texts: set[str]) -> str:
-    """A coding is named only if it covers the codes, and after the way to give any other."""
+    """The message that asks what texts mean. It also offers each known coding that covers them."""
     words = {text: normalise(text) for text in texts if text}
     found = sorted({word if _INTEGER.fullmatch(word) else text for text, word in words.items()})
     pairs = ",".join(f"{text[:30]}=STAGE" for text in found[:12])

@@ -7,7 +7,7 @@ from hypnod.formats.tables.cells import mostly
 
 def read(source: Source) -> Sheet | None:
     codes = roles.stage_column(table.table_of(source)[1], source).numbers
-    # Another coding in this range would count from 10, or go past 15.
+    # A file that also has 10 or 16 follows some other coding.
     if not mostly(11 <= code <= 15 for code in codes) or {10, 16} & {*codes}:
         return None
     sheet = plain.read(source, "Philips Alice")

@@ -13,7 +13,8 @@ def read(source: Source) -> Sheet | None:
     if not boas and not source.path.stem.lower().endswith("_events"):
         return None
     levels, entities = dict[str, wording.Codes](), set(source.path.stem.split("_"))
-    # A sidecar applies if its name has only the table's entities, and the nearest one counts.
+    # A sidecar applies if every part of its name, such as task-sleep, is in the table's name too.
+    # The one in the nearest folder has precedence.
     for folder in [*source.path.absolute().parents][:4]:
         for path in sorted(folder.glob("*events.json"), key=lambda path: -len(path.name)):
             sidecar = Source(path, {}).json if set(path.stem.split("_")) <= entities else None

@@ -1,4 +1,4 @@
-"""SOMNOmedics DOMINO's text export: a head of "Signal ID" and like lines, then a row an epoch."""
+"""SOMNOmedics DOMINO's text export: lines such as "Signal ID:", and then a row per epoch."""
 
 import re
 

@@ -10,7 +10,7 @@ def read(source: Source) -> Sheet | None:
         return None
     sheet = Sheet("a JSON list", epochs(items, source.epoch_s or 30), only_stages=True)
     sheet.epoch_s, sheet.assumed_epoch = source.epoch_s, not source.epoch_s
-    # Other codings run from 1 to 4, or have only 0 and 1 for wake and sleep.
+    # Dreem's codes run from 0 to 4. A list without 0, or with only 0 and 1, has another coding.
     if {0} <= (codes := {*items}) <= {None, *range(-1, 5)} and codes & {2, 4} and not source.codes:
         sheet.format, sheet.codes = "Dreem JSON", wording.AASM
     return sheet

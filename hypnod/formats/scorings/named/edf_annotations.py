@@ -14,7 +14,8 @@ def read(source: Source) -> Sheet | None:
     header = edf.read_header(path)
     if (records := header.records_in(path)) < max(header.records, 1) and not header.has_signals:
         raise HypnodError("cut short, so some of its annotations are lost")
-    # The first time stamp is that of the first sample, after the header's start time.
+    # Onsets count from the header's start time. The first record's stamp tells how much later the
+    # first sample was taken.
     first = next(edf.read_annotations(path, header, range(min(records, 1))), None)
     first_s = first.onset_s if first and not first.text and abs(first.onset_s) < 1e9 else 0
     notes = (note for note in edf.read_annotations(path, header, range(records)) if note.text)

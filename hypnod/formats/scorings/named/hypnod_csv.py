@@ -1,4 +1,8 @@
-"""The table of `score` and `export`. A stage without its row's confidence is a correction."""
+"""The table that `score` and `export` write.
+
+A row's confidence is the probability of its stage. Where the two differ, a person has changed the
+stage.
+"""
 
 from dataclasses import replace
 
@@ -11,7 +15,7 @@ def read(source: Source) -> Sheet | None:
     columns = {column.heading.lower(): column for column in table.table_of(source)[1]}
     if not {"stage", "confidence", "p_w"} <= columns.keys() or source.column:
         return None
-    # A night without an EEG may hold no word but "sleep", which no other table may use.
+    # Without an EEG, every stage may be "sleep". That word counts as a stage only in our exports.
     with_sleep = replace(source, codes={**source.codes, "sleep": "N2"})
     sheet, corrected = plain.read(with_sleep, "hypnod's CSV", columns["stage"]), 0
     for at, text in enumerate(columns["stage"].cells):
@@ -19,6 +23,6 @@ def read(source: Source) -> Sheet | None:
         own = columns.get("asleep" if text in scoring.UNSTAGED else f"p_{stage}".lower())
         share = (number(own.cells[at]) or 0) if own else None
         corrected += share != number(columns["confidence"].cells[at])
-    # The signature with "-corrected" matches no stages, so they read as edited after export.
+    # A signature that does not match the stages marks them as corrected after the export.
     sheet.signed = f"{scoring.EXPORTED}-corrected" if corrected else scoring.EXPORTED
     return sheet

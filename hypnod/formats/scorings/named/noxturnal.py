@@ -15,7 +15,7 @@ def read(source: Source) -> Sheet | None:
     order = -1 if mostly(pair[0] > pair[-1] for pair in pairs) else 1
     roles = dict(zip(("onset", "end"), clocks[::order], strict=False))
     roles.update(("duration", column) for column in columns if column.heading.lower() == "[s]")
-    # A column of each event's stage may stand beside the events, which have more names.
+    # Another column may give the stage in which each event fell. It has fewer different texts.
     texts = [column for column in columns if not column.is_clock and not column.numbers] or columns
     roles["event"] = max(texts, key=lambda column: len(set(column.cells)))
     return plain.read_roles(source, "Noxturnal", lines, roles) if "onset" in roles else None

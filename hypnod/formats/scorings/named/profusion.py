@@ -10,6 +10,6 @@ def read(source: Source) -> Sheet | None:
     if not codes or not (events := nsrr.read(source)):
         return None
     epoch_s = times.required(source.xml.findtext("EpochLength") or "0") or source.epoch_s or 30
-    # Beside this list, an event named Wake or REM is a remark.
+    # The list has all the stages, so an event named Wake or REM is only a technician's remark.
     marks = epochs(codes, epoch_s) + [m for m in events.marks if wording.LIGHTS.match(m.text)]
     return Sheet("Profusion XML", marks, events.zero, codes=wording.RK, epoch_s=epoch_s)

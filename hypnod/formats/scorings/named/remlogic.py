@@ -12,7 +12,7 @@ def read(source: Source) -> Sheet | None:
     lines, columns = table.under(rows.get(line, []), {n: rows[n] for n in rows if 0 < line < n})
     if (at := next((at for at, c in enumerate(columns[:-1]) if c.is_clock), None)) is None:
         return None
-    # The stage before the time is only each event's setting.
+    # The column before the time gives the stage in which each event fell, and is not the scoring.
     roles = {"onset": columns[at], "event": max(columns[at + 1 :], key=lambda c: c.words)}
     roles.update(("duration", column) for column in columns if "[s]" in column.heading.lower())
     return plain.read_roles(source, "RemLogic", lines, roles)

@@ -18,7 +18,8 @@ def read(source: Source) -> Sheet | None:
     stages, *rest = [c for c in table.table_of(source)[1] if any(c.cells)] or [table.Column([])]
     if len(rest) != 1 or len(ends_s := rest[0].numbers) != len(stages.cells) or source.times:
         return None
-    # It writes the time of a run's last sample. Durations rise over 8 rows once in 40,000 files.
+    # Visbrain writes the time of each run's last sample, such as 599.99, under "Duration". True
+    # durations would rise through 8 rows in only one file of 40,000, so rising ones are end times.
     headed = rest[0].role == "duration" and len(ends_s) >= 8
     rising = stages.words and min(ends_s[0], *rest[0].steps) > 0
     own = rising and (headed or all(0 < -end_s % 1 < 0.021 for end_s in ends_s))

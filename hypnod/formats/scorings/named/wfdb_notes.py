@@ -25,7 +25,8 @@ def read(source: Source) -> Sheet | None:
         raise HypnodError(f"gives no sampling rate, so it needs {path.name} beside it")
     # PhysioNet puts the first epoch's label on sample 1, since sample 0 is for definitions.
     marks = [_mark(0 if at == 1 < rate_hz else at / rate_hz, note) for at, note in found.notes]
-    # An export's signature describes an annotation type. In those of 0.2.0 it is a note at 0.
+    # Our exports hold their signature as the description of an annotation type. Those of version
+    # 0.2.0 hold it as a note at sample 0.
     signed = " ".join([*found.definitions, *(note for at, note in found.notes if at == 0)])
     zero = header.start if header else None
     return Sheet("WFDB annotations", marks, zero, held=False, signed=signed)

@@ -9,7 +9,7 @@ from hypnod.formats.tables.cells import number
 
 
 def read(source: Source) -> Sheet | None:
-    # Under another name, it is known by its first two lines and its lower-case r.
+    # Without the suffix, the format is known by its first two lines and by a lower-case r for REM.
     if source.path.suffix.lower() != ".vis" and not re.match(r"(?s)\d+\s+1 0.*\d r\b", source.text):
         return None
     rows = [row for line in source.lines if (row := re.findall(r'[^\s,;|"]+', line[:200]))]
