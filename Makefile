@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Every package comes from the lock, also those that build hypnod itself.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation -c constraints.txt
 
-.PHONY: install lock demo lint test model accuracy bench
+.PHONY: install lock demo lint test test-home-assistant test-rabbitmq model accuracy bench
 
 install: $(INSTALLED)
 
@@ -39,6 +39,26 @@ lint: $(INSTALLED)
 # Many tests wait on a daemon, so two cores take three workers.
 test: lint
 	$(BIN)/pytest -n 3 --dist worksteal $(PYTEST_FLAGS)
+
+# These two install their programs from conda-forge into build/, and need micromamba.
+CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
+RABBITMQ ?= $(CURDIR)/build/rabbitmq
+HOME_ASSISTANT ?= $(CURDIR)/build/home-assistant
+
+$(RABBITMQ)/bin/rabbitmq-server:
+	$(CONDA_CREATE) $(RABBITMQ) 'rabbitmq-server=4.2'
+
+$(HOME_ASSISTANT)/bin/hass:
+	$(CONDA_CREATE) $(HOME_ASSISTANT) python=3.14 pip
+	$(HOME_ASSISTANT)/bin/pip install --quiet \
+		homeassistant==2026.12.4 paho-mqtt==2.1.0 aiohasupervisor==0.11.0
+
+test-rabbitmq: $(INSTALLED) $(RABBITMQ)/bin/rabbitmq-server
+	PATH="$(RABBITMQ)/bin:$$PATH" $(BIN)/pytest --no-skips tests/integrations/test_rabbitmq.py
+
+test-home-assistant: $(INSTALLED) $(RABBITMQ)/bin/rabbitmq-server $(HOME_ASSISTANT)/bin/hass
+	PATH="$(RABBITMQ)/bin:$$PATH" HOME_ASSISTANT_PYTHON=$(HOME_ASSISTANT)/bin/python \
+		$(BIN)/pytest --no-skips tests/integrations/test_home_assistant.py
 
 HYPNOD_DATA ?= ../shared/data
 SLPDB := $(HYPNOD_DATA)/slpdb-excerpts $(HYPNOD_DATA)/slpdb-beats

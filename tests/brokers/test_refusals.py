@@ -93,6 +93,22 @@ def test_once_a_refusal_is_found_further_ones_cost_no_connection(tmp_path):
     assert [epochs_of(subscriber, bed) for bed in "abc"] == [[0, 1], [0], [0]]
 
 
+def test_while_a_topic_is_in_doubt_only_what_the_broker_has_accepted_skips_a_trial():
+    known = refusals.Refusals()
+    known.accept("old", 100)
+
+    def need_trial():
+        messages = ("lost", 1), ("new", 1), ("old", 101), ("old", 100)
+        return [known.needs_trial(*message) for message in messages]
+
+    known.lose_connection(["lost"])
+    assert need_trial() == [False] * 4
+    known.lose_connection(["lost"])
+    assert need_trial() == [True, True, True, False]
+    known.accept("lost", 1)
+    assert need_trial() == [False] * 4
+
+
 def test_a_provisional_result_that_closes_the_connection_is_found_too(tmp_path, caplog):
     async def main():
         queue = Queue()

@@ -22,6 +22,7 @@ from hypnod.messages import DaemonStatus
 
 CATCH_UP_S: Final = 1
 RETRY_S: Final = (0.1, 1.0)
+_NAMED_FILTERS: Final = 5
 _STEADY_S: Final = 5
 """After a connection that has lasted this long, the next attempt comes soonest."""
 
@@ -57,7 +58,7 @@ class Link:
         """Set once the first attempt has subscribed or failed."""
 
     def listen(self, filters: Sequence[str]) -> None:
-        self._filters = [*filters, HOME_ASSISTANT_STATUS] if self._mqtt.home_assistant else filters
+        self._filters = [HOME_ASSISTANT_STATUS, *filters] if self._mqtt.home_assistant else filters
         self._refused_filters.clear()
         self._refiltered.set()
 
@@ -168,8 +169,9 @@ class Link:
     def _subscribed(self, topic_filter: str, answer: Answer) -> None:
         if refusal := answer.result():
             self._refused_filters[topic_filter].fail(time.monotonic())
-            text = "the broker refuses a subscription to %s: %s; check its ACL"
-            key = ("subscription", topic_filter)
+            text = "the broker refuses a subscription to %s: %s; check its ACL and its limits"
+            is_one_of_few = len(self._refused_filters) <= _NAMED_FILTERS
+            key = ("subscription", topic_filter if is_one_of_few else None)
             warn_rarely(log, key, text, topic_filter, refusal, level=logging.ERROR)
         else:
             self._refused_filters.pop(topic_filter, None)

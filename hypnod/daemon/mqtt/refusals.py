@@ -14,7 +14,6 @@ from typing import Final
 FIRST_PAUSE_S: Final = 5.0
 LONGEST_PAUSE_S: Final = 300.0
 """Shorter than the window of the alert on refusals, which so keeps firing."""
-_LOSSES_TO_DOUBT: Final = 2
 
 
 @dataclass(slots=True)
@@ -31,10 +30,13 @@ class Refusals:
     def __init__(self) -> None:
         self._accepted: set[str] = set()
         self._largest_accepted = 0
-        self._losses: defaultdict[str, int] = defaultdict(int)
+        self._unanswered: set[str] = set()
+        """The topics that were unanswered when a connection was lost, and not accepted since."""
+        self._doubted: set[str] = set()
+        """Those to which that has happened twice."""
         self._refused: defaultdict[str, BackOff] = defaultdict(BackOff)
         self._is_wary = False
-        """Once the broker has refused by disconnecting, anything new to it gets a trial first."""
+        """Whether the broker is known to refuse by disconnecting."""
 
     def is_set_aside(self, topic: str, now_s: float) -> bool:
         return topic in self._refused and now_s < self._refused[topic].until_s
@@ -43,9 +45,11 @@ class Refusals:
         return topic in self._refused
 
     def needs_trial(self, topic: str, size: int) -> bool:
-        if topic in self._refused or self._losses.get(topic, 0) >= _LOSSES_TO_DOUBT:
+        if topic in self._refused or topic in self._doubted:
             return True
-        return self._is_wary and (topic not in self._accepted or size > self._largest_accepted)
+        # Where the broker may refuse by disconnecting, anything new to it gets a trial first.
+        is_new = topic not in self._accepted or size > self._largest_accepted
+        return is_new and (self._is_wary or bool(self._doubted))
 
     def is_too_large(self, topic: str, size: int) -> bool:
         """Whether only its size can be why the broker disconnected at this message."""
@@ -54,8 +58,7 @@ class Refusals:
     def accept(self, topic: str, size: int) -> None:
         self._accepted.add(topic)
         self._largest_accepted = max(self._largest_accepted, size)
-        self._losses.pop(topic, None)
-        self._refused.pop(topic, None)
+        self._clear(topic)
 
     def set_aside(self, topic: str, now_s: float) -> None:
         self._refused[topic].fail(now_s)
@@ -65,7 +68,7 @@ class Refusals:
 
     def lose_connection(self, unanswered: Iterable[str]) -> None:
         for topic in unanswered:
-            self._losses[topic] += 1
+            (self._doubted if topic in self._unanswered else self._unanswered).add(topic)
         # The broker may be restarting with other rules.
         for back_off in self._refused.values():
             back_off.until_s = 0.0
@@ -73,5 +76,10 @@ class Refusals:
     def do_without_trial(self, topic: str) -> None:
         """The broker allows no second connection, so the topic takes its chance on the first."""
         self._is_wary = False
-        self._losses.pop(topic, None)
+        self._doubted.clear()
+        self._clear(topic)
+
+    def _clear(self, topic: str) -> None:
+        self._unanswered.discard(topic)
+        self._doubted.discard(topic)
         self._refused.pop(topic, None)

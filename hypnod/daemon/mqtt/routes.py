@@ -60,7 +60,8 @@ class Routes:
         # A wildcard does not match a bed whose name the broker has split into levels.
         split = list(dotted) if to_any_bed else []
         of_devices = [topic for device_topics in beds.values() for topic in device_topics]
-        self.filters = _without_covered([*own, *split, *of_devices])
+        # A broker that limits the number of subscriptions refuses the last ones.
+        self.filters = _without_covered([*own, *of_devices, *split])
         self._own = _Filters(dict.fromkeys(own, True))
         self._devices, self._dotted = _Filters(devices), _Filters(dotted)
         self.renames = bool(devices or dotted)
