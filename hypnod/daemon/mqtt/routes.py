@@ -16,6 +16,7 @@ from hypnod.daemon.logs import warn_rarely
 from hypnod.messages import Topics
 
 _REMEMBERED_TOPICS: Final = 2**16
+_REMEMBERED_CHARACTERS: Final = 300
 
 Value = TypeVar("Value")
 log = logging.getLogger(__name__)
@@ -65,10 +66,15 @@ class Routes:
         self._own = _Filters(dict.fromkeys(own, True))
         self._devices, self._dotted = _Filters(devices), _Filters(dotted)
         self.renames = bool(devices or dotted)
-        self.names_of = functools.lru_cache(_REMEMBERED_TOPICS)(self._find_names)
+        """Whether any message goes under another topic than the one that it came on."""
+        self._remembered = functools.lru_cache(_REMEMBERED_TOPICS)(self._find_names)
+
+    def names_of(self, topic: str) -> tuple[str, ...]:
+        """The daemon's own topics for a message that came on this one."""
+        is_short = len(topic) <= _REMEMBERED_CHARACTERS
+        return self._remembered(topic) if is_short else self._find_names(topic)
 
     def _find_names(self, topic: str) -> tuple[str, ...]:
-        """The daemon's own topics for a message that came on this one."""
         if devices := {name for names in self._devices.matching(topic) for name in names}:
             return tuple(sorted(devices))
         if any(self._own.matching(topic)):
