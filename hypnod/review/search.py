@@ -11,11 +11,11 @@ having chosen the epochs.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from hypnod.models.multiview.las import Las, SearchSettings
@@ -26,45 +26,39 @@ Ints = NDArray[np.int64]
 
 _LARGEST_GROUP: Final = 800
 """LAS in time costs the square of a group's size, so a longer recording has several of a stage."""
-_NEWTON_STEPS: Final = 5
+
+# These were set on seven of the slpdb men and on the nights of several scorers, and
+# `benchmarks.review` measures on other people.
+_REACH_EPOCHS: Final = 1.0
 _IN_TIME: Final = SearchSettings(eta=0.9, pi=0, w0=0.1)
 _BY_LIKENESS: Final = SearchSettings(eta=0.5, pi=0, w0=0.05)
-
-
-@dataclass(frozen=True)
-class Tuning:
-    weights: tuple[float, ...] = (0.0, 1.0, 6.0, 3.0)
-    """Of a constant, the doubt's logit, and the surprises spread in time and by likeness."""
-    spreads: tuple[float, ...] = (0.8, 0.3, 2.0, 1.0)
-    """How far one night's weights may lie from those, as standard deviations."""
-    reach_epochs: float = 1.0
-    in_time: SearchSettings = _IN_TIME
-    by_likeness: SearchSettings = _BY_LIKENESS
+_USUAL_WEIGHTS: Final = np.array([-0.3, 1.15, 5.5, 2.5])
+"""Of a constant, the doubt's logit, and the surprises spread in time and by likeness."""
+_SPREADS: Final = np.array([1.0, 0.5, 2.0, 1.0])
+"""How far one night's weights may lie from those, as standard deviations."""
 
 
 class Search:
     """`probabilities` are (epochs, stages). An epoch without them, or without a stage, is a gap."""
 
-    def __init__(
-        self, probabilities: Floats, stages: Sequence[Stage | None], tuning: Tuning = Tuning()
-    ) -> None:
-        self._tuning = tuning
+    def __init__(self, probabilities: Floats, stages: Sequence[Stage | None]) -> None:
         self._stages = tuple(stages)
         numbers = np.array([STAGES.index(stage) if stage else -1 for stage in stages])
         numbers[np.isnan(probabilities[:, 0])] = -1
         self._staged = numbers >= 0
         known = np.nan_to_num(probabilities)
-        self.doubts: Floats = np.clip(1 - known[np.arange(len(known)), numbers], 0.005, 0.995)
-        self._terms = np.zeros((len(stages), len(tuning.weights)))
-        self._terms[:, 0], self._terms[:, 1] = 1, logit(self.doubts)
+        self._doubts: Floats = np.clip(1 - known[np.arange(len(known)), numbers], 0.005, 0.995)
+        self._terms = np.zeros((len(stages), len(_USUAL_WEIGHTS)))
+        self._terms[:, 0], self._terms[:, 1] = 1, logit(self._doubts)
         self._searches: dict[int, tuple[Ints, Las, Las]] = {}
         for epochs in _groups(numbers):
-            in_time = Las(_time_points(epochs, tuning.reach_epochs), tuning.in_time)
-            alike = Las(_likeness_points(known[epochs], numbers[epochs[0]]), tuning.by_likeness)
+            in_time = Las(_time_points(epochs), _IN_TIME)
+            alike = Las(_likeness_points(known[epochs], numbers[epochs[0]]), _BY_LIKENESS)
             self._searches |= dict.fromkeys(epochs.tolist(), (epochs, in_time, alike))
         self._checked = np.zeros(len(stages), bool)
-        self.evidence: list[tuple[Floats, bool]] = []
+        self._evidence: list[tuple[Floats, bool]] = []
         """For each answer, the regression's terms as they were before it, and whether we erred."""
+        self._weights: Floats | None = None
 
     def learn(self, epoch: int, stage: Stage) -> None:
         """Take the answer for an epoch that has had none."""
@@ -72,34 +66,40 @@ class Search:
         if not self._staged[epoch]:
             return
         wrong = stage != self._stages[epoch]
-        self.evidence.append((self._terms[epoch].copy(), wrong))
+        self._evidence.append((self._terms[epoch].copy(), wrong))
+        self._weights = None
         epochs, *searches = self._searches[epoch]
         for column, search in enumerate(searches, 2):
-            search.label(int(np.searchsorted(epochs, epoch)), wrong - self.doubts[epoch])
+            search.label(int(np.searchsorted(epochs, epoch)), wrong - self._doubts[epoch])
             self._terms[epochs, column] = search.f
 
     def chances(self) -> Floats:
         """Of an error, for each epoch. It is 0 for gaps and for those that are checked."""
-        return np.where(self._staged & ~self._checked, expit(self._terms @ self._weights()), 0)
+        if self._weights is None:
+            self._weights = _fitted(self._evidence)
+        return np.where(self._staged & ~self._checked, expit(self._terms @ self._weights), 0)
 
     def order(self) -> list[int]:
         """The unchecked epochs, the likeliest error first. Gaps, which show nothing, come last."""
         ranked = np.argsort(-self.chances(), kind="stable")
-        return [int(epoch) for epoch in ranked[~self._checked[ranked]]]
+        unchecked: list[int] = ranked[~self._checked[ranked]].tolist()
+        return unchecked
 
-    def _weights(self) -> Floats:
-        """The most probable ones under a normal prior."""
-        usual = np.array(self._tuning.weights)
-        if not self.evidence:
-            return usual
-        terms, wrong = map(np.array, zip(*self.evidence, strict=True))
-        precision, weights = np.array(self._tuning.spreads) ** -2.0, usual
-        for _ in range(_NEWTON_STEPS):
-            said = expit(terms @ weights)
-            slope = terms.T @ (wrong - said) - precision * (weights - usual)
-            curvature = (terms.T * (said * (1 - said))) @ terms + np.diag(precision)
-            weights = weights + np.linalg.solve(curvature, slope)
-        return weights
+
+def _fitted(evidence: Sequence[tuple[Floats, bool]]) -> Floats:
+    """The regression's most probable weights, under a normal prior."""
+    if not evidence:
+        return _USUAL_WEIGHTS
+    terms, wrong = map(np.array, zip(*evidence, strict=True))
+
+    def loss(deviations: Floats) -> tuple[float, Floats]:
+        logits = terms @ (_USUAL_WEIGHTS + _SPREADS * deviations)
+        value = np.logaddexp(0, logits).sum() - logits @ wrong + deviations @ deviations / 2
+        return value, _SPREADS * ((expit(logits) - wrong) @ terms) + deviations
+
+    best = minimize(loss, np.zeros(len(_SPREADS)), jac=True, method="L-BFGS-B")
+    weights: Floats = _USUAL_WEIGHTS + _SPREADS * best.x
+    return weights
 
 
 def _groups(numbers: Ints) -> Iterator[Ints]:
@@ -108,10 +108,10 @@ def _groups(numbers: Ints) -> Iterator[Ints]:
             yield from np.array_split(epochs, -(-len(epochs) // _LARGEST_GROUP))
 
 
-def _time_points(epochs: Ints, reach_epochs: float) -> Floats:
+def _time_points(epochs: Ints) -> Floats:
     """Points whose dot products fall off with the time between their epochs."""
     centres = np.unique(epochs // 2) * 2 + 0.5
-    return np.exp(-np.abs(epochs[:, None] - centres) / reach_epochs)
+    return np.exp(-np.abs(epochs[:, None] - centres) / _REACH_EPOCHS)
 
 
 def _likeness_points(probabilities: Floats, stage: int) -> Floats:
