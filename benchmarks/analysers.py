@@ -1,4 +1,4 @@
-"""The processor time that vitals, pauses and apnoea add to a bed-epoch, beside the rest of it.
+"""The processor time that vitals, rhythms, pauses and apnoea add to a bed-epoch, beside the rest of it.
 
 python -m benchmarks.analysers
 """
@@ -10,7 +10,7 @@ from benchmarks.excerpts import DATA
 from benchmarks.output import table
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
-from hypnod.pipeline import monitor
+from hypnod.pipeline import monitor, oximetry, presence, rhythms
 
 # EEG, ECG, two breathing sensors and SpO2, with a pause or a desaturation in most minutes.
 RECORD = DATA / "slpdb-excerpts" / "slp60_0107.hea"
@@ -28,7 +28,12 @@ def main():
     epochs, rows = list(epochs_of(open_recording(RECORD))), []
     for beds, repeats in ((1, 15), (64, 2)):
         whole = min(milliseconds(epochs, beds) for _ in range(repeats))
-        with patch.object(monitor, "ANALYSERS", ()):
+        with (
+            patch.object(monitor, "ANALYSERS", ()),
+            patch.object(oximetry, "drop_artefacts", len),
+            patch.object(presence, "confirm", len),
+            patch.object(rhythms, "judge", len),
+        ):
             rest = min(milliseconds(epochs, beds) for _ in range(repeats))
         rows.append((beds, rest, whole - rest, whole / rest))
     table(("beds in a batch", "ms without them", "ms added", "ratio"), rows, digits=2)

@@ -6,7 +6,7 @@ from typing import Final
 
 from hypnod.daemon.listeners import BedHandle, Listener
 from hypnod.messages import VALID_FOR_S, Event, EventKind
-from hypnod.pipeline.breaths import CLEAR, breath_rates
+from hypnod.models.breathing import breathing_logits
 from hypnod.pipeline.pauses import LONGEST_S, SHORTEST_S, Pause, PauseDetector, pause_order
 from hypnod.sensors.kinds import kinds_named
 from hypnod.sensors.quality import Checked, check
@@ -138,10 +138,7 @@ class OngoingPauses(Listener):
 
 
 def _breathes(checked: Checked) -> bool:
-    if checked.series is None:
-        return False
-    ((per_min, clarity),) = breath_rates([checked.series])
-    return per_min is not None and clarity >= CLEAR
+    return checked.series is not None and bool(breathing_logits([checked.series])[0] > 0)
 
 
 def listen(bed: BedHandle) -> Listener:

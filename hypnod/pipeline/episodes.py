@@ -8,7 +8,6 @@ import numpy as np
 
 from hypnod.messages import Episode
 from hypnod.pipeline import hypopnoeas
-from hypnod.pipeline.breaths import breath_rates
 from hypnod.pipeline.desaturations import DesaturationDetector
 from hypnod.pipeline.pauses import LONGEST_S, Pause, PauseDetector, hypopnoea_order, pause_order
 from hypnod.pipeline.reading import Job, Reading
@@ -31,7 +30,6 @@ class _Followed:
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    _count_breaths([reading for job in jobs for reading in job.feeding("resp")])
     parts = []
     for job in jobs:
         followed = [_follow(job, reading) for reading in job.feeding("resp")]
@@ -41,13 +39,6 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
         sensors = {"pause_sensor": pause_sensor, "hypopnoea_sensor": hypopnoea_sensor}
         parts.append({**sensors, "episodes": (*pauses, *shallow, *falls)})
     return parts
-
-
-def _count_breaths(readings: Sequence[Reading]) -> None:
-    usable = [(reading, reading.series) for reading in readings if reading.series is not None]
-    rates = breath_rates([series for _, series in usable])
-    for (reading, _), (per_min, _) in zip(usable, rates, strict=True):
-        reading.breaths_per_min = per_min
 
 
 def _pauses(followed: Sequence[_Followed]) -> tuple[str | None, list[Episode]]:

@@ -7,7 +7,7 @@ lasts is believed in the end, so that a real one is never hidden for long.
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
@@ -55,7 +55,7 @@ def drop_artefacts(jobs: Sequence[Job]) -> None:
                 memory, key = job.night.memory, f"oximetry/{reading.name}"
                 probe = _Probe(*memory[key].tolist()) if key in memory else _Probe()
                 _clean(reading, probe)
-                memory[key] = np.array(astuple(probe))
+                memory[key] = np.array([probe.last, probe.before_last, probe.doubted_s])
 
 
 def _clean(reading: Reading, probe: _Probe) -> None:
@@ -64,6 +64,11 @@ def _clean(reading: Reading, probe: _Probe) -> None:
         return
     if math.isnan(probe.last):
         probe.last = float(np.nanmedian(reading.series))
+    # Most epochs have no gap and no fall, and need no look at each reading.
+    levels = np.append(reading.series, [probe.last, probe.before_last])
+    if not probe.doubted_s and np.ptp(levels) < _SUDDEN_FALL:
+        probe.before_last, probe.last = reading.series[-2:].tolist()
+        return
     sudden_fall = max(_SUDDEN_FALL, _FASTEST_FALL_PER_S / (reading.window.sensor.rate_hz or 1))
     believed = [probe.believes(percent, sudden_fall) for percent in reading.series.tolist()]
     reading.series = np.where(believed, reading.series, np.nan)

@@ -8,29 +8,31 @@ import numpy as np
 from hypnod.models import rhythm
 from hypnod.models.breathing import mismatch
 from hypnod.models.rhythm.intervals import summary
+from hypnod.pipeline.breaths import breath_rates
 from hypnod.pipeline.reading import Job, Reading
 from hypnod.sensors.signals import Floats
 from hypnod.terms import Rhythm, View
 
-# Breaths are a machine's if one window repeats itself this closely.
-_MISMATCH_OF_ONE: Final = 0.012
-# They are also if each recent window stays under this, by the number of those that are known.
-_MISMATCH_OF_ALL: Final = {1: 0.02, 2: 0.03, 3: 0.035, 4: 0.04}
+# A machine gives breaths of one length, and holds its rate from epoch to epoch. A row has a number
+# of epochs, the largest SD of the breaths' lengths in any of them, and the widest range of their
+# rates, both as shares of the mean. The longer the rate holds, the more noise is allowed for.
+_MACHINE: Final = ((2, 0.018, 0.015), (4, 0.05, 0.007))
+# One window is enough if its breaths are this even, and also alike in depth and shape.
+_UNEVENNESS_OF_ONE, _MISMATCH_OF_ONE = 0.01, 0.018
 
 
 def judge(jobs: Sequence[Job]) -> None:
-    """Give each working sensor of the heart or of breathing its `rhythm`."""
+    """Give each working sensor of the heart or of breathing its `rhythm`, and count breaths."""
     if hearts := _working(jobs, "ecg"):
         summaries = [_remember(job, each, summary(each.series)) for job, each in hearts]
         for (_, reading), found in zip(hearts, rhythm.judge(np.array(summaries)), strict=True):
             reading.rhythm = found
-    if breathing := _working(jobs, "resp"):
-        mismatches = mismatch([each.series for _, each in breathing if each.series is not None])
-        for (job, reading), newest in zip(breathing, mismatches[:, None], strict=True):
-            recent = _remember(job, reading, newest)
-            known = recent[np.isfinite(recent)]
-            fixed = newest[0] < _MISMATCH_OF_ONE or known.max() < _MISMATCH_OF_ALL[len(known)]
-            reading.rhythm = "fixed" if fixed else "usual"
+    breathing = _working(jobs, "resp")
+    series = [reading.series for _, reading in breathing if reading.series is not None]
+    for (job, reading), own, counted in zip(breathing, series, breath_rates(series), strict=True):
+        reading.breaths_per_min = counted[0]
+        recent = _remember(job, reading, np.array(counted, dtype=np.float64))
+        reading.rhythm = "fixed" if _is_a_machines(own, *recent.T) else "usual"
     # A sleeper has one heart and one breath, and a second sensor may only show them less clearly.
     for job in jobs:
         for view in "ecg", "resp":
@@ -46,6 +48,16 @@ def rhythm_in(job: Job, view: View) -> Rhythm | None:
     """
     found = [reading.rhythm for reading in job.feeding(view) if reading.rhythm]
     return "fixed" if "fixed" in found else next(iter(found), None)
+
+
+def _is_a_machines(series: Floats, rates: Floats, unevenness: Floats) -> bool:
+    """From the newest window, and the last epochs' counts, which are NaN where unknown."""
+    if unevenness[-1] < _UNEVENNESS_OF_ONE and mismatch([series])[0] < _MISMATCH_OF_ONE:
+        return True
+    return any(
+        unevenness[-epochs:].max() < most and np.ptp(rates[-epochs:]) < widest * rates[-1]
+        for epochs, most, widest in _MACHINE
+    )
 
 
 def _working(jobs: Sequence[Job], view: View) -> list[tuple[Job, Reading]]:

@@ -16,7 +16,7 @@ from hypnod.terms import EPOCH_S
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """Runs after the analyser of pauses, which counts the breaths."""
+    """Runs after the analyser of pauses, which drops the breaths that it does not believe."""
     parts = []
     for job in jobs:
         mean_percent, oxygen = _oxygen(job.oximeter.sound_series if job.oximeter else None)

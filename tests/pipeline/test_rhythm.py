@@ -99,6 +99,14 @@ def test_a_machines_breaths_have_a_rate_and_tell_nothing_of_sleep(per_min, sway_
         assert (result.stage is None, result.p_apnoea is None) == (rhythm == "fixed",) * 2
 
 
+def test_a_sleepers_evenest_breathing_is_no_machines():
+    rng = np.random.default_rng(0)
+    ends_s = np.cumsum(rng.normal(4, 0.16, 320))
+    phase = np.interp(np.arange(4, 1204, 1 / RATE_HZ), ends_s, np.arange(320))
+    results = staged(windows_of(np.sin(2 * np.pi * phase), RATE_HZ))
+    assert sum(result.breathing_rhythm == "usual" for result in results) >= 38
+
+
 @pytest.fixture(scope="module")
 def recordings(data):
     return [heart for heart in hearts(data) if heart.database != "nsr2db-beats"]

@@ -209,4 +209,4 @@ def test_rates_on_bidmc_keep_their_figures(data):
     within = {title: np.mean(errors <= 3) for title, errors in measure(data / "bidmc").items()}
     assert within["pulse from PPG"] >= 0.92
     assert within["heart from ECG"] >= 0.97
-    assert within["breathing"] >= 0.9
+    assert within["breathing"] >= 0.96

@@ -24,8 +24,9 @@ EPOCHS: Final = 4
 
 # A sleeper's mean of six intervals varies by more than this in all but one epoch of a thousand.
 _FIXED_SD_S: Final = 0.002
-# With more jitter it takes longer to show: the range of the means of each 15 s, over `EPOCHS`.
-_FIXED_RANGE_S: Final = 0.007
+# With more jitter than that, it shows in the mean interval, which is the same in each epoch.
+_JITTERY_SD_S: Final = 0.011
+_FIXED_RANGE_S: Final = 0.006
 
 
 def rhythms_of(epochs: Sequence[Floats | None]) -> list[Rhythm | None]:
@@ -63,9 +64,8 @@ def network_inputs(recent: Floats) -> Floats:
 
 def _fixed(recent: Floats) -> Mask:
     sds_s = recent[:, :, PATTERN_WIDTH]
-    means_s = recent[:, :, PATTERN_WIDTH + 1 :].reshape(len(recent), -1)
-    # Leaving out the longest and the shortest allows for one disturbed stretch.
-    ordered_s = np.sort(np.nan_to_num(means_s, nan=np.inf, posinf=np.inf))
-    level = ordered_s[:, -2] < ordered_s[:, 1] + _FIXED_RANGE_S
-    fixed: Mask = (sds_s[:, -1] < _FIXED_SD_S) | (level & (sds_s.mean(axis=1) < 4 * _FIXED_SD_S))
+    # An infinite mean would make the range invalid, and an infinite SD already rules it out.
+    means_s = np.nan_to_num(recent[:, :, PATTERN_WIDTH + 1])
+    level = (np.ptp(means_s, axis=1) < _FIXED_RANGE_S) & (sds_s.mean(axis=1) < _JITTERY_SD_S)
+    fixed: Mask = (sds_s[:, -1] < _FIXED_SD_S) | level
     return fixed

@@ -19,11 +19,11 @@ _ON_TIME_S: Final = 0.06
 _BEATS_AVERAGED: Final = 6
 
 PATTERN_WIDTH: Final = 27
-WIDTH: Final = PATTERN_WIDTH + 3
+WIDTH: Final = PATTERN_WIDTH + 2
 
 
 def summary(times_s: Floats | None) -> Floats:
-    """`PATTERN_WIDTH` features for the network, then the three numbers of `_steadiness`.
+    """`PATTERN_WIDTH` features for the network, then the two numbers of `_steadiness`.
 
     All are NaN for an epoch with too few beats.
     """
@@ -60,14 +60,13 @@ def _pattern(x: Floats) -> Floats:
 
 
 def _steadiness(intervals_s: Floats, usual_s: float) -> list[float]:
-    """The SD of the mean of six intervals, and the mean interval of each half, in seconds.
+    """The SD of the mean of six intervals, and the mean of them all, in seconds.
 
-    Means leave out the jitter of the beats' times. All are infinite unless most beats are on time.
+    Means leave out the jitter of the beats' times. Both are infinite unless most beats are on time.
     """
     on_time_s = intervals_s[np.abs(intervals_s - usual_s) < _ON_TIME_S]
     if len(on_time_s) < max(0.75 * len(intervals_s), 2 * _BEATS_AVERAGED):
-        return [np.inf] * 3
-    sums_s, half = on_time_s.cumsum(), len(on_time_s) // 2
+        return [np.inf, np.inf]
+    sums_s = on_time_s.cumsum()
     means_s = (sums_s[_BEATS_AVERAGED:] - sums_s[:-_BEATS_AVERAGED]) / _BEATS_AVERAGED
-    later_s = (sums_s[-1] - sums_s[half - 1]) / (len(on_time_s) - half)
-    return [float(means_s.std()), sums_s[half - 1] / half, later_s]
+    return [float(means_s.std()), float(sums_s[-1]) / len(sums_s)]
