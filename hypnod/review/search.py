@@ -1,7 +1,7 @@
 """Which epochs are probably wrong, given the answers so far.
 
 An epoch's doubt is the model's own chance that its stage is wrong. An answer's surprise is 1 for an
-error or 0 for none, less that doubt. Two kinds of LAS spread the surprises among the epochs that
+error or 0 for none, less what was expected. Two kinds of LAS spread the surprises among the epochs that
 have the same stage: one by nearness in time, and one by likeness of the stages' probabilities.
 
 A logistic regression turns the doubt and the two spread surprises into the chance of an error.
@@ -34,7 +34,7 @@ _IN_TIME: Final = SearchSettings(eta=0.9, pi=0, w0=0.1)
 _BY_LIKENESS: Final = SearchSettings(eta=0.5, pi=0, w0=0.05)
 _USUAL_WEIGHTS: Final = np.array([-0.3, 1.15, 5.5, 2.5])
 """Of a constant, the doubt's logit, and the surprises spread in time and by likeness."""
-_SPREADS: Final = np.array([1.0, 0.5, 2.0, 1.0])
+_SPREADS: Final = np.array([0.3, 0.4, 2.0, 1.0])
 """How far one night's weights may lie from those, as standard deviations."""
 
 
@@ -66,11 +66,14 @@ class Search:
         if not self._staged[epoch]:
             return
         wrong = stage != self._stages[epoch]
-        self._evidence.append((self._terms[epoch].copy(), wrong))
+        terms = self._terms[epoch].copy()
+        self._evidence.append((terms, wrong))
         self._weights = None
         epochs, *searches = self._searches[epoch]
-        for column, search in enumerate(searches, 2):
-            search.label(int(np.searchsorted(epochs, epoch)), wrong - self._doubts[epoch])
+        # Likeness takes only what nearness had not foreseen, so a run of errors counts about once.
+        expected = self._doubts[epoch], expit(terms[:-1] @ _USUAL_WEIGHTS[:-1])
+        for column, search, chance in zip((2, 3), searches, expected, strict=True):
+            search.label(int(np.searchsorted(epochs, epoch)), wrong - chance)
             self._terms[epochs, column] = search.f
 
     def chances(self) -> Floats:
