@@ -44,7 +44,8 @@ class _ListsAfterOptions(TyperCommand):
 @app.command(cls=_ListsAfterOptions)
 def adapt(
     scored: Annotated[
-        list[str], typer.Option(metavar="DATA...", help="Scored recordings or folders.")
+        list[str],
+        typer.Option(metavar="DATA...", help="Scored or reviewed recordings, or folders."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new bundle.")],
     unscored: Annotated[
@@ -66,7 +67,9 @@ def adapt(
     """Fit a model to a site, from a few scored and many unscored nights."""
     reading = options.parse_sensors(sensor), options.parse_units(unit)
     kinds = options.parse_use(use)
-    labelled, failed = scored_recordings(scored, subject, codes, epoch_seconds, column, times)
+    labelled, failed = scored_recordings(
+        scored, subject, codes, epoch_seconds, column, times, part_reviewed=True
+    )
     others, unreadable = _unscored(unscored or [], subject, labelled)
 
     from hypnod.models.bundle import load_model, save_model
@@ -86,10 +89,12 @@ def adapt(
     examples = measured(recordings, replace(measuring, features=features), Workers(jobs, scheduler))
     _note_known_subjects(start, labelled, "it has less to gain than from new people")
     with progress("Adapting", len(examples) + adapting.FOLDS + 1) as step:
-        site = stage_site(start, examples, step)
+        site = stage_site(start, examples, step, {s.path for s in labelled if s.part_reviewed})
         result = adapting.adapt(start, site, {example.subject for example in examples}, step)
     save_model(result.model, output)
     print(f"{result.scored_epochs} scored and {result.unscored_epochs} unscored epochs.")
+    if hard := (site.classes[site.reviewed] >= 0).sum():
+        print(f"{hard} of the scored were picked by a review as hard, so kappa is low on them.")
     print(f"Held out by {result.split}, each of {result.folds} parts in turn:")
     for when, agreement in ("before", result.before), ("after", result.after):
         print(f"  {when:6}  kappa {agreement.kappa:.3f}  accuracy {agreement.accuracy:.3f}")

@@ -1,8 +1,8 @@
 """Which epochs are probably wrong, given the answers so far.
 
 An epoch's doubt is the model's own chance that its stage is wrong. An answer's surprise is 1 for an
-error or 0 for none, less what was expected. Two kinds of LAS spread the surprises among the epochs that
-have the same stage: one by nearness in time, and one by likeness of the stages' probabilities.
+error or 0 for none, less what was expected. Two kinds of LAS spread the surprises among the
+epochs that have the same stage: one by nearness in time, and one by likeness of the probabilities.
 
 A logistic regression turns the doubt and the two spread surprises into the chance of an error.
 Its weights start from those of other people's nights, and are refitted after each answer to what

@@ -19,7 +19,7 @@ from hypnod.pipeline.recording import stage_recording
 from hypnod.training.data.datasets import find_scored
 from hypnod.training.data.examples import Example, Track
 from hypnod.training.evaluation.choose import candidates_of
-from hypnod.training.fit.adapt import adapt, deal, fit
+from hypnod.training.fit.adapt import adapt, corrected, deal, fit
 from hypnod.training.fit.site import Site
 from tests.support.recordings import brainlike, channel, write_edf
 
@@ -37,7 +37,8 @@ def site_of(subjects, recordings, scored, bias=0.0, spread=1.0):
     codes = {view: signal + rng.normal(size=(n, 5)) for view in ("eeg", "ecg", "resp")}
     probabilities = softmax(2 * signal + bias * np.eye(5)[0], axis=1)
     classes = np.where(scored, truth, -1)
-    return Site(codes, probabilities, classes, np.array(subjects), np.array(recordings))
+    subjects, recordings = np.array(subjects), np.array(recordings)
+    return Site(codes, probabilities, classes, subjects, recordings, np.zeros(n, bool))
 
 
 PEOPLE = np.arange(600) // 200
@@ -64,6 +65,30 @@ def test_a_site_s_bias_is_corrected(model):
     assert result.after.kappa > result.before.kappa + 0.1
     assert len(result.model.settings.subjects) == len(model.settings.subjects) + 3
     assert not model.settings.adaptations
+
+
+def reviewed(site):
+    """The sixth of the epochs that a good search would pick: the least sure, and mostly errors."""
+    wrong = site.probabilities.argmax(1) != site.classes
+    ease = site.probabilities.max(1) - wrong * np.random.default_rng(1).random(len(wrong))
+    classes = np.where(ease < np.quantile(ease, 1 / 6), site.classes, -1)
+    return replace(site, classes=classes, reviewed=np.ones(len(wrong), bool))
+
+
+def test_a_reviews_hard_epochs_do_not_mislead_where_a_whole_scoring_of_them_would(model):
+    people = PEOPLE.repeat(2)
+    site = reviewed(site_of(people, people, True, spread=1.3))
+    assert adapt(model, replace(site, reviewed=~site.reviewed), []).gained
+    assert adapt(model, site, []).model is model
+
+
+def test_a_review_corrects_a_bias_and_leaves_the_models_confidence_alone(model):
+    site = site_of(PEOPLE.repeat(2), PEOPLE.repeat(2), True, bias=3)
+    settings = adapt(model, reviewed(site), []).model.settings
+    (adaptation,) = settings.adaptations
+    before, after = site.probabilities.argmax(1), corrected(adaptation, site).argmax(1)
+    assert (after == site.classes).mean() > (before == site.classes).mean() + 0.05
+    assert (adaptation.sharpness, settings.calibration) == (1, model.settings.calibration)
 
 
 def test_what_only_fits_its_own_subject_is_no_gain(model):

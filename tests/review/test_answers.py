@@ -128,7 +128,7 @@ def test_only_the_checked_epochs_are_a_persons_and_only_for_those_who_ask(folder
     write(folder / "night.review.csv", *checks({1: "W", 3: "N2"}))
     (found,) = find_scored([str(folder)], part_reviewed=True)
     assert found.labels == (None, "W", None, "N2", None, None)
-    assert found.unchecked == ("W", None, None, None, "N2", "R")
+    assert found.part_reviewed
     notes = []
     with pytest.raises(HypnodError, match="found no recording with a scoring"):
         find_scored([str(folder)], on_note=notes.append)
@@ -138,7 +138,7 @@ def test_only_the_checked_epochs_are_a_persons_and_only_for_those_who_ask(folder
 def test_a_review_of_every_epoch_is_a_whole_scoring(folder):
     write(folder / "night.review.csv", *checks(dict.fromkeys([0, 1, 3, 4, 5], "N2")))
     (found,) = find_scored([str(folder)])
-    assert (found.labels, found.unchecked) == (("N2", "N2", None, "N2", "N2", "N2"), ())
+    assert found.labels == ("N2", "N2", None, "N2", "N2", "N2")
 
 
 def test_a_whole_scoring_is_used_unless_the_review_started_from_it(folder):

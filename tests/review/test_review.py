@@ -193,3 +193,13 @@ def test_the_report_and_the_exports_follow_the_review(night, path, tmp_path, run
     assert list(hypnod.read_scoring(tmp_path / "out.edf").labels) == review.stages
     exported = mne.read_annotations(tmp_path / "out.edf")
     assert exported.onset[exported.description == "Breathing pause"][[0, 2]].tolist() == [100, 500]
+
+
+def test_adapt_counts_only_the_checked_epochs_and_evaluate_takes_none(night, path, tmp_path, run):
+    review = night.review()
+    for _ in range(13):
+        review.set(epoch := review.next(), night.stages[epoch])
+    adapted = run("adapt", "--scored", path, "-o", tmp_path / "model")
+    assert "13 scored and 7 unscored epochs.\n13 of the scored were picked" in adapted.out
+    evaluated = run("evaluate", path, "--model", tmp_path / "model")
+    assert (evaluated.code, "checked only some epochs" in "".join(evaluated.errors)) == (1, True)

@@ -32,8 +32,8 @@ class ScoredRecording:
     subject: str
     labels: tuple[Label | None, ...]
     """One for each whole epoch of the recording."""
-    unchecked: tuple[Label | None, ...] = ()
-    """Of a night that was reviewed in part: the program's stages, where `labels` has none."""
+    part_reviewed: bool = False
+    """Whether the labels are only those of the epochs that a review checked."""
 
 
 def find_recordings(data: Sequence[str]) -> list[Path]:
@@ -75,11 +75,11 @@ def find_scored(
         subject = subject_of(path, subject_pattern)
         candidates = [file for file in paired[path] if file in chosen] or paired[path]
         try:
-            labels, unchecked = _labels(path, candidates, chosen, read, on_note)
-            if unchecked and not part_reviewed:
+            labels, in_part = _labels(path, candidates, chosen, read, on_note)
+            if in_part and not part_reviewed:
                 on_note(f"{path}: left out: {_PART_REVIEWED}")
             elif labels:
-                found.append(ScoredRecording(path, subject, labels, unchecked))
+                found.append(ScoredRecording(path, subject, labels, in_part))
             elif files[path]:
                 raise HypnodError(f"{path}: found no scoring in it or beside it")
             else:
@@ -99,15 +99,15 @@ def _labels(
     named: Sequence[Path],
     read: Callable[..., Scoring],
     on_note: Callable[[str], object],
-) -> tuple[_Labels, _Labels]:
-    """`ScoredRecording`'s `labels` and `unchecked`."""
+) -> tuple[_Labels, bool]:
+    """`ScoredRecording`'s `labels` and `part_reviewed`."""
     own = [path] * edf.is_named(path)
     if not candidates and not own:
-        return (), ()
+        return (), False
     recording = read_header(path)
     scorings: dict[Path, Scoring] = {}
     for file in [*candidates, *own]:
-        if file is path and any(not (s.automatic or _unchecked(s)) for s in scorings.values()):
+        if file is path and any(not (s.automatic or _is_partial(s)) for s in scorings.values()):
             break
         try:
             scoring = read(file, recording_s=recording.duration_s)
@@ -124,11 +124,11 @@ def _labels(
     # A program's stages are used only for want of a person's.
     scorings = {f: each for f, each in scorings.items() if not each.automatic} or scorings
     # A whole scoring is used before a review of some epochs, and a review before what it corrects.
-    scorings = {f: each for f, each in scorings.items() if not _unchecked(each)} or scorings
+    scorings = {f: each for f, each in scorings.items() if not _is_partial(each)} or scorings
     started = {s.answers.scoring.name for s in scorings.values() if s.answers and s.answers.scoring}
     scorings = {f: each for f, each in scorings.items() if f.name not in started or each.answers}
     if not scorings:
-        return (), ()
+        return (), False
     versions: dict[_Labels, Path] = {}
     for file, scoring in scorings.items():
         try:
@@ -144,20 +144,17 @@ def _labels(
         names = " and ".join(file.name for file in versions.values())
         raise HypnodError(f"{path}: its scorings {names} differ; add the one to use to the command")
     ((labels, file),) = versions.items()
-    if not (unchecked := _unchecked(scorings[file])):
-        return labels, ()
-    unchecked = (*unchecked, *[None] * len(labels))[: len(labels)]
-    pairs = zip(labels, unchecked, strict=True)
-    return tuple(None if programs else label for label, programs in pairs), unchecked
+    if (answers := scorings[file].answers) is not None and _is_partial(scorings[file]):
+        return answers.by_people(len(labels)), True
+    return labels, False
 
 
-def _unchecked(scoring: Scoring) -> _Labels:
-    """A review's stages that no person gave. It is empty for any other scoring, or if all did."""
+def _is_partial(scoring: Scoring) -> bool:
+    """Whether it is a review that has stages which no person gave."""
     if scoring.answers is None:
-        return ()
+        return False
     pairs = zip(scoring.labels, scoring.answers.by_people(len(scoring.labels)), strict=True)
-    left = tuple(None if given else label for label, given in pairs)
-    return left if any(left) else ()
+    return any(label and not given for label, given in pairs)
 
 
 def _files(data: Sequence[str]) -> dict[Path, bool]:

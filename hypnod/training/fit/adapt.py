@@ -2,6 +2,11 @@
 
 Each view learns a correction to the starting model's log-probabilities. The scored epochs pull the
 corrections towards the site's scorer, and the unscored ones make the views agree on them.
+
+A review checks the epochs that are likely to be wrong. They teach as any scored epoch does, but
+cannot show a gain alone: there, almost any change looks like one. So the gain must also hold over
+the whole night, with the unchecked epochs as `_expected`. Nor do hard epochs show how sure a model
+may be, so the prior's width, the sharpness and `reliable` rest on whole scorings alone.
 """
 
 import copy
@@ -13,8 +18,8 @@ from itertools import compress
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from hypnod.errors import HypnodError
 from hypnod.models.adaptation import Adaptation, log_of
@@ -111,12 +116,20 @@ def adapt(
             f" and there are {scored.sum()}"
         )
     split, folds = deal(site)
-    known, logits = site[scored], _held_out(site, fit, on_fit)
-    sharpness = _sharpness(model, known, logits)
-    start = Staged.of(model, known, known.probabilities)
-    held_out = Staged.of(model, known, softmax(sharpness * logits, axis=1))
-    before, after = (_confusions(each.truth, each.stages) for each in (start, held_out))
+    logits, unselected = _held_out(site, fit, on_fit), scored & ~site.reviewed
+    sharpness = _sharpness(model, site[unselected], logits[unselected])
+    probabilities = softmax(sharpness * logits, axis=1)
+    both = site.probabilities, probabilities
+    truth = np.where(scored[:, None], _one_hot(site), _expected(site)) @ model.stages_of_classes
+
+    def confusions(rows: Mask) -> list[Floats]:
+        said = (Staged.of(model, site[rows], each[rows]).stages for each in both)
+        return [_confusions(truth[rows], stages) for stages in said]
+
+    before, after = confusions(scored)
     gained = _is_gain(before, after)
+    if gained and site.reviewed.any():
+        gained = _is_gain(*confusions(scored | site.reviewed))
     if gained:
         adaptation = replace(fit(site), sharpness=sharpness)
         # It was not fitted on top of those that need further views, so it leaves theirs to them.
@@ -129,7 +142,9 @@ def adapt(
             adaptations=(*model.settings.adaptations, adaptation),
             subjects=tuple(sorted({*model.settings.subjects, *map(subject_digest, subjects)})),
         )
-        _keep_reliable_true(model, held_out, known.subjects)
+        if unselected.any():
+            held_out = Staged.of(model, site[unselected], probabilities[unselected])
+            _keep_reliable_true(model, held_out, site.subjects[unselected])
     counts = int(folds.max() + 1), int(scored.sum()), int((~scored).sum())
     return Adapted(model, gained, _agreement(before), _agreement(after), split, *counts)
 
@@ -151,14 +166,14 @@ def deal(site: Site) -> tuple[Split, Ints]:
 def _held_out(
     site: Site, fitter: Callable[[Site], Adaptation], on_fit: Callable[[], object] = lambda: None
 ) -> Floats:
-    """The scored rows' log-probabilities, each from a fit without its fold."""
+    """Each row's log-probabilities. A scored or reviewed one's are of a fit without its fold."""
     scored, folds, logits = site.classes >= 0, deal(site)[1], log_of(site.probabilities)
     for fold in np.unique(folds[scored]):
-        rows = scored & (folds == fold)
+        rows = (scored | site.reviewed) & (folds == fold)
         if (scored & ~rows).any():
             logits[rows] = corrected(fitter(site[folds != fold]), site[rows])
         on_fit()
-    return logits[scored]
+    return logits
 
 
 def fit(site: Site) -> Adaptation:
@@ -167,13 +182,13 @@ def fit(site: Site) -> Adaptation:
 
 def choose_variance(site: Site) -> float:
     """How far to stray from the starting model, by κ on held-out epochs."""
-    scored = site[site.classes >= 0]
+    scored = site[(site.classes >= 0) & ~site.reviewed]
     if len(scored.classes) < FEW_EPOCHS:
         return FEW_VARIANCE
 
     def held_out_kappa(variance: float) -> float:
         logits = _held_out(scored, partial(fit_with, settings=replace(SETTINGS, variance=variance)))
-        return _agreement(_confusions(scored.classes, logits.argmax(1))).kappa
+        return _agreement(_confusions(_one_hot(scored), logits.argmax(1))).kappa
 
     return max(VARIANCES, key=held_out_kappa)
 
@@ -202,11 +217,32 @@ def corrected(adaptation: Adaptation, site: Site) -> Floats:
     return np.log(np.reshape(rows, site.probabilities.shape) + 1e-12)
 
 
-def _confusions(truth: Ints, said: Ints) -> Floats:
-    """One confusion matrix for each stretch of epochs."""
-    stretch, classes = np.arange(len(truth)) // _STRETCH_EPOCHS, max(truth.max(), said.max()) + 1
+def _expected(site: Site) -> Floats:
+    """The starting model's probabilities, less any leaning towards a class that the scorer shows.
+
+    Picking errors makes the model look wrong in every direction, which one offset a class ignores.
+    """
+    scored = site[site.classes >= 0]
+    logs, truth = log_of(scored.probabilities), _one_hot(scored)
+
+    def loss(offsets: Floats) -> float:
+        return float(offsets @ offsets / 2 - (truth * log_softmax(logs + offsets, axis=1)).sum())
+
+    offsets = minimize(loss, np.zeros(logs.shape[1])).x
+    expected: Floats = softmax(log_of(site.probabilities) + offsets, axis=1)
+    return expected
+
+
+def _one_hot(site: Site) -> Floats:
+    rows: Floats = np.eye(site.probabilities.shape[1])[site.classes]
+    return rows
+
+
+def _confusions(truth: Floats, said: Ints) -> Floats:
+    """One confusion matrix for each stretch of epochs. `truth` has each class's share."""
+    stretch, classes = np.arange(len(truth)) // _STRETCH_EPOCHS, truth.shape[1]
     counts = np.zeros((stretch[-1] + 1, classes, classes))
-    np.add.at(counts, (stretch, truth, said), 1)
+    np.add.at(counts.swapaxes(1, 2), (stretch, said), truth)
     return counts
 
 

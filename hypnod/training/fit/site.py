@@ -1,8 +1,9 @@
 """A site's epochs as a model stages them, a row each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Site:
     """The scorer's, or −1."""
     subjects: Ints
     recordings: Ints
+    reviewed: Mask
+    """Whether the row is of a night that was reviewed in part, whose scored rows are hard ones."""
 
     @property
     def observed(self) -> Mask:
@@ -42,7 +45,10 @@ class Site:
 
 
 def stage_site(
-    model: Model, examples: Sequence[Example], on_done: Callable[[], object] = lambda: None
+    model: Model,
+    examples: Sequence[Example],
+    on_done: Callable[[], object] = lambda: None,
+    part_reviewed: Collection[Path] = (),
 ) -> Site:
     """Epochs with no usable sensor are left out."""
     stager, names = Stager(model, SelectionSettings()), model.settings.classes
@@ -67,4 +73,5 @@ def stage_site(
     facts, probabilities, *codes = np.split(np.concatenate(parts), edges, axis=1)
     recordings, people, classes = facts.T.astype(np.int64)
     by_view = dict(zip(model.views, codes, strict=True))
-    return Site(by_view, probabilities, classes, people, recordings)
+    reviewed = np.array([example.path in part_reviewed for example in examples])[recordings]
+    return Site(by_view, probabilities, classes, people, recordings, reviewed)
