@@ -87,9 +87,9 @@ accuracy: $(INSTALLED)
 	$(BENCH).accuracy $(NIGHT) build/without-night
 	$(BENCH).ranges $(FOLDS) --without-night build/without-night
 	$(BENCH).events $(FOLDS) --night build/without-night
-	set -e; for each in breadth sockets pulse selection one_person disagreement now; do \
+	set -e; for each in breadth pulse selection one_person disagreement now; do \
 		$(BENCH).$$each $(FOLDS); done
-	set -e; for each in quality vitals rhythm presence apnoea; do $(BENCH).$$each; done
+	set -e; for each in quality sockets vitals rhythm presence apnoea; do $(BENCH).$$each; done
 
 bench: $(INSTALLED)
 	$(BIN)/python -m compileall -q hypnod
