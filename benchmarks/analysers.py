@@ -1,4 +1,4 @@
-"""The processor time that vitals, rhythms, pauses and apnoea add to a bed-epoch, beside the rest of it.
+"""The processor time that vitals, rhythms, pauses and apnoea add to the rest of a bed-epoch.
 
 python -m benchmarks.analysers
 """
