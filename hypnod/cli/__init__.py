@@ -12,7 +12,17 @@ from typing import Annotated
 
 import typer
 
-from hypnod.errors import KEYWORDS, HypnodError
+from hypnod.errors import HypnodError
+
+FLAGS = {
+    "epoch_s": "--epoch-seconds",
+    "column": "--stage-column",
+    "sensors": "--sensor",
+    "units": "--unit",
+    "start": "--from",
+    "end": "--to",
+}
+"""The flags that are not spelt as their Python keywords are."""
 
 app = typer.Typer(
     add_completion=False,
@@ -41,8 +51,7 @@ def _hypnod(
 
 def with_flags(text: str) -> str:
     """The text with each `errors.option` as its flag."""
-    names = {keyword: name for name, keyword in KEYWORDS.items()}
-    return re.sub(r"`(\w+)=`", lambda m: "--" + names.get(m[1], m[1]).replace("_", "-"), text)
+    return re.sub(r"`(\w+)=`", lambda m: FLAGS.get(m[1], "--" + m[1].replace("_", "-")), text)
 
 
 def complain(problem: object) -> None:

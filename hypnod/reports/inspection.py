@@ -45,7 +45,7 @@ def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
         if names := [each.label for each in unknown if microvolts_in(each.unit)]:
             yield (
                 f"no EEG or EOG was recognised. If one is among {', '.join(names[:8])},"
-                f" give its kind with {option('sensor')}"
+                f" give its kind with {option('sensors')}"
             )
     for derivation in montage.derivations:
         name, kind = derivation.sensor.name, derivation.sensor.kind

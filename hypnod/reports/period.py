@@ -13,7 +13,7 @@ from hypnod.terms import EPOCH_S
 _ELAPSED = re.compile(r"([-+]?\d{1,9}(?:\.\d+)?) ?(s|m|min|h)")
 _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _OUT_OF_BED_S = 2 * 3600
-FROM, TO = option("from"), option("to")
+FROM, TO = option("start"), option("end")
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ def unit_factor(unit: str, kind: str, name: str) -> float:
 
 def unit_advice(name: str) -> str:
     return (
-        f"give its true unit (V, mV or uV) with {option('unit')} '{name}=UNIT', "
+        f"give its true unit (V, mV or uV) with {option('units')} '{name}=UNIT', "
         "or under `units:` in the bed's config"
     )
 

@@ -144,5 +144,5 @@ def test_voltages_are_converted(units, microvolts):
 
 @pytest.mark.parametrize("unit", ["", "counts", "kV"])
 def test_an_unknown_unit_is_named_with_the_settings_that_fix_it(unit):
-    with pytest.raises(HypnodError, match=rf"C4 .*{option('unit')} 'C4=UNIT'.*`units:`"):
+    with pytest.raises(HypnodError, match=rf"C4 .*{option('units')} 'C4=UNIT'.*`units:`"):
         unit_factor(unit, "eeg", "C4")

@@ -172,13 +172,15 @@ def test_a_missing_unit_stops_only_its_sensor_until_it_is_given(edf, labels, nam
     recording = open_recording(path)
     assert [sensor.name for sensor in recording.sensors] == ["Flow"]
     assert "C4-M1 has no unit" in recording.notes[0]
-    assert f"{option('unit')} 'C4-M1=UNIT'" in recording.notes[0]
+    assert f"{option('units')} 'C4-M1=UNIT'" in recording.notes[0]
     small, large = (signals_of(open_recording(path, units={name: u})) for u in ("uV", "mV"))
     np.testing.assert_allclose(large["C4-M1"], 1000 * small["C4-M1"], atol=1e-6)
 
 
 def test_a_file_without_a_usable_signal_says_what_would_help(edf):
-    with pytest.raises(HypnodError, match=rf"no usable signal .*'SaO2'.*{option('sensor')}"):
+    with pytest.raises(HypnodError, match=rf"no usable signal .*'SaO2'.*{option('sensors')}"):
         open_recording(edf("SaO2"))
-    with pytest.raises(HypnodError, match=rf"no usable signal .*EEG has no unit.*{option('unit')}"):
+    with pytest.raises(
+        HypnodError, match=rf"no usable signal .*EEG has no unit.*{option('units')}"
+    ):
         open_recording(edf(channel("EEG", unit="")))

@@ -285,26 +285,21 @@ def test_a_list_too_long_for_its_recording_names_its_epoch_length(read):
         ("30,W\n60,W\n90,N1\n120,N2\n150,?\n180,R\n", {"times": "ends"}),
         ("W,60\nN1,30\nN2,30\n?,30\nR,30\n", {"times": "durations"}),
         ("stage,n_epochs\nW,2\nN1,1\nN2,1\n?,1\nR,1\n", {"times": "durations"}),
-        ("anna,ben\n" + "".join(f"N3,{s or '?'}\n" for s in NIGHT), {"stage_column": "Ben"}),
-        ("".join(f"{s or '?'};N3\n" for s in NIGHT), {"stage_column": "1"}),
+        ("anna,ben\n" + "".join(f"N3,{s or '?'}\n" for s in NIGHT), {"column": "Ben"}),
+        ("".join(f"{s or '?'};N3\n" for s in NIGHT), {"column": "1"}),
         ("1\n1\n3\n4\n9\n2\n", {"codes": "1=W,2=R,3=N1,4=N2,9=?"}),
         (
             "scorer1,scorer2\n0,0\n0,0\n1,1\n2,2\n9,2\n4,4\n",
-            {"stage_column": "scorer1", "codes": "aasm"},
+            {"column": "scorer1", "codes": "aasm"},
         ),
     ],
 )
 def test_an_open_meaning_is_asked_for_once_and_the_answer_settles_it(read, text, options):
     with pytest.raises(HypnodError) as refusal:
         read(text)
-    named = {
-        x
-        for x in ("codes", "times", "stage_column", "epoch_seconds")
-        if option(x) in str(refusal.value)
-    }
+    named = {x for x in ("codes", "times", "column", "epoch_s") if option(x) in str(refusal.value)}
     assert named == options.keys()
-    answers = {name.removeprefix("stage_"): value for name, value in options.items()}
-    assert read(text, **answers).labels == NIGHT
+    assert read(text, **options).labels == NIGHT
 
 
 def test_codings_that_cannot_fit_are_not_advised(read):

@@ -99,7 +99,7 @@ class Recording:
         else:
             causes.append(
                 f"it is read as {self.format}, and its channels are {self.montage.listed()}."
-                f" `hypnod inspect` says why each is left out, and {option('sensor')} NAME=KIND"
+                f" `hypnod inspect` says why each is left out, and {option('sensors')} NAME=KIND"
                 " assigns one"
             )
         if found and wanted:

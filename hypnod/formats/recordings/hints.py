@@ -10,7 +10,7 @@ from hypnod.sensors.units import microvolts_in
 
 ABOUT_HINTS = (
     f"KIND is one of {', '.join(KINDS)}, and UNIT is V, mV or uV. A kind that is named with"
-    f" {option('sensor')} has only the channels named, so repeat the option to keep the others"
+    f" {option('sensors')} has only the channels named, so repeat the option to keep the others"
 )
 
 
@@ -23,7 +23,7 @@ def to_take(montage: Montage, number: int) -> str:
         return ""
     hint = _sensor(channel.label, kind.name if kind else "KIND")
     if kind and microvolts_in(kind.unit) and not microvolts_in(montage.unit_of(number, kind.name)):
-        hint += f" {option('unit')} {quote(f'{channel.label}=UNIT')}"
+        hint += f" {option('units')} {quote(f'{channel.label}=UNIT')}"
     return hint
 
 
@@ -49,4 +49,4 @@ def to_reference(montage: Montage, derivation: Derivation) -> str:
 
 
 def _sensor(name: str, kind: str) -> str:
-    return f"{option('sensor')} {quote(f'{name}={kind}')}"
+    return f"{option('sensors')} {quote(f'{name}={kind}')}"

@@ -48,7 +48,7 @@ def stage_column(columns: list[Column], source: Source) -> Column:
     rivals = [column for column in rivals if not PROGRAM.search(column.heading)] or rivals
     if any(column.cells != rivals[0].cells for column in rivals):
         found = f"several columns hold stages: {wording.listed(map(names.__getitem__, rivals))}"
-        raise _ask(f"{found}; give {option('stage_column')} a heading or number", rivals[0], source)
+        raise _ask(f"{found}; give {option('column')} a heading or number", rivals[0], source)
     return rivals[0]
 
 

@@ -16,7 +16,7 @@ from hypnod.terms import EPOCH_S, Label
 EXPORTED = "staged-by-hypnod"
 UNSTAGED = ("sleep", "Sleep stage asleep")
 """How hypnod's exports write sleep whose stage is not known."""
-EPOCH_OPTION = option("epoch_seconds")
+EPOCH_OPTION = option("epoch_s")
 
 
 class Span(NamedTuple):
