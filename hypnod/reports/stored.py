@@ -12,6 +12,7 @@ from hypnod.messages import Episode, StageMessage
 from hypnod.pipeline.hindsight import Hindsight
 from hypnod.reports.night import Night, Part
 from hypnod.reports.stays import Stay, find_stay, only_bed, some, stays_of, without_stubs
+from hypnod.reports.unscreened import without_staged_noise
 from hypnod.sensors.intake import Marker
 from hypnod.store.answers import read_answers
 from hypnod.store.nights import Night as Stored
@@ -81,7 +82,7 @@ def of_stay(
         messages: Sequence[StageMessage] = store.stages(stored.id)
         if hindsight and (later := _in_hindsight(store, stored, messages, notes)):
             messages, restaged = later, True
-        results |= {first + message.epoch: message for message in messages}
+        results |= {first + each.epoch: each for each in without_staged_noise(messages)}
         shift_s = first * EPOCH_S
         events += [
             episode.model_copy(update={"start_s": episode.start_s + shift_s})

@@ -150,7 +150,7 @@ def _sensors(report: Report) -> Iterator[Table]:
     """Only those that were attached."""
     if signals := report.signals:
         uptime = signals.sensor_uptime_percent.items()
-        yield Table("Sensors", ["Usable"], [[name, _share(value)] for name, value in uptime])
+        yield Table("Sensors", ["Working"], [[name, _share(value)] for name, value in uptime])
 
 
 def _agreement(report: Report) -> Iterator[Table]:

@@ -1,6 +1,8 @@
 """Which stored nights are one sleeper's night, and by which date it goes."""
 
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -88,3 +90,12 @@ def test_home_assistant_keeps_the_night_when_the_device_stays_on(run):
     night = store_night(STATE, EVENING, ended_by="end")
     store_night(STATE, ["W"] * 30, start=START + timedelta(minutes=90), ended_by="idle")
     assert last_night(STATE, "bed-1").night == night
+
+
+def test_noise_that_an_earlier_release_staged_is_no_sleep(figures):
+    loose = sure("N2", typical=False, views={"eeg": "imputed", "resp": "observed"})
+    store_night(STATE, EVENING + [loose] * 40)
+    assert figures()["total_sleep_min"] == 100
+    with closing(sqlite3.connect(STATE / "hypnod.db")) as store, store:
+        store.execute("UPDATE epochs SET message = json_remove(message, '$.breathing_rhythm')")
+    assert (figures()["total_sleep_min"], figures()["unscored_min"]) == (80, 20)
