@@ -195,6 +195,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
     folds: Annotated[int, typer.Option(min=2, help="At most one a subject.")] = 5,
     compare: Annotated[bool, typer.Option(help="Also try the other ways to impute.")] = True,
+    skip_epochs: Annotated[
+        int, typer.Option(min=0, help="Leave each recording's first epochs out of the figures.")
+    ] = 0,
     labels: Labels = "aasm",
     features: Features = "standard",
     imputer: ImputerOption = "macf",
@@ -248,11 +251,11 @@ def evaluate(
         output.mkdir(parents=True, exist_ok=True)
     examples = measured(recordings, measuring, workers)
     if bundle:
-        evaluation = evaluate_model(bundle, examples)
+        evaluation = evaluate_model(bundle, examples, skip_epochs)
     else:
         assert background
         with progress("Folds", folds) as step:
-            experiment = Experiment(examples, recipe, background, folds, compare)
+            experiment = Experiment(examples, recipe, background, folds, compare, skip_epochs)
             evaluation = cross_validate(experiment, workers, step)
     if evaluation.seen_subjects:
         complain(

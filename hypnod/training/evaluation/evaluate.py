@@ -71,9 +71,10 @@ def method_name(imputer: str) -> str:
     return f"{imputer.upper()} + DSL"
 
 
-def evaluate_model(model: Model, examples: Sequence[Example]) -> Evaluation:
+def evaluate_model(model: Model, examples: Sequence[Example], skip_epochs: int = 0) -> Evaluation:
+    """The first `skip_epochs` of each recording are staged, but count in no figure."""
     method, classes = method_name(model.settings.imputer), model.settings.classes
-    outputs = dict(_stage(method, model, enumerate(examples)))
+    outputs = dict(_stage(method, model, enumerate(examples), skip_epochs))
     seen = {subject_digest(example.subject) for example in examples} & set(model.settings.subjects)
     return Evaluation(method, classes, _rows(outputs, examples, classes), 0, len(seen))
 
@@ -85,6 +86,7 @@ class Experiment:
     background: "Background"
     folds: int = 5
     compare: bool = True
+    skip_epochs: int = 0
 
 
 def cross_validate(
@@ -125,7 +127,7 @@ def _key(experiment: Experiment) -> str:
     code = code_digest("models/**/*.py", "pipeline/*.py", "training/**/*.py")
     background = experiment.background
     facts = code, experiment.recipe, background.hypnograms, experiment.folds, experiment.compare
-    digest = hashlib.sha256(ascii(facts).encode())
+    digest = hashlib.sha256(ascii((*facts, experiment.skip_epochs)).encode())
     taught = (a for night in background.taught for a in (night.track.features, night.if_asleep))
     days = (a for day in background.days for a in (day.track.features, day.classes))
     for array in (*background.networks.values(), *taught, *days):
@@ -153,10 +155,11 @@ def _run_fold(fold: int, experiment: Experiment) -> bytes:
         experiment.background.without_fold(fold, experiment.folds),
     )
     model = finish(drafted)
-    outputs = dict(_stage(method_name(recipe.imputer), model, held_out))
+    outputs = dict(_stage(method_name(recipe.imputer), model, held_out, experiment.skip_epochs))
     if experiment.compare and len(model.views) > 1:
         for method, rival in rivals(drafted, model):
-            outputs |= _stage(method, rival, [(i, e) for i, e in held_out if not e.patchy])
+            whole = [(index, each) for index, each in held_out if not each.patchy]
+            outputs |= _stage(method, rival, whole, experiment.skip_epochs)
     bundle = {
         name: np.frombuffer(content, np.uint8) for name, content in bundle_files(model).items()
     }
@@ -182,11 +185,12 @@ def _scenarios(example: Example, model: Model) -> Iterator[tuple[str, Mask]]:
 
 
 def _stage(
-    method: str, model: Model, examples: Iterable[tuple[int, Example]]
+    method: str, model: Model, examples: Iterable[tuple[int, Example]], skip_epochs: int
 ) -> Iterator[tuple[tuple[str, str, int], Epochs]]:
     stager, classes = Stager(model, SelectionSettings()), model.settings.classes
     for index, example in examples:
         truth, tracks = class_numbers(example.labels, classes), example.tracks
+        truth[:skip_epochs] = -1
         present = np.array([track.states for track in tracks]) != "missing"
         for scenario, shown in _scenarios(example, model):
             live = restage(stager, example, shown)
