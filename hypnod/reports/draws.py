@@ -7,12 +7,15 @@ that misjudges a person does so all night.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from scipy.special import ndtri
 
+from hypnod.models.calibration import normalised
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES
 
@@ -39,6 +42,14 @@ who differs there mostly says N1: 31 of 45 such epochs in slpdb, and none N3.
 
 _USUAL_SHARES: Final = np.array([0.25, 0.08, 0.39, 0.13, 0.15])
 _GAP_MEMORY_EPOCHS: Final = 20
+# In a gap the probabilities fade to those of the two hours around it, in which the usual shares
+# count as a fifth of the epochs.
+_SURROUNDING_EPOCHS, _USUAL_WEIGHT = 241, 0.2
+
+# Scorers differ from a model near changes of stage. Amid five minutes in which an EEG never gives
+# wake less than 0.75, a tenth of the model's doubt is left.
+_PLAIN_WAKE_EPOCHS, _PLAIN_WAKE, _DOUBT_IN_PLAIN_WAKE = 11, 0.75, 0.1
+_BLOCK_EPOCHS: Final = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +64,10 @@ class ErrorSizes:
     """The mean and the deviation of the logarithm of a factor: brief awakenings get missed."""
 
 
-# `python -m benchmarks.ranges` fits these.
+# `python -m benchmarks.ranges` fits these on the slpdb men. Without an EEG the error of wake is
+# set above its fit, since the hearts of other people differ more from those men's than EEGs do.
 WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.75, awakenings=0.3)
-WITHOUT_EEG: Final = ErrorSizes(wake=0.6, rem=0.65, depth=0.7, awakenings=0.5)
+WITHOUT_EEG: Final = ErrorSizes(wake=0.7, rem=0.65, depth=0.7, awakenings=0.5)
 APNOEA_ERROR: Final = 0.75
 """Above its fit, which is of beats alone: estimates from breathing alone err more."""
 
@@ -71,13 +83,15 @@ def draw_hypnograms(
     padded = np.pad(_fill_gaps(probabilities, gap), ((1, 1), (0, 0)), "edge") + 1e-9
     filled = (1 - 2 * _NEIGHBOUR) * padded[1:-1] + _NEIGHBOUR * (padded[:-2] + padded[2:])
     wake, n1, n2, n3, rem = (filled / filled.sum(1, keepdims=True)).T
+    plain = minimum_filter1d(wake * has_eeg, _PLAIN_WAKE_EPOCHS) >= _PLAIN_WAKE
+    awake = np.where(plain, 1 - _DOUBT_IN_PLAIN_WAKE * (1 - wake), wake)
     n1 = n1 + _MISSED_N1 * wake * ~gap
     light = n1 + n2
-    chances = np.stack([wake, rem / (light + n3 + rem), n3 / (light + n3), n1 / light], 1)
+    chances = np.stack([awake, rem / (light + n3 + rem), n3 / (light + n3), n1 / light], 1)
     by_signal = np.array([[s.wake, s.rem, s.depth, s.depth] for s in (without_eeg, with_eeg)])
     # In a gap, the error of the epochs around it fades as their probabilities do.
     known = np.where(gap[:, None], np.nan, by_signal[has_eeg.astype(int)])
-    sizes = np.minimum(*_from_both_sides(known, gap, np.ones(len(_TAKEN))))
+    sizes = np.minimum(*_from_both_sides(known, gap, np.ones_like(known)))
     outcomes = _below(ndtri(chances) / sizes, gap, seed=0)
     return np.select(list(outcomes), _TAKEN, _N2)
 
@@ -91,28 +105,44 @@ def draw_disturbed(p_apnoea: Floats, size: float = APNOEA_ERROR) -> Mask:
 def _below(thresholds: Floats, gap: Mask, seed: int) -> Mask:
     """From (epochs, choices) thresholds to (choices, draws, epochs) outcomes."""
     epochs, choices = thresholds.shape
+    of_night, of_gaps, drift = _errors(choices, seed)
+    outcomes = np.empty((choices, DRAWS, epochs), bool)
+    for block, first in enumerate(range(0, epochs, _BLOCK_EPOCHS)):
+        part = slice(first, first + _BLOCK_EPOCHS)
+        shared = np.where(gap[part], of_gaps, of_night)
+        # Each further block pairs the same drifts with other draws.
+        errors = shared + np.roll(drift[..., : shared.shape[-1]], block, axis=1)
+        outcomes[..., part] = errors < thresholds[part].T[:, None].astype(np.float32)
+    return outcomes
+
+
+@cache
+def _errors(choices: int, seed: int) -> tuple[NDArray[np.float32], ...]:
+    """By choice and draw: the errors that hold all night, those in gaps, and a block of drift."""
     random = np.random.default_rng(seed)
     # Shuffled quantiles, so that the ends of a range do not hang on a few chance values.
-    quantiles = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)[:, None]
-    of_night, of_gaps, drift = random.permuted(np.tile(quantiles, (3, 1, choices)), axis=1)
-    outcomes = np.empty((epochs, DRAWS, choices), bool)
-    for epoch in range(epochs):
-        step = random.standard_normal(drift.shape)
-        drift = _CORRELATION * drift + (1 - _CORRELATION**2) ** 0.5 * step
-        shared = of_gaps if gap[epoch] else of_night
-        outcomes[epoch] = _SHARED**0.5 * shared + (1 - _SHARED) ** 0.5 * drift < thresholds[epoch]
-    return outcomes.T
+    quantiles = ndtri((np.arange(DRAWS) + 0.5) / DRAWS).astype(np.float32)
+    of_night, of_gaps, start = random.permuted(np.tile(quantiles, (3, choices, 1)), axis=-1)
+    drift = random.standard_normal((_BLOCK_EPOCHS, choices, DRAWS), np.float32)
+    drift *= (1 - _CORRELATION**2) ** 0.5
+    drift[0] = start
+    for epoch in range(1, _BLOCK_EPOCHS):
+        drift[epoch] += _CORRELATION * drift[epoch - 1]
+    drift = np.ascontiguousarray(drift.transpose(1, 2, 0))
+    shared, drifting = _SHARED**0.5, (1 - _SHARED) ** 0.5
+    return shared * of_night[..., None], shared * of_gaps[..., None], drifting * drift
 
 
 def _fill_gaps(probabilities: Floats, gap: Mask) -> Floats:
-    """What is known on either side of a gap fades into the usual shares of the stages."""
-    before, after = _from_both_sides(probabilities, gap, _USUAL_SHARES)
-    both = before * after / _USUAL_SHARES
-    return np.where(gap[:, None], both / both.sum(1, keepdims=True), probabilities)
+    """What is known on either side of a gap fades into the shares of the stages around it."""
+    around = uniform_filter1d(np.nan_to_num(probabilities), _SURROUNDING_EPOCHS, axis=0)
+    usual = normalised(around + _USUAL_WEIGHT * _USUAL_SHARES)
+    before, after = _from_both_sides(probabilities, gap, usual)
+    return np.where(gap[:, None], normalised(before * after / usual), probabilities)
 
 
 def _from_both_sides(values: Floats, gap: Mask, usual: Floats) -> tuple[Floats, Floats]:
-    return _carried(values, gap, usual), _carried(values[::-1], gap[::-1], usual)[::-1]
+    return _carried(values, gap, usual), _carried(values[::-1], gap[::-1], usual[::-1])[::-1]
 
 
 def _carried(values: Floats, gap: Mask, usual: Floats) -> Floats:

@@ -39,6 +39,7 @@ class Day:
     track: Track
     classes: Ints
     """For each epoch: 0 if up, 1 if in the night's sleep period, and −1 if that is not known."""
+    has_diary: bool
 
 
 def subject_of_unscored(file: Path) -> str:
@@ -59,7 +60,7 @@ def read_days(folder: Path, features: FeatureSet) -> list[Day]:
             )
         has_diary = all(name in arrays for name in _DIARY)
         classes = _by_diary(arrays, len(track.ok)) if has_diary else _by_heart_rate(track)
-        days.append(Day(folder.absolute().name, subject_of_unscored(file), track, classes))
+        days.append(Day(folder.absolute().name, subject_of_unscored(file), track, classes, has_diary))
     return days
 
 

@@ -33,6 +33,9 @@ _KEPT_SHARE = 0.3
 # Nobody scored wake in the taught nights, but it is rare once these epochs have passed.
 _SETTLING_EPOCHS, _RISING_EPOCHS = 40, 30
 _HIDDEN = 32
+# By whether a day has a diary. Without one, its classes follow from the heart rate and say less.
+_DAY_WEIGHTS = {True: 1.0, False: 0.25}
+_NIGHT_WEIGHT = 1.5
 # Sleep has about a night's shares. Scored wake counts as much as the waking recordings do.
 _STAGE_WEIGHTS = {"W": 1.0, "N1": 0.3, "N2": 2.0, "N3": 0.8, "R": 0.8}
 
@@ -95,19 +98,19 @@ def _heart_lessons(
 ) -> Iterator[Lesson]:
     """Wake within a night is left to the encoder, which was taught by scorers to find it."""
 
-    def lesson(source: str, number: int, track: Track, classes: Ints) -> Lesson:
+    def lesson(source: str, number: int, track: Track, classes: Ints, weight: float) -> Lesson:
         run = Run(track.columns(encoder.settings.features.names), track.ok, classes)
-        return Lesson(source, number % encoder.settings.members, run)
+        return Lesson(source, number % encoder.settings.members, run, weight)
 
     for number, day in enumerate(background.days):
-        yield lesson(day.source, number, day.track, day.classes)
+        yield lesson(day.source, number, day.track, day.classes, _DAY_WEIGHTS[day.has_diary])
     for number, night in enumerate(background.taught):
         classes = np.full(len(night.track.ok), -1)
         classes[_SETTLING_EPOCHS:-_RISING_EPOCHS] = 1
-        yield lesson("taught", number, night.track, classes)
+        yield lesson("taught", number, night.track, classes, _NIGHT_WEIGHT)
     for piece in scored:
         run = replace(piece.run, classes=np.where(piece.run.classes > 0, 1, -1))
-        yield Lesson("scored", int(piece.folds[0]), run)
+        yield Lesson("scored", int(piece.folds[0]), run, _NIGHT_WEIGHT)
 
 
 def _window_lessons(
