@@ -8,31 +8,26 @@ from safetensors import SafetensorError
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.models import wake
-from hypnod.models.adaptation import log_of
-from hypnod.models.calibration import Calibration
-from hypnod.models.decision import decide
 from hypnod.models.model import Model
-from hypnod.pipeline.auxiliary import with_auxiliary_views
+from hypnod.pipeline.belief import believe
 from hypnod.pipeline.encoding import encode
-from hypnod.pipeline.night import Loss, NightState
-from hypnod.pipeline.notes import NOTES
+from hypnod.pipeline.night import NightState
 from hypnod.pipeline.reading import Job, Reading
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.selection import Choice, Need, Selector
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.sensors.signals import Floats
-from hypnod.terms import STAGES, View, ViewState
+from hypnod.terms import View, ViewState
 
 
 class Stager:
     def __init__(self, model: Model, settings: SelectionSettings) -> None:
         self.model = model
         self.selection = settings
-        self._chain = model.chain
         self.selector = Selector(settings, model.uninformed)
 
     def new_night(self) -> NightState:
-        return NightState(self.model.id, self._chain.prior)
+        return NightState(self.model.id, self.model.chain.prior)
 
     def resume(self, blob: bytes) -> NightState:
         """A dumped night, or a fresh one if the dump is damaged or another model's."""
@@ -129,89 +124,22 @@ class Stager:
             return Result(job.epoch, None, None, False, None, None, views, sensors, choice.ranking)
         for view in views.keys() & self.model.views:
             views[view] = "observed" if view in observed else "imputed"
-        calibration, best = self.model.calibration_for([*observed]), next(iter(observed))
-        leading = [reading for reading in choice.used if reading.view == best]
-        evidence = with_auxiliary_views(self.model, job.night, observed, evidence)
-        in_sleep_period = self._filter(job, best, evidence, calibration)
-        unadapted, step = self._with_wake(job.night, best, signs[leading[0]], in_sleep_period)
-        posterior = self._adapted(unadapted, observed, calibration)
-        to_stages = self.model.stages_of_classes
-        said = decide((posterior @ to_stages).tolist(), calibration)
-        least, confidence = calibration.reliable_from, said["confidence"]
-        if job.night.loss or (said["stage"] == "W" and posterior is unadapted):
-            # The threshold was set on these views' own evidence, without what is carried from a
-            # lost view or presumed of a night's start, so they must reach it by themselves.
-            own = job.night.posterior @ to_stages
-            confidence = min(confidence, float(own[STAGES.index(said["stage"])]))
-        correction = log_of(posterior @ to_stages) - log_of(unadapted @ to_stages)
-        hearts = [
-            (s.log_odds, s.interval) for s in map(signs.__getitem__, choice.used) if s.by_heart
-        ]
-        notes = (in_sleep_period @ to_stages, correction, *step, hearts[0] if hearts else np.nan)
-        typical = all(reading.typical for reading in leading)
+        best = next(iter(observed))
+        used = sorted(choice.used, key=lambda reading: reading.view != best)
+        belief = believe(self.model, job, observed, evidence, [signs[each] for each in used])
+        typical = all(reading.typical for reading in used if reading.view == best)
         return Result(
             epoch=job.epoch,
-            reliable=typical and least is not None and confidence >= least,
+            reliable=typical and belief.confident,
             typical=typical,
             views=views,
             sensors=sensors,
             ranking=choice.ranking,
-            by_class=tuple(posterior.tolist()),
+            by_class=tuple(belief.by_class.tolist()),
             codes=observed,
-            spectrum=(leading[0].spectrum or b"") + np.array(notes, NOTES).tobytes(),
-            **said,
+            spectrum=(used[0].spectrum or b"") + belief.notes,
+            **belief.said,
         )
-
-    def _with_wake(
-        self, night: NightState, best: View, signs: wake.Signs, posterior: Floats
-    ) -> tuple[Floats, tuple[float, bool]]:
-        """The posterior, as far as sleep has been shown, and what this epoch did to show it."""
-        if not self.model.settings.begins_awake:
-            return posterior, (np.nan, False)
-        evidence = wake.evidence_of(signs, (posterior @ self.model.stages_of_classes).tolist())
-        (before,) = night.memory.get("sleep_log_odds", [wake.AT_START])
-        log_odds = wake.advance(float(before), evidence, signs.by_heart)
-        night.memory["sleep_log_odds"] = np.array([log_odds])
-        posterior = wake.with_wake(posterior, log_odds)
-        known = KINDS[best].shows_stages or signs.seen_epochs >= wake.SEEN_EPOCHS
-        return posterior if known or night.loss else wake.unsure(posterior), (
-            evidence,
-            signs.by_heart,
-        )
-
-    def _adapted(
-        self, posterior: Floats, observed: dict[View, Floats], calibration: Calibration
-    ) -> Floats:
-        for adaptation in self.model.settings.adaptations:
-            if adaptation.fits(observed):
-                # The noise caps how sure the model seems, and a correction would overrule it.
-                noiseless = calibration.without_noise(posterior, self._chain.prior)
-                adapted = adaptation.apply(noiseless, observed)
-                posterior = calibration.with_noise(adapted, self._chain.prior)
-        return posterior
-
-    def _filter(self, job: Job, best: View, evidence: Floats, calibration: Calibration) -> Floats:
-        """The epoch's posterior. The loss of a better view than `best` is no evidence."""
-        night, chain, rank = job.night, self._chain, self.model.views.index
-
-        def with_carried() -> Floats:
-            if (loss := night.loss) is None:
-                return night.posterior
-            return chain.carry(
-                night.posterior, np.array(loss.beliefs), night.staged_at - loss.epoch
-            )
-
-        expected, elapsed = chain.prior, job.epoch - night.staged_at
-        if night.staged_at >= 0:
-            expected = chain.expect(night.posterior, elapsed)
-        posterior = chain.update(evidence, expected, calibration)
-        if self.model.settings.carries and night.best_view and rank(best) > rank(night.best_view):
-            beliefs = [chain.expect(with_carried(), elapsed).tolist(), posterior.tolist()]
-            night.loss = Loss(night.best_view, job.epoch, beliefs)
-        elif night.loss and rank(best) <= rank(night.loss.view):
-            night.loss = None
-        night.posterior, night.staged_at, night.best_view = posterior, job.epoch, best
-        return with_carried()
 
 
 def _features(readings: Sequence[Reading]) -> Floats:

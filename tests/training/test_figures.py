@@ -120,7 +120,7 @@ def test_reliable_keeps_its_promise_or_is_never_said():
 
 def test_reliable_is_never_said_if_it_fails_some_people_however_good_the_pool():
     subjects, sure = np.arange(4000) // 400, np.full(4000, 0.9)
-    assert reliable_from(sure, np.arange(4000) % 10 > 0, subjects) == 0.65
+    assert reliable_from(sure, np.arange(4000) % 10 > 0, subjects) == 0.85
     right = (subjects > 1) | (np.arange(4000) % 2 > 0)
     assert right.mean() == 0.9
     assert reliable_from(sure, right, subjects) is None

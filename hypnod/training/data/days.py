@@ -60,7 +60,9 @@ def read_days(folder: Path, features: FeatureSet) -> list[Day]:
             )
         has_diary = all(name in arrays for name in _DIARY)
         classes = _by_diary(arrays, len(track.ok)) if has_diary else _by_heart_rate(track)
-        days.append(Day(folder.absolute().name, subject_of_unscored(file), track, classes, has_diary))
+        days.append(
+            Day(folder.absolute().name, subject_of_unscored(file), track, classes, has_diary)
+        )
     return days
 
 

@@ -17,6 +17,8 @@ from hypnod.training.data.examples import Ints, Mask
 
 RELIABLE_ACCURACY = 0.75
 _LEAST_SUBJECTS, _LEAST_SUBJECT_EPOCHS = 3, 5
+# Below this, a person who is unlike those in training can be wrong in most `reliable` epochs.
+_LEAST_CONFIDENCE_PERCENT = 85
 _LEAST_EPOCHS, _SHORT_EPOCHS = 30, 100
 # By whether the best view shows the stages: one that does not varies more from person to person.
 _SUPPORTED = {True: (0.62, 0.75), False: (0.7, 0.82)}
@@ -134,7 +136,7 @@ def reliable_from(
     One person's epochs err together, so pooled epochs would promise too much. The subjects' mean
     must reach `mean_accuracy` too, which leaves a margin where they are too few to show a spread.
     """
-    for least in np.arange(65, 99) / 100:
+    for least in np.arange(_LEAST_CONFIDENCE_PERCENT, 99) / 100:
         sure = confidence >= least
         counts, hits = np.bincount(subjects, sure), np.bincount(subjects, sure & right)
         enough = counts >= _LEAST_SUBJECT_EPOCHS

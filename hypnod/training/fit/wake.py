@@ -22,6 +22,8 @@ from hypnod.training.fit.recipe import Recipe
 
 # The two classes are weighted equally in training, but most recordings are of nights.
 _PRIOR_LOG_ODDS = 1.5
+# A window's answers are added up over epochs, and so would be any leaning towards sleep.
+_WINDOW_CAUTION = 0.25
 # The rate itself differs more between people than between their days and nights.
 _ABSOLUTE_RATE = ("rr", "rr_short", "rr_long", "c3__lag_2", "mean_abs_change", "absolute_maximum")
 # The share of odd intervals tells a strap from an ECG, and all the days are from a few devices.
@@ -136,6 +138,8 @@ def _fit_by_window(encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) 
         features = lesson.run.features[known]
         parts.append((lesson, encoder.standardise(features, features), lesson.run.classes[known]))
     _fit_members(encoder, _Rows.of(parts), np.ones(encoder.size), 2e-3, recipe)
+    network = encoder.weights / "wake"
+    network.update({"biases.1": network["biases.1"] - _WINDOW_CAUTION})
 
 
 def _fit_by_heart(encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) -> None:
