@@ -86,6 +86,7 @@ accuracy: $(INSTALLED)
 	$(BENCH).accuracy $(HYPNOD_DATA)/slpdb-excerpts $(FOLDS)
 	$(BENCH).accuracy $(NIGHT) build/without-night
 	$(BENCH).ranges $(FOLDS) --without-night build/without-night
+	$(BENCH).review build/without-night $(FOLDS)
 	$(BENCH).events $(FOLDS) --night build/without-night
 	set -e; for each in breadth pulse selection one_person disagreement now; do \
 		$(BENCH).$$each $(FOLDS); done
@@ -97,6 +98,7 @@ bench: $(INSTALLED)
 	$(BENCH).analysers
 	$(BENCH).load 1 100 500 --released --plot docs/images/load.png
 	$(BENCH).now_delay
+	$(BENCH).review_speed
 	$(BENCH).campaign
 	$(BENCH).install
 	$(BENCH).load 500 --worst

@@ -74,7 +74,7 @@ def by_search(case):
 
 
 def by_rule(case, boost):
-    """The least sure first. With `boost`, an error raises the odds of its neighbours in its stage."""
+    """The least sure first. With `boost`, an error raises the odds of nearby epochs alike."""
     places, asked = np.arange(len(case.said)), []
     logits = np.where(case.said >= 0, logit(1 - case.probabilities[places, case.said]), -np.inf)
     for _ in range(round(max(SHARES) * case.epochs)):

@@ -32,8 +32,10 @@ TIMED = """async (action) => {
   const start = performance.now();
   if (action.startsWith("#")) location.hash = action;
   else document.body.dispatchEvent(new KeyboardEvent("keydown", { key: action, bubbles: true }));
-  await new Promise((done) => new MutationObserver(() => document.body.ariaBusy === "false" && done())
-    .observe(document.body, { attributeFilter: ["aria-busy"] }));
+  await new Promise((done) => {
+    const watch = new MutationObserver(() => document.body.ariaBusy === "false" && done());
+    watch.observe(document.body, { attributeFilter: ["aria-busy"] });
+  });
   await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return performance.now() - start;
 }"""

@@ -45,7 +45,7 @@ class _ListsAfterOptions(TyperCommand):
 def adapt(
     scored: Annotated[
         list[str],
-        typer.Option(metavar="DATA...", help="Scored or reviewed recordings, or folders."),
+        typer.Option(metavar="DATA...", help="Scored or reviewed files, folders or a state_dir."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new bundle.")],
     unscored: Annotated[
@@ -67,9 +67,17 @@ def adapt(
     """Fit a model to a site, from a few scored and many unscored nights."""
     reading = options.parse_sensors(sensor), options.parse_units(unit)
     kinds = options.parse_use(use)
-    labelled, failed = scored_recordings(
-        scored, subject, codes, epoch_seconds, column, times, part_reviewed=True
-    )
+
+    from hypnod.training.data.stored_reviews import is_store, stored_reviews
+
+    stores = [name for name in scored if is_store(Path(name))]
+    labelled: list[ScoredRecording] = []
+    failed = False
+    if files := [name for name in scored if name not in stores]:
+        labelled, failed = scored_recordings(
+            files, subject, codes, epoch_seconds, column, times, part_reviewed=True
+        )
+    labelled += [each for name in stores for each in stored_reviews(Path(name), subject)]
     others, unreadable = _unscored(unscored or [], subject, labelled)
 
     from hypnod.models.bundle import load_model, save_model

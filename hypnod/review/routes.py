@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 from urllib.parse import quote
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from hypnod.errors import HypnodError
 from hypnod.web.access import Access
-from hypnod.web.replies import refuse, refuse_change, respond
+from hypnod.web.replies import refuse, refuse_change, respond, zone_of
 
 if TYPE_CHECKING:
     from hypnod.review.screen import Screen
@@ -22,9 +23,11 @@ MAX_OPEN: Final = 4
 
 
 class ReviewRoutes:
-    """`open_screen` takes the `night` of the address. It may block, and raise `HypnodError`."""
+    """`open_screen` takes the night and the viewer's zone. It may block or raise `HypnodError`."""
 
-    def __init__(self, access: Access, open_screen: Callable[[str], "Screen"]) -> None:
+    def __init__(
+        self, access: Access, open_screen: Callable[[str, tzinfo | None], "Screen"]
+    ) -> None:
         self._access = access
         self._open_screen = open_screen
         self._open: dict[str, Screen] = {}
@@ -71,7 +74,7 @@ class ReviewRoutes:
         self, request: web.Request, use: Callable[["Screen"], web.Response], *, anew: bool = False
     ) -> web.Response:
         try:
-            screen = await self._screen(request.query.get("night", ""), anew)
+            screen = await self._screen(request, anew)
             return await asyncio.to_thread(use, screen)
         except ValidationError as error:
             fault = error.errors()[0]
@@ -79,24 +82,25 @@ class ReviewRoutes:
         except HypnodError as error:
             return refuse(409, str(error))
 
-    async def _screen(self, night: str, anew: bool) -> "Screen":
+    async def _screen(self, request: web.Request, anew: bool) -> "Screen":
+        night = request.query.get("night", "")
         if not anew and night in self._open:
             return self._open[night]
         async with self._opening:
-            screen = await asyncio.to_thread(self._open_screen, night)
+            screen = await asyncio.to_thread(self._open_screen, night, zone_of(request))
         others = [(name, each) for name, each in self._open.items() if name != night]
         self._open = dict([*others, (night, screen)][-MAX_OPEN:])
         return screen
 
 
-def stored_screen(state_dir: Path, night_id: str) -> "Screen":
+def stored_screen(state_dir: Path, night_id: str, zone: tzinfo | None) -> "Screen":
     """For the daemon, which loads the code of reports only once a night is reviewed."""
     from hypnod.reports.stored import of_store
     from hypnod.review.keeping import keeper_of
     from hypnod.review.screen import Screen
     from hypnod.review.session import Review
 
-    night = of_store(state_dir, night_id)
+    night = of_store(state_dir, night_id, zone=zone)
     report = f"../api/nights/{quote(night.name)}/report.html"
     return Screen(Review(night, keeper_of(night)), report)
 

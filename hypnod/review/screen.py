@@ -70,7 +70,7 @@ class Screen:
         breathing = [lane.name for lane in lanes if lane.display.name in ("pressure", "resp")]
         watched = [r.pause_sensor for r in night.results.values() if r.pause_sensor in breathing]
         return {
-            "title": f"{night.title} (simulated)" if night.simulated else night.title,
+            "title": f"Simulated: {night.title}" if night.simulated else night.title,
             "place": self._review.keeper.place,
             "report": self._report,
             "reviewer": self._reviewer,

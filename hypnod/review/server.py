@@ -47,7 +47,7 @@ def application(review: Review, access: Access) -> web.Application:
     app = web.Application(middlewares=[access.middleware()], client_max_size=_MAX_BODY_BYTES)
     app.on_response_prepare.append(add_headers)
     app.add_routes([web.get("/", home), web.get("/review/report.html", report)])
-    ReviewRoutes(access, lambda _: screen).add_to(app)
+    ReviewRoutes(access, lambda *_: screen).add_to(app)
     return app
 
 

@@ -1,6 +1,9 @@
 """JSON replies, and the headers that every reply carries."""
 
+from contextlib import suppress
+from datetime import tzinfo
 from typing import Final
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from aiohttp import web
 from pydantic_core import to_json
@@ -46,3 +49,10 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
     """For an application's `on_response_prepare`."""
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
+
+
+def zone_of(request: web.Request) -> tzinfo | None:
+    """The viewer's time zone. If it is unknown, this machine's is used."""
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(request.query.get("zone", ""))
+    return None

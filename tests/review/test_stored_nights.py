@@ -18,6 +18,7 @@ from hypnod.review.session import Review
 from hypnod.store.database import FILE_NAME
 from hypnod.store.nights import open_store, recording_path
 from hypnod.web.access import Access
+from tests.support.eeg import eeg_channel
 from tests.support.nights import START, store_night
 from tests.support.recordings import channel, wave, write_edf
 
@@ -101,6 +102,7 @@ def test_the_screen_needs_the_key_and_refuses_what_is_wrong_with_its_cause(tmp_p
         assert b"reviewer's name" in (await ask("answers", json=ANSWER | {"reviewer": " "}))[1]
         assert not of_store(tmp_path, night_id).answers
 
+        assert b"Mon 2026-03-02 08:00" in (await ask("night", zone="Asia/Tokyo"))[1]
         page = np.frombuffer((await ask("page", start_s=30, length_s=30, columns=100))[1], "<f4")
         assert (page[0], len(page), np.isfinite(page).all()) == (200, 201, True)
         assert (await ask("answers", json=ANSWER))[0] == 200
@@ -116,3 +118,16 @@ def test_the_screen_needs_the_key_and_refuses_what_is_wrong_with_its_cause(tmp_p
             await visit(client)
 
     asyncio.run(main())
+
+
+def test_adapt_takes_the_checked_epochs_of_a_stores_reviewed_nights(tmp_path, run):
+    state = tmp_path / "state"
+    reviewed, other = (store_night(state, ["N2"] * 20, bed=bed) for bed in ("bed-1", "bed-2"))
+    for night_id in reviewed, other:
+        write_edf(recording_path(state, night_id), eeg_channel("C4-M1", 600))
+    adapt = "adapt", "--scored", state, "-o", tmp_path / "model"
+    assert "has both a recording and a review" in run(*adapt).errors[-1]
+    review = review_of(state, reviewed)
+    for epoch in range(14):
+        review.set(epoch, "W")
+    assert "14 scored and 6 unscored epochs.\n14 of the scored were picked" in run(*adapt).out

@@ -4,11 +4,9 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import datetime
 from pathlib import Path
 from typing import Final, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from aiohttp import web
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
@@ -20,7 +18,7 @@ from hypnod.errors import HypnodError
 from hypnod.reports import downloads
 from hypnod.store.nights import Mark, Night, Store, open_store
 from hypnod.web.access import Access
-from hypnod.web.replies import refuse, refuse_change, respond
+from hypnod.web.replies import refuse, refuse_change, respond, zone_of
 
 MAX_WAITING: Final = 16
 COMPARED_NIGHTS: Final = 30
@@ -88,7 +86,7 @@ class Nights:
         night, name = request.match_info["id"], request.match_info["file"]
 
         def make() -> web.Response:
-            return _sent(downloads.render(self._state_dir, night, name, _zone(request)), request)
+            return _sent(downloads.render(self._state_dir, night, name, zone_of(request)), request)
 
         return await self._make(make, night)
 
@@ -97,7 +95,7 @@ class Nights:
             return refuse(404, "no such bed")
 
         def make() -> web.Response:
-            page = downloads.render_trend(self._state_dir, bed, COMPARED_NIGHTS, _zone(request))
+            page = downloads.render_trend(self._state_dir, bed, COMPARED_NIGHTS, zone_of(request))
             return _sent(page, request)
 
         return await self._make(make)
@@ -154,13 +152,6 @@ class Nights:
             return await asyncio.to_thread(opened)
         except HypnodError:
             return refuse(503, "the store cannot be read")
-
-
-def _zone(request: web.Request) -> tzinfo | None:
-    """The viewer's time zone. If it is unknown, the daemon's is used."""
-    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(request.query.get("zone", ""))
-    return None
 
 
 def _sent(download: downloads.Download, request: web.Request) -> web.Response:

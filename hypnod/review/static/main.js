@@ -4,7 +4,7 @@ import { ACTIONS, NotSaved, actionOf, editEvent, goTo, mostDoubtful, takeAnswers
 import { watchPointer } from "./dragging.js";
 import { drawOverview, epochAt, spectrogramImage } from "./overview.js";
 import { EPOCH_S, plotWidth } from "./paper.js";
-import { read, readPage, readSpectrogram } from "./server.js";
+import { ZONE, read, readPage, readSpectrogram } from "./server.js";
 import { drawTraces } from "./traces.js";
 import { byId, complain, showWords } from "./words.js";
 
@@ -101,7 +101,7 @@ async function open() {
   document.title = `${night.title} · Review · hypnod`;
   byId("title").textContent = night.title;
   byId("place").textContent = `Each answer is saved at once, in ${night.place}.`;
-  byId("report").href = `${night.report}?zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+  byId("report").href = `${night.report}?zone=${encodeURIComponent(ZONE)}`;
   byId("report").hidden = document.querySelector("main").hidden = false;
   byId("event-controls").hidden = night.event_lane === null && !view.answers.events.length;
   reviewer.value = night.reviewer ?? localStorage.getItem("reviewer") ?? "";

@@ -1,12 +1,13 @@
 // The screen's requests, and the few pages of signal that it keeps at hand.
 
 const NIGHT = new URLSearchParams(location.search).get("night") ?? "";
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const PAGES_KEPT = 8;
 const PATIENCE_MS = 60_000;
 const pages = new Map();
 
 async function request(name, query = {}, options = {}) {
-  const address = `api/${name}?${new URLSearchParams({ night: NIGHT, ...query })}`;
+  const address = `api/${name}?${new URLSearchParams({ night: NIGHT, zone: ZONE, ...query })}`;
   const headers = { "X-Requested-With": "review", "Content-Type": "application/json" };
   let response;
   try {

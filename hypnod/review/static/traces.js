@@ -18,7 +18,7 @@ export function layOut(canvas, { night, length_s, gain, negative_up }) {
   const room = canvas.parentElement.clientHeight - TOP - BOTTOM;
   const share = Math.min(Math.max(room / shares, LEAST_SHARE), MOST_SHARE);
   // On paper at 10 mm/s and 7 µV/mm, 75 µV are as high as a second is long. Allow half as much again.
-  const bar = gain * Math.min(share * (length_s > EPOCH_S ? 0.6 : 1.6), (1.6 * plotWidth(canvas)) / EPOCH_S);
+  const bar = gain * Math.min(share * (length_s > EPOCH_S ? 0.35 : 1.6), (1.6 * plotWidth(canvas)) / EPOCH_S);
   let bottom = TOP + Math.max(room - share * shares, 0) / 2;
   const lanes = night.lanes.map((lane) => {
     const [top, height] = [bottom, share * shareOf(lane)];
