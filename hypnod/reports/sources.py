@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from hypnod.errors import HypnodError
+from hypnod.formats.answers import Answers
 from hypnod.formats.recordings import Recording
 from hypnod.formats.scorings import Scoring, review_table
 from hypnod.formats.starts import has_clock
@@ -22,6 +23,7 @@ from hypnod.sensors.windowing import whole_epochs
 
 
 def of_scoring(scoring: Scoring, name: str) -> Night:
+    """In a review, the stages that no person gave are a program's."""
     return Night(
         name,
         stages_in(scoring, 0, len(scoring.labels)),
@@ -29,7 +31,8 @@ def of_scoring(scoring: Scoring, name: str) -> Night:
         scoring.lights_off_s,
         scoring.lights_on_s,
         offset_s=scoring.offset_s or 0,
-        automatic=scoring.automatic,
+        answers=scoring.answers or Answers(),
+        automatic=scoring.automatic or scoring.answers is not None,
         format=scoring.format,
         notes=scoring.notes,
     )

@@ -81,6 +81,7 @@ class Screen:
                 round(float(row[STAGES.index(stage)]), 2) if stage else None
                 for row, stage in zip(night.probabilities, self._review.said, strict=True)
             ],
+            "without_eeg": [epoch.basis == "body" for epoch in night.epochs],
             "lanes": [asdict(lane) for lane in lanes],
             "event_lane": max(breathing, key=watched.count, default=None),
             "spectrogram": next(({"sensor": lead.name} | shape for lead in leads), None),

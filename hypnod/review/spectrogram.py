@@ -42,7 +42,7 @@ def spectrogram_of(recordings: Mapping[int, Recording], epochs: int) -> NDArray[
 
 
 def _log_spectra(recording: Recording) -> Iterator[tuple[int, Floats]]:
-    """Each block's epoch, and the spectra of its segments that are neither flat nor broken."""
+    """Each block's epoch, and the spectra of its segments that are neither flat nor lost."""
     lead = lead_of(recording)
     if lead is None or lead.rate_hz is None:
         return
@@ -50,7 +50,9 @@ def _log_spectra(recording: Recording) -> Iterator[tuple[int, Floats]]:
     for block in recording.blocks(use=[lead.kind]):
         if block.sensor == lead:
             segments = block.samples[: len(block.samples) // size * size].reshape(-1, size)
-            segments = segments[np.ptp(segments, axis=1) > 0]
-            centred = segments - segments.mean(1, keepdims=True)
+            # A headband loses a few samples in most segments, which are taken to be at the mean.
+            segments = segments[np.isfinite(segments).mean(1) > 0.75]
+            segments = segments[np.nanmax(segments, 1) > np.nanmin(segments, 1)]
+            centred = np.nan_to_num(segments - np.nanmean(segments, 1, keepdims=True))
             power = np.abs(np.fft.rfft(centred * taper)[:, 1 : BINS + 1]) ** 2
             yield int(block.start_s // EPOCH_S), np.log(power + 1e-9)

@@ -203,3 +203,9 @@ def test_adapt_counts_only_the_checked_epochs_and_evaluate_takes_none(night, pat
     assert "13 scored and 7 unscored epochs.\n13 of the scored were picked" in adapted.out
     evaluated = run("evaluate", path, "--model", tmp_path / "model")
     assert (evaluated.code, "checked only some epochs" in "".join(evaluated.errors)) == (1, True)
+
+
+def test_a_review_that_is_converted_alone_does_not_pass_for_a_persons_scoring(night, tmp_path, run):
+    night.review(tmp_path / "kept.csv").set(3, other_than(night.stages[3]))
+    assert run("export", "--scoring", tmp_path / "kept.csv", "-o", tmp_path / "out.edf").code == 0
+    assert hypnod.read_scoring(tmp_path / "out.edf").automatic

@@ -2,10 +2,11 @@
 
 import tracemalloc
 
+import mne
 import numpy as np
 import pytest
 
-from hypnod.formats.recordings import read_header
+from hypnod.formats.recordings import open_raw, read_header
 from hypnod.review.spectrogram import BINS, TOP_HZ, spectrogram_of
 from hypnod.review.traces import Traces
 from hypnod.sensors.display import DISPLAYS, filtered
@@ -113,3 +114,11 @@ def test_a_page_takes_no_more_memory_in_a_longer_night(tmp_path):
         return peak
 
     assert peak_bytes(4) < 1.1 * peak_bytes(1)
+
+
+def test_the_spectrogram_outlasts_lost_samples_in_every_second():
+    samples = sine(10, 60) / 1e6
+    samples[::100] = np.nan
+    raw = mne.io.RawArray([samples], mne.create_info(["C4-M1"], RATE_HZ, "eeg"), verbose="error")
+    peaks_hz = TOP_HZ - spectrogram_of({0: open_raw(raw)}, 2).argmax(0) / 2
+    assert peaks_hz.tolist() == pytest.approx([10, 10], abs=0.5)

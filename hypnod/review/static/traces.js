@@ -87,7 +87,7 @@ function drawEvent(pen, lanes, event, xOf, selected) {
   pen.strokeStyle = colour;
   pen.lineWidth = selected ? 3 : 0.5;
   pen.strokeRect(from, lane.top, to - from, lane.height);
-  const size = event.fall_percent ? `${Math.round(event.fall_percent)}%` : `${Math.round(event.duration_s)} s`;
+  const size = event.kind === "desaturation" ? `${Math.round(event.fall_percent)}%` : `${Math.round(event.duration_s)} s`;
   write(pen, `${name} ${size}`, Math.max(from, LEFT) + 4, lane.top + 8, { colour });
 }
 

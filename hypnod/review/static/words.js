@@ -36,9 +36,10 @@ export function showWords({ night, answers, epoch, length_s, notch }) {
   stage.textContent = answers.stages[epoch] ?? "?";
   stage.className = check ? "checked" : "";
   const sure = night.confidence[epoch] === null ? "" : ` (${Math.round(100 * night.confidence[epoch])}%)`;
+  const guess = night.without_eeg[epoch] ? ", a guess without EEG" : "";
   const facts = [
     check ? `Checked by ${check.reviewer}` : "Not checked",
-    night.said[epoch] ? `hypnod: ${night.said[epoch]}${sure}` : "hypnod gave no stage",
+    night.said[epoch] ? `hypnod: ${night.said[epoch]}${sure}${guess}` : "hypnod gave no stage",
     check && check.said !== night.said[epoch] && `${check.said ?? "none"} when it was checked`,
     answers.scoring && `${answers.scoring.name}: ${answers.scoring.stages[epoch] ?? "no stage"}`,
   ];
