@@ -98,14 +98,14 @@ class StagedNight:
         output: str | PathLike[str] | None = None,
         *,
         reviewer: str | None = None,
-        scoring: str | PathLike[str] | None = None,
+        scoring: Scored | None = None,
         save: bool = True,
     ) -> "Review":
         """Check and correct the night, as `hypnod review` does. An earlier review goes on.
 
         Each answer is saved at once, in `output` or else in NAME.review.csv beside the recording.
         With `save=False`, or for an MNE Raw without `output`, the answers stay in memory.
-        `reviewer` is the login name by default, and `scoring` is a file of stages to start from.
+        `reviewer` is the login name by default, and `scoring` has stages to start from.
         """
         from hypnod.review.keeping import InMemory, keeper_of
         from hypnod.review.session import Review
@@ -113,7 +113,9 @@ class StagedNight:
         path = None if output is None else Path(output)
         saved = save and (self.from_file or path is not None)
         review = Review(self.night, keeper_of(self.night, path) if saved else InMemory(), reviewer)
-        if scoring is not None:
+        if isinstance(scoring, Scoring):
+            review.start_from(scoring, scoring.format)
+        elif scoring is not None:
             review.start_from(read_scoring(Path(scoring)), Path(scoring).name)
         return review
 

@@ -63,6 +63,7 @@ def review(
     from hypnod.review.keeping import keeper_of
     from hypnod.review.server import serve
     from hypnod.review.session import Review
+    from hypnod.review.traces import recordings_of
     from hypnod.web.keys import open_browser
 
     scored = (
@@ -82,6 +83,7 @@ def review(
     staged = chosen.night(nights or [], join=join)
     for note in staged.notes:
         complain(note)
+    recordings_of(staged)  # A night that cannot be shown is refused before anything is saved.
     opened = Review(staged, keeper_of(staged, output), reviewer)
     if scoring and scored:
         opened.start_from(scored, scoring.name, scoring_start)

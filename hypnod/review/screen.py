@@ -109,7 +109,8 @@ class Screen:
             elif isinstance(asked, EditEvent):
                 self._edit(asked.before, asked.after)
             elif answer := review.undo():
-                withdrawn = {"epoch": answer.epoch, "stage": getattr(answer, "stage", None)}
+                withdrawn = answer.model_dump(include={"type", "stage", "name"})
+                withdrawn["epoch"] = answer.epoch
             return self._described() | {"withdrawn": withdrawn}
 
     def _edit(self, before: Episode | None, after: Episode | None) -> None:

@@ -160,7 +160,7 @@ class Review:
         self._keep(EventAnswer(before=self._standing(event), **signature))
 
     def undo(self) -> Answer | None:
-        """Withdraw this reviewer's last answer, if there is one. An earlier one stands again."""
+        """Withdraw this reviewer's last answer or starting scoring, if there is one."""
         self.refresh()
         last = self._last_own()
         if last is not None:
@@ -196,11 +196,11 @@ class Review:
         self.keeper.change([answer], [replacing] if replacing else [])
         self.refresh()
 
-    def _last_own(self) -> StageAnswer | EventAnswer | None:
+    def _last_own(self) -> Answer | None:
         own = (
             answer for answer in reversed(self.answers.given) if answer.reviewer == self.reviewer
         )
-        return next((answer for answer in own if not isinstance(answer, StartingScoring)), None)
+        return next(own, None)
 
     def _checked_event(self, event: Episode, before: Episode | None) -> Episode:
         kinds = _ADDED_KINDS if before is None or before.kind in _ADDED_KINDS else (before.kind,)

@@ -124,6 +124,8 @@ def test_a_review_starts_from_a_scoring_and_lists_the_disagreements(night, tmp_p
     review.set(3, night.stages[3])
     again = night.review()
     assert (again.stages[11], again.disagreements) == (theirs[11], [11])
+    assert [again.undo().type, again.undo().type] == ["stage", "scoring"]
+    assert again.stages == ["N3", *night.stages[1:]]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +178,7 @@ def test_a_damaged_review_is_named_in_the_report_and_left_as_it_is(night, path):
     assert file.read_text() == damaged
 
 
-def test_the_report_and_the_exports_follow_the_review(night, path, tmp_path, run):
+def test_the_report_the_table_and_the_exports_follow_the_review(night, path, tmp_path, run):
     review = night.review(reviewer="Ann")
     for epoch in range(EPOCHS):
         review.set(epoch, "W" if epoch < 8 else "N2")
@@ -189,6 +191,9 @@ def test_the_report_and_the_exports_follow_the_review(night, path, tmp_path, run
     page = (tmp_path / "report.html").read_text()
     assert "Ann checked 20 of the 20 epochs" in page
     assert 'class="signature"' in page
+    assert run("report", path, "--table", tmp_path / "study.csv").code == 0
+    (row,) = csv.DictReader((tmp_path / "study.csv").read_text().splitlines())
+    assert (float(row["total_sleep_min"]), row["checked_by"]) == (6, "Ann")
     assert run("export", path, "-o", tmp_path / "out.edf").code == 0
     assert list(hypnod.read_scoring(tmp_path / "out.edf").labels) == review.stages
     exported = mne.read_annotations(tmp_path / "out.edf")
@@ -209,3 +214,16 @@ def test_a_review_that_is_converted_alone_does_not_pass_for_a_persons_scoring(ni
     night.review(tmp_path / "kept.csv").set(3, other_than(night.stages[3]))
     assert run("export", "--scoring", tmp_path / "kept.csv", "-o", tmp_path / "out.edf").code == 0
     assert hypnod.read_scoring(tmp_path / "out.edf").automatic
+
+
+def test_checking_the_doubtful_half_narrows_the_ranges(night):
+    review = night.review(save=False)
+
+    def width():
+        ranges = review.figures()["ranges"]["stage_min"].values()
+        return sum(high - low for low, high in filter(None, ranges))
+
+    before = width()
+    for _ in range(EPOCHS // 2):
+        review.set(epoch := review.next(), night.stages[epoch])
+    assert 0 < width() < 0.75 * before

@@ -124,6 +124,7 @@ export const ACTIONS = {
     await answer({ action: "undo" });
     const { withdrawn } = view.answers;
     if (!withdrawn) return tell("You have no answer to withdraw.");
+    if (withdrawn.type === "scoring") return tell(`Withdrawn: the stages from ${withdrawn.name}.`);
     goTo(withdrawn.epoch);
     view.passed.delete(withdrawn.epoch);
     tell(`Withdrawn: ${withdrawn.stage ?? "the change to an event"} in epoch ${withdrawn.epoch + 1}.`);
