@@ -78,13 +78,14 @@ BENCH := $(BIN)/python -m benchmarks
 FOLDS := build/accuracy/fold-*
 
 accuracy: $(INSTALLED)
-	$(BIN)/hypnod evaluate $(SLPDB) $(UCD) $(RECIPE) --folds 13 -o build/accuracy
+	$(BIN)/hypnod evaluate $(SLPDB) $(UCD) $(RECIPE) --folds 13 --skip-epochs 2 -o build/accuracy
 	$(BIN)/hypnod train $(SLPDB) $(UCD) $(RECIPE) -o build/without-night
 	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-night
 	$(BIN)/hypnod train $(SLPDB) $(RECIPE) -o build/without-ucd
 	$(BIN)/hypnod evaluate $(NIGHT) --model build/without-ucd
 	$(BENCH).accuracy $(HYPNOD_DATA)/slpdb-excerpts $(FOLDS)
 	$(BENCH).accuracy $(NIGHT) build/without-night
+	$(BENCH).people $(FOLDS) --without-night build/without-night
 	$(BENCH).ranges $(FOLDS) --without-night build/without-night
 	$(BENCH).review build/without-night $(FOLDS)
 	$(BENCH).events $(FOLDS) --night build/without-night

@@ -26,8 +26,8 @@ from hypnod.sensors.signals import Floats
 
 AT_START: Final = -2.0
 """The log odds with which a night begins."""
-ESTABLISHED: Final = 6.0
-"""The log odds from which a stage of sleep may be `reliable`. It takes about four clear epochs."""
+ESTABLISHED: Final = 12.0
+"""The log odds from which a stage of sleep may be `reliable`. It takes about two minutes of N2."""
 SEEN_EPOCHS: Final = 10
 """Heart and breathing support no label until a sensor has given this many epochs."""
 HINDSIGHT_INPUTS: Final = 10

@@ -83,7 +83,7 @@ def draw_hypnograms(
     padded = np.pad(_fill_gaps(probabilities, gap), ((1, 1), (0, 0)), "edge") + 1e-9
     filled = (1 - 2 * _NEIGHBOUR) * padded[1:-1] + _NEIGHBOUR * (padded[:-2] + padded[2:])
     wake, n1, n2, n3, rem = (filled / filled.sum(1, keepdims=True)).T
-    plain = minimum_filter1d(wake * has_eeg, _PLAIN_WAKE_EPOCHS) >= _PLAIN_WAKE
+    plain = minimum_filter1d(wake * (has_eeg | gap), _PLAIN_WAKE_EPOCHS) >= _PLAIN_WAKE
     awake = np.where(plain, 1 - _DOUBT_IN_PLAIN_WAKE * (1 - wake), wake)
     n1 = n1 + _MISSED_N1 * wake * ~gap
     light = n1 + n2

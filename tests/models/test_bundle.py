@@ -43,7 +43,7 @@ def probabilities_from(folder):
     return np.array([result.by_class for result in results])
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
 def test_a_bundle_of_each_format_still_gives_what_it_gave(name):
     """If this fails, features or layout have changed under users' bundles: add a format."""
     folder = FORMAT_1.with_name(name)

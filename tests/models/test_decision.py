@@ -11,6 +11,7 @@ from hypnod.models import two_way
 from hypnod.models.bundle import load_model
 from hypnod.models.calibration import Calibration, Chain
 from hypnod.models.decision import decide
+from hypnod.models.model import Model
 from hypnod.models.multiview.layers import Weights
 from hypnod.pipeline.hindsight import Hindsight
 from hypnod.pipeline.result import Result
@@ -124,7 +125,9 @@ def test_hindsight_counts_the_scorers_noise_once():
 
 
 def test_beside_an_eeg_heart_and_breathing_tell_only_how_lightly_one_sleeps():
-    model, rng = load_model(), np.random.default_rng(0)
+    """As a bundle of format 2 has it, with no bound. `test_wake` has the bounded form."""
+    rng, shipped = np.random.default_rng(0), load_model()
+    model = Model(replace(shipped.settings, auxiliary_bound=0), shipped.weights.arrays)
     head, others = [np.tile(rng.normal(size=4), (6, 1))] * 2, [*rng.normal(size=(2, 6, 4))]
     with_eeg = model.evidence(head + others, np.ones((6, 4), bool))
     assert np.ptp(with_eeg[:, 3:] / with_eeg[:, [2]], axis=0) == pytest.approx(0, abs=1e-9)

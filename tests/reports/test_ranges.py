@@ -145,6 +145,14 @@ def test_draws_keep_each_epochs_probabilities_and_their_errors_do_not_average_ou
     assert (codes == 0).mean(1).std() > 10 * if_independent
 
 
+def test_neither_plain_wake_nor_a_gap_in_it_is_drawn_as_sleep():
+    plain_wake, n2 = [0.93, 0.02, 0.03, 0.01, 0.01], [0.02, 0.03, 0.9, 0.03, 0.02]
+    chances = np.repeat([plain_wake, n2], 240, axis=0)
+    chances[100:104] = np.nan
+    codes = draw_hypnograms(chances, ~np.isnan(chances[:, 0]))
+    assert np.quantile(sleep.measure(codes)["sleep_latency_min"], 0.05) > 115
+
+
 @given(st.lists(st.sampled_from([*STAGES, None]), min_size=1, max_size=40), st.booleans())
 def test_any_figure_is_in_its_range_or_has_none(stages, eeg):
     stages, has_eeg = tuple(stages), np.array([eeg and bool(stage) for stage in stages])

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from hypnod.formats.recordings import open_recording
 from hypnod.models.bundle import bundle_files, load_model
@@ -12,6 +13,7 @@ from hypnod.pipeline.selection import TOLERANCE
 from hypnod.sources.simulated import HYPNOGRAM
 from hypnod.terms import LABELS
 from hypnod.training.data import examples as measuring
+from hypnod.training.data.background import Background
 from hypnod.training.data.coded import code_nights
 from hypnod.training.data.datasets import find_scored
 from hypnod.training.data.examples import Measuring, load_examples
@@ -21,6 +23,7 @@ from hypnod.training.fit.recipe import USEFUL_GAMMAS, Recipe
 from hypnod.training.fit.relevance import BUDGET_US
 from hypnod.training.fit.train import draft, finish, train
 from tests.support.cluster import cluster
+from tests.support.people import beat_epochs, labelled_sleep
 from tests.support.sleepers import EPOCHS, changed, monitor_of, simulated, staged, write_scored
 
 QUICK = Recipe(effort=0.05, gamma=10)
@@ -58,6 +61,39 @@ def test_a_trained_bundle_learns_the_stages_within_the_budget(run, folder, tmp_p
     assert np.mean([(r.stage == "W") == (HYPNOGRAM[r.epoch] == "W") for r in without_eeg]) > 0.85
     for encoder in model.settings.encoders.values():
         assert sum(generic.COST_US[c.function] for c in encoder.features.calculators) <= BUDGET_US
+
+
+def write_day(path, seed):
+    """Nine hours up at 80 a minute and seven in bed at 55, with a diary. It tests plumbing."""
+    rng = np.random.default_rng(seed)
+    usual_s = np.repeat([0.75, 1.1], [43_500, 23_500])
+    beats_s = np.cumsum(usual_s + lfilter([1], [1, -0.9], rng.normal(0, 0.012, len(usual_s))))
+    bedtime_s = beats_s[43_500]
+    activity = 50.0 * (np.arange(beats_s[-1]) < bedtime_s)
+    in_bed_s = [[bedtime_s, beats_s[-1]]]
+    np.savez(path, beat_s=beats_s, in_bed_s=in_bed_s, activity=activity, start_clock_s=14 * 3600)
+    return beats_s
+
+
+def test_days_and_waking_recordings_teach_wake_and_are_left_out_by_fold(examples, tmp_path):
+    days, awake = tmp_path / "days", tmp_path / "awake"
+    days.mkdir()
+    beats_s = write_day(days / "a.npz", 0)
+    write_scored(awake / "a.edf", 0, step=EPOCHS)
+    background = Background.read(QUICK, (), None, [days], [awake])
+    model = train(examples, replace(QUICK, effort=0.1), background)
+    assert {subject_digest("days/a"), subject_digest("awake/a")} <= {*model.settings.subjects}
+    assert model.encoders["eeg"].settings.wake_hidden
+    by_day = staged(beat_epochs(beats_s[:3000]), monitor_of(model))
+    assert not labelled_sleep(by_day).any()
+    assert [len(background.without_fold(fold, 2).days) for fold in (0, 1)] == [0, 1]
+
+
+def test_a_day_that_is_too_short_is_refused_by_name(run, folder, tmp_path):
+    np.savez(tmp_path / "nap.npz", beat_s=np.arange(3600.0))
+    outcome = run("train", folder, "-o", tmp_path / "model", "--days", tmp_path)
+    assert outcome.code == 1
+    assert "nap.npz: a day needs 16 hours" in outcome.errors[-1]
 
 
 def test_the_same_data_in_any_order_gives_the_same_bundle(examples):
