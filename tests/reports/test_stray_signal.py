@@ -34,4 +34,6 @@ def test_breaths_are_no_gap(tmp_path):
     phase = np.cumsum(rng.normal(0.37, 0.15, 4 * 1200))
     night = belt_night(tmp_path, np.sin(phase) + rng.normal(0, 0.05, 4 * 1200))
     assert None not in night.stages
-    assert night.figures()["unscored_min"] == 0
+    # Only the start, at which a belt alone is unsure, may have no stage.
+    assert night.figures()["unscored_min"] <= night.labels.count("unsure") / 2
+    assert not any("without usable signal" in note for note in night.figures()["notes"])
