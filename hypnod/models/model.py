@@ -59,7 +59,7 @@ class ModelSettings:
 
 
 class Model:
-    """It computes in double precision, so that the size of a batch moves no probability."""
+    """What epochs compute together is in double precision, so batching moves no probability."""
 
     def __init__(self, settings: ModelSettings, arrays: Mapping[str, Floats] | None = None) -> None:
         self.settings, self.id = settings, settings.name
@@ -131,7 +131,12 @@ class Model:
     ) -> Floats:
         """The spectral network's logits for the five stages."""
         population = self.encoders[view].weights["spectrum"]
-        return spectral.read(self.weights / "spectral", population, leads, epochs, frames)
+        weights = self.weights / "spectral"
+        return spectral.read(weights, self._single_spectral, population, leads, epochs, frames)
+
+    @cached_property
+    def _single_spectral(self) -> Weights:
+        return spectral.in_single_precision(self.weights / "spectral")
 
     def by_class(self, logits: Floats) -> Floats:
         """A stage's probability is shared evenly among its classes."""

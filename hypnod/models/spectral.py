@@ -4,14 +4,20 @@ It has the layers of RobustSleepNet (Guillot and Thorey 2021), with these depart
 - It takes one lead, so the attention over leads is folded into the next layer.
 - It is causal. Across epochs, the backward half of each layer sees only the present one, and the
   spectrogram is standardised by the recent epochs and, while those are few, by the population.
+
+The layers that read within an epoch are nearly all of the work, and run in single precision. There,
+BLAS rounds a row of a product differently according to the rows around it, by enough to change a
+message's last digit. So live epochs never share such a product. The layers across epochs run in
+double precision, where that rounding is too small to show.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from hypnod.models.multiview.layers import Array, Initial, Weights, namespace, sigmoid, softmax
@@ -29,9 +35,9 @@ _SHAPE_EPOCHS, _SPREAD_EPOCHS = 1.5, 10.0
 _GAP_HALF_LIFE_EPOCHS = 4
 # More epochs at once fall out of the processor's cache.
 _CHUNK = 16
+_CACHE_LINE_BYTES = 64
 
 _TAPER = np.hanning(2 * BINS - 2) / np.hanning(2 * BINS - 2).sum()
-_SAMPLES = RATE_HZ * np.arange(FRAMES)[:, None] + np.arange(len(_TAPER))
 _HZ = fft.rfftfreq(RATE_HZ * EPOCH_S, 1 / RATE_HZ)
 # A Butterworth band-pass of order 2 from 0.2 to 30 Hz, run both ways.
 _GAIN = (29.8 * _HZ) ** 4 / ((29.8 * _HZ) ** 4 + (_HZ**2 - 6) ** 4)
@@ -43,11 +49,15 @@ def has_spectrum(view: View) -> bool:
 
 
 def spectrogram(series: Floats) -> Floats:
-    """(n, `FRAMES`, `BINS`) logarithms of power, from rows of 30 s at 60 Hz or more."""
-    spectrum = fft.rfft(series, norm="forward")[:, : len(_HZ)] * _GAIN
+    """(n, `FRAMES`, `BINS`) logarithms of power, from rows of 30 s at 60 Hz or more.
+
+    They have the precision of the rows.
+    """
+    spectrum = fft.rfft(series, norm="forward")[:, : len(_HZ)] * _GAIN.astype(series.dtype)
     resampled = fft.irfft(spectrum, norm="forward")
-    frames = fft.rfft(resampled.take(_SAMPLES, axis=1) * _TAPER)
-    power: Floats = np.log10(frames.real**2 + frames.imag**2 + 1e-20)
+    segments = sliding_window_view(resampled, len(_TAPER), axis=1)[:, ::RATE_HZ]
+    amplitude = np.abs(fft.rfft(segments * _TAPER.astype(series.dtype)))
+    power: Floats = np.log10(amplitude * amplitude + 1e-20)
     return power
 
 
@@ -65,7 +75,8 @@ def standardised(frames: Floats, sums: Floats, population: Floats) -> Floats:
     centre = (count * mean + _SHAPE_EPOCHS * shape) / (count + _SHAPE_EPOCHS)
     variance = count * (square - mean**2) + _SPREAD_EPOCHS * population[1]
     spread = np.sqrt(variance / (count + _SPREAD_EPOCHS))
-    scores: Floats = (frames - centre[..., None, :]) / spread[..., None, :]
+    scores: Floats = frames - centre[..., None, :].astype(frames.dtype)
+    scores /= spread[..., None, :].astype(frames.dtype)
     return scores
 
 
@@ -74,10 +85,10 @@ def shapes(members: int) -> Initial:
     layers = {"bands": (BINS, 32), "reduction": (128, HIDDEN), "keys": (HIDDEN, 25)}
     layers |= {"query": (25, 1), "classifier": (2 * HIDDEN, len(STAGES))}
     both = {"frames.input": (32, 192), "frames.hidden": (64, 192)}
-    for layer, inputs in enumerate((HIDDEN, 2 * HIDDEN)):
-        layers[f"epochs.{layer}.residual"] = (inputs, 2 * HIDDEN)
-        both[f"epochs.{layer}.input"] = (inputs, 3 * HIDDEN)
-        both[f"epochs.{layer}.hidden"] = (HIDDEN, 3 * HIDDEN)
+    for depth, inputs in enumerate((HIDDEN, 2 * HIDDEN)):
+        layers[f"epochs.{depth}.residual"] = (inputs, 2 * HIDDEN)
+        both[f"epochs.{depth}.input"] = (inputs, 3 * HIDDEN)
+        both[f"epochs.{depth}.hidden"] = (HIDDEN, 3 * HIDDEN)
     zeros: Initial = {}
     for lead, sizes in ((members,), layers), ((2, members), both):
         for name, (a, b) in sizes.items():
@@ -88,62 +99,107 @@ def shapes(members: int) -> Initial:
     return zeros
 
 
-def affine(weights: Weights, x: Array) -> Array:
-    y = x @ weights["weight"]
-    y += weights["bias"]
+def in_single_precision(weights: Weights) -> Weights:
+    """A copy for `embed`. Each array starts on a cache line, where BLAS reads it fastest."""
+    arrays = {}
+    for name, array in weights.own().items():
+        spare = np.empty(array.size + _CACHE_LINE_BYTES // 4, np.float32)
+        first = -spare.ctypes.data % _CACHE_LINE_BYTES // 4
+        arrays[name] = spare[first : first + array.size].reshape(array.shape)
+        arrays[name][:] = array
+    return Weights(arrays)
+
+
+def affine(weight: Array, bias: Array, x: Array) -> Array:
+    """A layer on (..., members, groups, rows, inputs). Each group is a product of its own."""
+    y = x @ weight[..., None, :, :]
+    y += bias[..., None, :, :]
     return y
 
 
-def gru(weights: Weights, given: Array, state: Array) -> Array:
-    """One step of both directions, from the input layer's (2, members, n, units) and the state."""
-    size, held = state.shape[-1], affine(weights, state)
+def layer(weights: Weights, x: Array) -> Array:
+    return affine(weights["weight"], weights["bias"], x)
+
+
+def gru(given: Array, held: Array, state: Array) -> Array:
+    """One step, from what the input layer and the hidden layer give."""
+    size = given.shape[-1] // 3
     gates = sigmoid(given[..., : 2 * size] + held[..., : 2 * size])
-    new = namespace(state).tanh(given[..., 2 * size :] + gates[..., :size] * held[..., 2 * size :])
-    return new + gates[..., size:] * (state - new)
+    new = gates[..., :size] * held[..., 2 * size :]
+    new += given[..., 2 * size :]
+    new = namespace(new).tanh(new)
+    state = gates[..., size:] * (state - new)
+    state += new
+    return state
 
 
 def both_ways(weights: Weights, x: Array) -> Array:
-    """A bidirectional layer along the steps of (members, steps, n, inputs)."""
-    xp, hidden = namespace(x), weights / "hidden"
-    both = xp.stack([x, xp.flip(x, axis=1)])
-    given = affine(weights / "input", both.reshape(2, len(x), -1, x.shape[-1]))
-    steps = xp.unstack(given.reshape(*both.shape[:-1], -1), axis=2)
-    state = xp.zeros((*steps[0].shape[:-1], hidden["weight"].shape[-2]), dtype=x.dtype)
-    states = [state := gru(hidden, step, state) for step in steps]
-    forward, backward = xp.unstack(xp.stack(states, axis=2))
-    return xp.concat([forward, xp.flip(backward, axis=1)], axis=-1)
+    """A bidirectional layer along the steps of (members, groups, steps, sequences, inputs)."""
+    xp, shape = namespace(x), x.shape[:-1]
+    both = xp.stack([x, xp.flip(x, axis=2)]).reshape(2, *shape[:2], -1, x.shape[-1])
+    steps = xp.unstack(layer(weights / "input", both).reshape(2, *shape, -1), axis=3)
+    weight, bias = weights["hidden.weight"], weights["hidden.bias"]
+    state = xp.zeros((*steps[0].shape[:-1], weight.shape[-2]), dtype=x.dtype)
+    states = [state := gru(step, affine(weight, bias, state), state) for step in steps]
+    forward, backward = xp.unstack(xp.stack(states, axis=3))
+    return xp.concat([forward, xp.flip(backward, axis=2)], axis=-1)
 
 
-def embed(weights: Weights, frames: Array) -> Array:
-    """One vector an epoch, (members, n, `HIDDEN`), from standardised (n, `FRAMES`, `BINS`)."""
-    xp, n = namespace(frames), len(frames)
-    x = affine(weights / "bands", xp.permute_dims(frames, (1, 0, 2)).reshape(-1, BINS))
-    x = both_ways(weights / "frames", x.reshape(len(x), FRAMES, n, -1))
-    x = affine(weights / "reduction", x.reshape(len(x), FRAMES * n, -1))
-    scores = affine(weights / "query", xp.tanh(affine(weights / "keys", x)))
-    return (softmax(scores.reshape(-1, FRAMES, n, 1), 1) * x.reshape(len(x), FRAMES, n, -1)).sum(1)
+def embed(weights: Weights, frames: Array, *, apart: bool = False) -> Array:
+    """One vector an epoch, (members, n, `HIDDEN`), from standardised (n, `FRAMES`, `BINS`).
+
+    With `apart`, an epoch's vector is the same to the last bit whichever epochs come with it.
+    """
+    xp, groups = namespace(frames), len(frames) if apart else 1
+    x = frames.reshape(groups, -1, FRAMES, BINS).swapaxes(1, 2).reshape(groups, -1, BINS)
+    x = layer(weights / "bands", x)
+    by_frame = len(x), groups, FRAMES, len(frames) // groups, -1
+    x = both_ways(weights / "frames", x.reshape(by_frame))
+    # The reduction is linear, so it is folded into the keys, and applied after the attention.
+    reduction, keys = weights / "reduction", weights / "keys"
+    weight = reduction["weight"] @ keys["weight"]
+    bias = reduction["bias"] @ keys["weight"] + keys["bias"]
+    scores = xp.tanh(affine(weight, bias, x.reshape(len(x), groups, -1, x.shape[-1])))
+    scores = layer(weights / "query", scores).reshape(by_frame)
+    attention = softmax(xp.moveaxis(scores, 2, -1))
+    pooled = (attention @ x.swapaxes(2, 3))[..., 0, :]
+    return layer(reduction, pooled).reshape(len(x), len(frames), HIDDEN)
 
 
-def step(weights: Weights, state: Array, x: Array) -> tuple[Array, Array]:
-    """From (`LAYERS`, members, n, `HIDDEN`) and `embed`'s vectors: that again, and the logits."""
-    xp, states = namespace(x), []
-    for layer, held in enumerate(xp.unstack(state)):
-        own = weights / f"epochs.{layer}"
-        both = gru(own / "hidden", affine(own / "input", x), xp.stack([held, 0 * held]))
-        forward, backward = both[0], both[1]
-        x = (xp.concat([forward, backward], axis=-1) + affine(own / "residual", x)) / 2
-        states.append(forward)
-    return xp.stack(states), affine(weights / "classifier", x)
+def causally(weights: Weights, states: Array, x: Array, kept: Array) -> tuple[Array, Array]:
+    """The states after some epochs of each lead, and the logits of those epochs.
+
+    `states` is (`LAYERS`, members, leads, `HIDDEN`), and `x` is `embed`'s vectors as (members,
+    epochs, leads, `HIDDEN`). `kept` is (epochs, leads, 1): the share of the state that each epoch
+    starts from, which is less than 1 after a gap.
+    """
+    xp, shape, last = namespace(x), x.shape[:-1], []
+    x = x.reshape(len(x), 1, -1, HIDDEN)
+    for depth, state in enumerate(xp.unstack(states)):
+        own = weights / f"epochs.{depth}"
+        ahead, back = xp.unstack(layer(own / "input", x))
+        weight, (bias, back_bias) = own["hidden.weight"][0], own["hidden.bias"]
+        outputs = []
+        for given, share in zip(ahead.reshape(*shape, -1).swapaxes(0, 1), kept, strict=True):
+            state = state * share
+            outputs.append(state := gru(given, state @ weight + bias, state))
+        last.append(state)
+        forward = xp.concat(outputs, axis=1)[:, None]
+        both = xp.concat([forward, gru(back, back_bias[:, None], 0)], axis=-1)
+        x = (both + layer(own / "residual", x)) / 2
+    return xp.stack(last), layer(weights / "classifier", x).reshape(*shape, -1)
 
 
 def across(weights: Weights, x: Array) -> Array:
     """The logits, both ways, from `embed`'s vectors as (members, epochs, windows, `HIDDEN`)."""
     shape = x.shape[:-1]
-    for layer in range(LAYERS):
-        own = weights / f"epochs.{layer}"
-        residual = affine(own / "residual", x.reshape(len(x), -1, x.shape[-1]))
-        x = (both_ways(own, x) + residual.reshape(*shape, -1)) / 2
-    return affine(weights / "classifier", x.reshape(len(x), -1, x.shape[-1])).reshape(*shape, -1)
+    x = x.reshape(len(x), 1, -1, HIDDEN)
+    for depth in range(LAYERS):
+        own = weights / f"epochs.{depth}"
+        residual = layer(own / "residual", x)
+        both = both_ways(own, x.reshape(len(x), 1, *shape[1:], -1))
+        x = (both.reshape(residual.shape) + residual) / 2
+    return layer(weights / "classifier", x).reshape(*shape, -1)
 
 
 @dataclass(slots=True, eq=False)
@@ -157,31 +213,40 @@ class Lead:
 
 def read(
     weights: Weights,
+    single: Weights,
     population: Floats,
     leads: Sequence[Lead],
     epochs: Sequence[int],
     frames: Floats,
 ) -> Floats:
-    """The members' mean logits for spectrograms. Each lead's epochs come in order."""
-    sums, kept = [], []
-    turns: Counter[Lead] = Counter()
-    rounds: defaultdict[int, list[int]] = defaultdict(list)
-    for row, (lead, epoch, newest) in enumerate(zip(leads, epochs, terms(frames), strict=True)):
+    """The members' mean logits for spectrograms. Each lead's epochs come in order.
+
+    `single` is the same weights, `in_single_precision`.
+    """
+    sums, kept = terms(frames).astype(np.float64), np.empty((len(frames), 1))
+    rows_of: defaultdict[Lead, list[int]] = defaultdict(list)
+    for row, (lead, epoch) in enumerate(zip(leads, epochs, strict=True)):
         elapsed, lead.epoch = epoch - lead.epoch, epoch
-        lead.sums = lead.sums * 0.5 ** (elapsed / HALF_LIFE_EPOCHS) + newest
-        sums.append(lead.sums)
-        kept.append(0.5 ** ((elapsed - 1) / _GAP_HALF_LIFE_EPOCHS))
-        rounds[turns[lead]].append(row)
-        turns[lead] += 1
-    scores = standardised(frames, np.array(sums), population)
-    parts = [embed(weights, scores[at : at + _CHUNK]) for at in range(0, len(scores), _CHUNK)]
-    vectors, logits = np.concatenate(parts, axis=1), np.empty((len(frames), len(STAGES)))
-    for rows in rounds.values():
-        state = np.empty((len(rows), LAYERS, len(vectors), HIDDEN))
-        for at, row in enumerate(rows):
-            state[at] = kept[row] * leads[row].state
-        state, by_member = step(weights, state.transpose(1, 2, 0, 3), vectors[:, rows])
-        logits[rows] = by_member.mean(0)
-        for at, row in enumerate(rows):
-            leads[row].state = state[:, :, at].copy()
+        sums[row] = lead.sums = lead.sums * 0.5 ** (elapsed / HALF_LIFE_EPOCHS) + sums[row]
+        kept[row] = 0.5 ** ((elapsed - 1) / _GAP_HALF_LIFE_EPOCHS)
+        rows_of[lead].append(row)
+    scores = standardised(frames, sums, population).astype(np.float32, copy=False)
+    chunks = (scores[at : at + _CHUNK] for at in range(0, len(scores), _CHUNK))
+    parts = [embed(single, chunk, apart=True) for chunk in chunks]
+    vectors = np.concatenate(parts, axis=1, dtype=np.float64)
+
+    # Leads with the same number of epochs go through them together.
+    alike: defaultdict[int, list[Lead]] = defaultdict(list)
+    for lead, own in rows_of.items():
+        alike[len(own)].append(lead)
+    logits = np.empty((len(frames), len(STAGES)))
+    for group in alike.values():
+        rows = np.array([rows_of[lead] for lead in group]).T
+        states = np.empty((LAYERS, len(vectors), len(group), HIDDEN))
+        for at, lead in enumerate(group):
+            states[:, :, at] = lead.state
+        states, by_member = causally(weights, states, vectors[:, rows], kept[rows])
+        logits[rows] = common.mean(by_member, 0)
+        for at, lead in enumerate(group):
+            lead.state = states[:, :, at].copy()
     return logits

@@ -40,7 +40,7 @@ def encode(
     if encoder.settings.spectral_share:
         leads = [past.lead for past in compress(pasts, used)]
         jobs, readings = zip(*compress(examined, used), strict=True)
-        frames = spectral.spectrogram(np.array([r.series for r in readings], dtype=np.float64))
+        frames = spectral.spectrogram(np.array([r.series for r in readings], dtype=np.float32))
         by_stage = model.read_spectra(view, leads, [job.epoch for job in jobs], frames)
         for reading, own, said in zip(readings, frames, by_stage, strict=True):
             reading.spectrum = two_way.record(reading.name, own, said)

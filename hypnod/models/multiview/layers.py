@@ -77,7 +77,12 @@ def perceptron(weights: Weights, x: Array) -> Array:
 
 
 def sigmoid(x: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(0.5 * x) if isinstance(x, np.ndarray) else x.sigmoid()
+    if not isinstance(x, np.ndarray):
+        return x.sigmoid()
+    y = np.tanh(0.5 * x)
+    y *= 0.5
+    y += 0.5
+    return y
 
 
 def silu(x: Array) -> Array:

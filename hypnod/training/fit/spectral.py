@@ -96,16 +96,13 @@ def _distilled(networks: Initial, windows: Floats, population: Floats, recipe: R
     inputs = tensor(spectral.standardised(windows, sums, population))
 
     def loss(weights: Weights, rows: Tensor) -> Tensor:
-        vectors = spectral.embed(weights, inputs[rows].flatten(0, 1))
+        vectors = spectral.embed(weights, inputs[rows].transpose(0, 1).flatten(0, 1))
         members = len(vectors)
-        state, logits = torch.zeros(spectral.LAYERS, members, len(rows), spectral.HIDDEN), []
-        for x in vectors.unflatten(1, (len(rows), -1)).unbind(2):
-            state, newest = spectral.step(weights, state, x)
-            logits.append(newest)
-        targets = answers[rows].expand(members, -1, -1, -1)
-        return nn.functional.cross_entropy(
-            torch.stack(logits, 2).flatten(0, 2), targets.flatten(0, 2)
-        )
+        states = torch.zeros(spectral.LAYERS, members, len(rows), spectral.HIDDEN)
+        kept = torch.ones(WINDOW_EPOCHS, len(rows), 1)
+        _, logits = spectral.causally(weights, states, vectors.unflatten(1, kept.shape[:2]), kept)
+        targets = answers[rows].transpose(0, 1).expand(members, -1, -1, -1)
+        return nn.functional.cross_entropy(logits.flatten(0, 2), targets.flatten(0, 2))
 
     count = len(networks["classifier.bias"])
     chosen = np.linspace(0, count, min(count, MEMBERS), endpoint=False).round().astype(int)
