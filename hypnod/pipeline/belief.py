@@ -48,12 +48,10 @@ def believe(
     if model.settings.begins_awake:
         of_sleep = wake.evidence_of(signs[0], in_sleep_period.tolist())
         posterior = _as_far_as_shown(night, best, signs[0], of_sleep, posterior)
-    unadapted = posterior @ to_stages
-    posterior = _adapted(model, posterior, codes, calibration)
+    posterior, correction = _adapted(model, posterior, codes, calibration)
     by_stage = posterior @ to_stages
     said = decide(by_stage.tolist(), calibration)
     heart = next(((each.log_odds, each.interval) for each in signs if each.by_heart), np.nan)
-    correction = log_of(by_stage) - log_of(unadapted)
     notes = np.array((in_sleep_period, correction, of_sleep, signs[0].by_heart, heart), NOTES)
     return Belief(posterior, said, _is_confident(model, night, said, calibration), notes.tobytes())
 
@@ -96,14 +94,18 @@ def _as_far_as_shown(
 
 def _adapted(
     model: Model, posterior: Floats, codes: Mapping[View, Floats], calibration: Calibration
-) -> Floats:
-    for adaptation in model.settings.adaptations:
-        if adaptation.fits(codes):
-            # The noise caps how sure the model seems, and a correction would overrule it.
-            noiseless = calibration.without_noise(posterior, model.chain.prior)
-            adapted = adaptation.apply(noiseless, codes)
-            posterior = calibration.with_noise(adapted, model.chain.prior)
-    return posterior
+) -> tuple[Floats, Floats]:
+    """The posterior after the adaptations that fit, and the notes' `correction`."""
+    fitting = [each for each in model.settings.adaptations if each.fits(codes)]
+    if not fitting:
+        return posterior, np.zeros(len(STAGES))
+    # The noise caps how sure the model seems, and a correction would overrule it.
+    prior, to_stages = model.chain.prior, model.stages_of_classes
+    adapted = unadapted = calibration.without_noise(posterior, prior)
+    for adaptation in fitting:
+        adapted = adaptation.apply(adapted, codes)
+    correction = np.log(adapted @ to_stages + 1e-12) - log_of(unadapted @ to_stages)
+    return calibration.with_noise(adapted, prior), correction
 
 
 def _is_confident(

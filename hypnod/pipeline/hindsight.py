@@ -7,6 +7,7 @@ Whether a sleep period was under way is worked out both ways too, and any adapta
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self, TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, observed_in
 
 Staged = TypeVar("Staged", Result, StageMessage)
+_NO_RULE = Calibration()
 _RULES = TypeAdapter(dict[str, Calibration])
 
 
@@ -102,7 +104,7 @@ class Hindsight:
         for result in results:
             if result.probabilities:
                 views = observed_in(result.views)
-                rules[result.epoch] = own = self.rules.get(calibration_name(views), Calibration())
+                rules[result.epoch] = own = self.rules.get(calibration_name(views), _NO_RULE)
                 if any(KINDS[view].shows_stages for view in views if view in KINDS):
                     by_head.add(result.epoch)
                 shares = np.array([result.probabilities[stage] for stage in STAGES])
@@ -114,20 +116,25 @@ class Hindsight:
         windows, gaps = neighbours(live, network, reach), np.isnan(live[:, 0])
         log_odds = self._sleep_log_odds({n: notes[n] for n in rules if n in notes})
 
+        @cache
+        def by_rule(rule: Calibration) -> Floats:
+            return combined(windows, rule, prior)
+
         def restaged(result: Staged) -> Staged:
             at = result.epoch - first
             lone = gaps[at] and gaps[max(at - 2, 0) : at + 3].sum() == 1 and at < len(gaps) - 1
             like = result.epoch - 1 if lone else result.epoch
-            own = rules.get(like, Calibration())
+            own = rules.get(like, _NO_RULE)
             if not own.hindsight:
                 return result
-            shares = combined(windows[at], own, prior)
+            shares = by_rule(own)[at]
             if like in log_odds:
                 shares = wake.with_wake(shares, log_odds[like])
                 if len(log_odds) < wake.SEEN_EPOCHS and like not in by_head:
                     shares = wake.unsure(shares)
             if like in notes and (correction := notes[like]["correction"]).any():
-                shares = softmax(log_of(shares) + correction)
+                noiseless = own.without_noise(shares, prior)
+                shares = own.with_noise(softmax(log_of(noiseless) + correction), prior)
             said = decide(shares.tolist(), own)
             sure = said["stage"] == result.stage and said["confidence"] >= (own.reliable_from or 0)
             said["reliable"] = result.reliable and sure

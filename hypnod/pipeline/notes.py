@@ -1,6 +1,6 @@
 """What the stager notes of an epoch for hindsight, which the published result does not hold.
 
-The notes follow the epoch's `two_way.record`, if it has one, in `Result.spectrum`. Nights that were
+The notes follow the epoch's `two_way` record, if it has one, in `Result.spectrum`. Nights that were
 stored in format 2 have no notes.
 """
 
@@ -16,7 +16,7 @@ NOTES: Final = np.dtype(
     [
         # Given a sleep period, and before any adaptation.
         ("probabilities", "<f4", len(STAGES)),
-        # What the adaptations then added to the logarithms of the probabilities.
+        # What the adaptations then added to the log-probabilities without their label noise.
         ("correction", "<f4", len(STAGES)),
         # The arguments of `wake.advance`.
         ("evidence", "<f4"),

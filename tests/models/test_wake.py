@@ -1,12 +1,17 @@
 """The odds that a sleep period is under way, and the bound on heart and breathing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from hypnod.models import context, wake
+from hypnod.models.adaptation import Adaptation
+from hypnod.models.model import Model
 from hypnod.pipeline.auxiliary import with_auxiliary_views
+from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.training.data.sequences import running_sums
-from tests.support.sleepers import monitor_of, shipped
+from tests.support.sleepers import monitor_of, shipped, simulated, staged
 
 CLEAR_N2, LIGHT = [0.03, 0.04, 0.88, 0.03, 0.02], [0.2, 0.3, 0.4, 0.0, 0.1]
 SURE_OF_WAKE = wake.Signs(seen_epochs=1, log_odds=-8)
@@ -73,3 +78,15 @@ def test_heart_and_breathing_move_an_eeg_within_the_bound_and_only_by_a_change()
     night.memory.clear()
     shifts = [shift(very_awake / 20) for _ in range(100)]
     assert 0 < shifts[-1] < shifts[0] / 3
+
+
+def test_hindsight_keeps_what_an_adaptation_learnt():
+    # This site's scorer calls N3 whatever the starting model calls N2.
+    weights = np.zeros((5, 5))
+    weights[-1, 2:4] = -2, 8
+    adaptations = (Adaptation({"eeg": weights.tolist()}, "eeg"),)
+    model = Model(replace(shipped().settings, adaptations=adaptations), shipped().weights.arrays)
+    were_n2 = [result.label == "N2" for result in in_hindsight(staged(simulated()), shipped())]
+    later = in_hindsight(staged(simulated(), monitor_of(model)), model)
+    assert sum(were_n2) > 30
+    assert {result.stage for result, was in zip(later, were_n2, strict=True) if was} == {"N3"}
