@@ -120,7 +120,7 @@ class Model:
     def calibration_for(self, views: Sequence[View]) -> Calibration:
         """For observed views, in the model's order."""
         known = self.settings.calibration
-        return known.get(subset_name(views)) or known.get(calibration_name(views), Calibration())
+        return known.get(subset_name(views)) or known.get(calibration_name(views)) or Calibration()
 
     @property
     def has_hindsight(self) -> bool:

@@ -34,7 +34,7 @@ HALF_LIFE_EPOCHS: Final = 16
 _SHAPE_EPOCHS, _SPREAD_EPOCHS = 1.5, 10.0
 _GAP_HALF_LIFE_EPOCHS = 4
 # More epochs at once fall out of the processor's cache.
-_CHUNK = 16
+_CHUNK = 32
 _CACHE_LINE_BYTES = 64
 
 _TAPER = np.hanning(2 * BINS - 2) / np.hanning(2 * BINS - 2).sum()
@@ -53,6 +53,14 @@ def spectrogram(series: Floats) -> Floats:
 
     They have the precision of the rows.
     """
+    return np.concatenate([_spectrogram(rows) for rows in _chunks(series)])
+
+
+def _chunks(rows: Floats) -> list[Floats]:
+    return [rows[at : at + _CHUNK] for at in range(0, len(rows) or 1, _CHUNK)]
+
+
+def _spectrogram(series: Floats) -> Floats:
     spectrum = fft.rfft(series, norm="forward")[:, : len(_HZ)] * _GAIN.astype(series.dtype)
     resampled = fft.irfft(spectrum, norm="forward")
     segments = sliding_window_view(resampled, len(_TAPER), axis=1)[:, ::RATE_HZ]
@@ -230,15 +238,16 @@ def read(
         sums[row] = lead.sums = lead.sums * 0.5 ** (elapsed / HALF_LIFE_EPOCHS) + sums[row]
         kept[row] = 0.5 ** ((elapsed - 1) / _GAP_HALF_LIFE_EPOCHS)
         rows_of[lead].append(row)
-    scores = standardised(frames, sums, population).astype(np.float32, copy=False)
-    chunks = (scores[at : at + _CHUNK] for at in range(0, len(scores), _CHUNK))
-    parts = [embed(single, chunk, apart=True) for chunk in chunks]
+    parts = []
+    for own, own_sums in zip(_chunks(frames), _chunks(sums), strict=True):
+        scores = standardised(own, own_sums, population).astype(np.float32, copy=False)
+        parts.append(embed(single, scores, apart=True))
     vectors = np.concatenate(parts, axis=1, dtype=np.float64)
 
     # Leads with the same number of epochs go through them together.
     alike: defaultdict[int, list[Lead]] = defaultdict(list)
-    for lead, own in rows_of.items():
-        alike[len(own)].append(lead)
+    for lead in rows_of:
+        alike[len(rows_of[lead])].append(lead)
     logits = np.empty((len(frames), len(STAGES)))
     for group in alike.values():
         rows = np.array([rows_of[lead] for lead in group]).T

@@ -42,8 +42,9 @@ def encode(
         jobs, readings = zip(*compress(examined, used), strict=True)
         frames = spectral.spectrogram(np.array([r.series for r in readings], dtype=np.float32))
         by_stage = model.read_spectra(view, leads, [job.epoch for job in jobs], frames)
-        for reading, own, said in zip(readings, frames, by_stage, strict=True):
-            reading.spectrum = two_way.record(reading.name, own, said)
+        records = two_way.records([reading.name for reading in readings], frames, by_stage)
+        for reading, record in zip(readings, records, strict=True):
+            reading.spectrum = record
         logits = model.by_class(by_stage)
     return encoder(x[used], sums[used], logits), signs
 

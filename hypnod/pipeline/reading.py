@@ -25,7 +25,7 @@ class Reading:
     contamination: float = 0.0
     """At a probe. The stage and the sleeper move it too, so only leads at one time compare."""
     spectrum: bytes | None = None
-    """A `two_way.record`, if the spectral network has read it."""
+    """One of `two_way.records`, if the spectral network has read it."""
     window: Window | None = None
     """The samples as they came, whatever its state."""
     evidence: float = 1.0

@@ -85,16 +85,36 @@ class Selector:
         self._prior = prior
         self._probe_every = max(1, settings.every_epochs // 2)
 
-    def need(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Need:
-        """The selected sensors, or all that work if it is time to probe them."""
+    def need(
+        self,
+        selection: Selection,
+        epoch: int,
+        readings: Sequence[Reading],
+        after: int | None = None,
+    ) -> Need:
+        """The selected sensors, or all that work if it is time to probe them.
+
+        With `after`, this is a forecast for when the epochs up to that one have been taken in.
+        """
         working = _working(readings)
         if (
             epoch % self._probe_every == 0
             or _suspect(selection, working)
-            or self._must_choose(selection, epoch, working)
+            or self._must_choose(selection, epoch, working, after)
         ):
             return Need(working, probe=True)
-        return Need([r for r in working if r.name in selection.selected], probe=False)
+        selected = selection.selected
+        return Need([r for r in working if r.name in selected], probe=False)
+
+    def must_change(self, selection: Selection, readings: Sequence[Reading]) -> bool:
+        """Whether a selected sensor has failed, or a working one could fill a place better."""
+        selected, sound = selection.selected, _sound(selection, _working(readings))
+        kept = [reading for reading in sound if reading.name in selected]
+        if len(kept) == len(sound):
+            return len(kept) < len(selected)
+        if any(map(_shows_stages, sound)) and not any(map(_shows_stages, kept)):
+            return True
+        return len(kept) < len(selected) or len(kept) < len(self._within_budget(sound))
 
     def choose(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Choice:
         """Take in one epoch, whose readings are in order of preference, and reselect if due."""
@@ -125,16 +145,12 @@ class Selector:
                 rejected = step > 0 and total >= _REJECTED
                 selection.contamination[reading.name] = _CEILING if rejected else total
 
-    def _must_choose(self, selection: Selection, epoch: int, working: list[Reading]) -> bool:
-        """It is time, a selected sensor has failed, or a working one could fill a place better."""
-        every = self._settings.every_epochs
-        if selection.chosen_at is None or epoch // every > selection.chosen_at // every:
-            return True
-        selected, sound = selection.selected, _sound(selection, working)
-        kept = [reading for reading in sound if reading.name in selected]
-        if any(map(_shows_stages, sound)) and not any(map(_shows_stages, kept)):
-            return True
-        return len(kept) < len(selected) or len(kept) < len(self._within_budget(sound))
+    def _must_choose(
+        self, selection: Selection, epoch: int, working: list[Reading], after: int | None = None
+    ) -> bool:
+        every, last = self._settings.every_epochs, selection.chosen_at if after is None else after
+        is_time = last is None or epoch // every > last // every
+        return is_time or self.must_change(selection, working)
 
     def _within_budget(self, best_first: Sequence[Reading]) -> list[Reading]:
         taken: dict[View | None, int] = {}
@@ -225,12 +241,16 @@ def _working(readings: Sequence[Reading]) -> list[Reading]:
 
 def _suspect(selection: Selection, working: list[Reading]) -> bool:
     """Whether a selected sensor is on the way to being rejected. Probing settles that sooner."""
+    if not selection.contamination:
+        return False
     clear = _sound(selection, working, _SUSPECT)
     return any(r not in clear and r.name in selection.selected for r in working)
 
 
 def _sound(selection: Selection, working: list[Reading], limit: float = _REJECTED) -> list[Reading]:
     """Without the contaminated ones, where their view has a healthy one that is not."""
+    if not selection.contamination:
+        return working
     clean = [reading for reading in working if selection.level(reading) < limit]
     covered = {r.view for r in clean if selection.health.get(r.name, 1.0) >= HEALTHY}
     return [reading for reading in working if reading in clean or reading.view not in covered]

@@ -1,6 +1,6 @@
 """Windows to results. Each step runs once over a whole batch, of any mix of beds and epochs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -58,17 +58,31 @@ class Stager:
     def _select(self, jobs: Sequence[Job]) -> list[Choice]:
         choices = []
         for index, job in enumerate(jobs):
-            while not (need := self._need(job)).met:
-                # What later jobs will need, unless their choice changes, joins the same batch.
-                self._examine([need, *map(self._need, jobs[index + 1 :])])
+            while not self._need(job).met:
+                self._examine([*self._forecast(jobs[index:])])
             choices.append(self.selector.choose(job.night.selection, job.epoch, self._known(job)))
         return choices
 
     def _known(self, job: Job) -> list[Reading]:
         return [reading for reading in job.readings if reading.view in self.model.views]
 
-    def _need(self, job: Job) -> Need:
-        return self.selector.need(job.night.selection, job.epoch, self._known(job))
+    def _need(self, job: Job, after: int | None = None) -> Need:
+        return self.selector.need(job.night.selection, job.epoch, self._known(job), after)
+
+    def _forecast(self, jobs: Sequence[Job]) -> Iterator[Need]:
+        """What each night's next job needs, and its later ones unless the choice changes.
+
+        They cost less as one batch. A night that is about to change its sensors has no forecast.
+        """
+        previous: dict[NightState, int] = {}
+        changing = set()
+        for job in jobs:
+            night = job.night
+            after, previous[night] = previous.get(night), job.epoch
+            if after is None and self.selector.must_change(night.selection, self._known(job)):
+                changing.add(night)
+            if after is None or night not in changing:
+                yield self._need(job, after)
 
     def _examine(self, needs: Sequence[Need]) -> None:
         """Give readings their features and, at a probe, probabilities."""

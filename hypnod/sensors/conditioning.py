@@ -3,6 +3,9 @@
 Everything works on rows of windows and through one cosine transform. It mirrors a window at its
 ends, so filtering is zero-phase and needs no sample from outside, and term k is k/60 Hz whatever
 the sampling rate, so resampling is keeping the first terms.
+
+Results have the precision of the rows. Each row has matrix products of its own, because BLAS rounds
+a row according to the rows around it, and a result must not depend on its batch.
 """
 
 from dataclasses import dataclass
@@ -50,25 +53,24 @@ def cosine_terms(rows: Floats) -> Floats:
         # still a narrow line.
         fit, fade = _edge_hum(rows.shape[1], mains)
         for edge in rows[:, : len(fade)], rows[:, : -len(fade) - 1 : -1]:
-            edge -= edge @ fit.T @ fade.T
+            edge -= (edge[:, None] @ fit.T @ fade.T)[:, 0]
     terms: Floats = fft.dct(rows, norm="forward", overwrite_x=True)
     return terms
 
 
 def detrended(terms: Floats, band: Band) -> Floats:
     """The terms up to the top of the band, without the band's polynomial."""
-    gain, trends = _response(band, min(terms.shape[-1], band.rate_hz * EPOCH_S))
+    gain, trends = _response(band, terms.shape[-1], terms.dtype)
     kept = terms[..., : len(gain)]
-    return kept - kept @ trends.T @ trends
+    return kept - (kept[..., None, :] @ trends.T @ trends)[..., 0, :]
 
 
 def series_of(terms: Floats, *bands: Band) -> Floats:
     """(bands, rows, samples), for bands of one rate. Together they cost less."""
-    length = bands[0].rate_hz * EPOCH_S
-    kept = np.zeros((len(bands), len(terms), length))
+    kept = np.zeros((len(bands), len(terms), bands[0].rate_hz * EPOCH_S), terms.dtype)
     for at, band in enumerate(bands):
-        gain, _ = _response(band, min(terms.shape[1], length))
-        kept[at, :, : len(gain)] = detrended(terms, band) * gain
+        gain, _ = _response(band, terms.shape[1], terms.dtype)
+        np.multiply(detrended(terms, band), gain, out=kept[at, :, : len(gain)])
     series: Floats = fft.idct(kept, norm="forward", overwrite_x=True)
     return series
 
@@ -143,13 +145,14 @@ def _edge_hum(length: int, mains_hz: tuple[float, ...]) -> tuple[Floats, Floats]
 
 
 @lru_cache(maxsize=64)
-def _response(band: Band, length: int) -> tuple[Floats, Floats]:
+def _response(band: Band, terms: int, dtype: np.dtype[np.float64]) -> tuple[Floats, Floats]:
     """The gain of each term, and the terms of orthonormal polynomials."""
+    length = min(terms, band.rate_hz * EPOCH_S)
     hz = np.arange(min(length, round(band.fall_hz[1] * TERMS_PER_HZ))) / TERMS_PER_HZ
     gain = _slope(hz, *band.rise_hz) * (1 - _slope(hz, *band.fall_hz))
     polynomials = legvander((2 * np.arange(length) + 1) / length - 1, band.trend_degree)
     trends = np.linalg.qr(fft.dct(polynomials, axis=0)[: len(hz)]).Q
-    return gain, np.ascontiguousarray(trends.T)
+    return gain.astype(dtype), np.ascontiguousarray(trends.T, dtype)
 
 
 def _slope(values: Floats, low: float, high: float) -> Floats:

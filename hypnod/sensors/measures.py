@@ -1,11 +1,14 @@
-"""What the quality check measures, on one window's cosine terms or its series at 100 Hz."""
+"""What the quality check measures, on a window's cosine terms or its series at 100 Hz.
+
+The functions that return an array also take several windows, one a row.
+"""
 
 import math
 
 import numpy as np
 
 from hypnod.sensors.conditioning import TERMS_PER_HZ, Mask, mains_in
-from hypnod.sensors.features.common import changes, neighbours, rms, running_median
+from hypnod.sensors.features.common import neighbours, rms, running_median
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 
@@ -24,19 +27,24 @@ def hum_amplitude(terms: Floats) -> float:
     return math.sqrt(2 * sum(band_power(terms, hz - 1, hz + 1) for hz in mains_in(len(terms))))
 
 
-def rms_by_part(series: Floats, parts: int) -> list[float]:
+def rms_by_part(series: Floats, parts: int) -> Floats:
     """From the calmest part to the loudest."""
-    return sorted(rms(series.reshape(parts, -1)).tolist())
+    levels = rms(series.reshape(*series.shape[:-1], parts, -1))
+    levels.sort()
+    return levels
 
 
-def quartiles(series: Floats) -> tuple[float, float]:
+def quartiles(series: Floats) -> Floats:
     """The amplitude of a calm second and of a loud one."""
-    ordered = rms_by_part(series, parts=EPOCH_S)
-    return ordered[EPOCH_S // 4], ordered[3 * EPOCH_S // 4]
+    return rms_by_part(series, parts=EPOCH_S)[..., EPOCH_S // 4 :: EPOCH_S // 2]
 
 
 def changes_over(series: Floats, lag: int) -> Floats:
-    return np.concatenate([np.zeros(lag), changes(series, lag)])
+    """As long as the series, with zeros at its start."""
+    differences = np.empty_like(series)
+    differences[..., :lag] = 0
+    np.subtract(series[..., lag:], series[..., :-lag], out=differences[..., lag:])
+    return differences
 
 
 def lone_steps(series: Floats, times: float, least: float) -> list[float]:
@@ -55,7 +63,8 @@ def lone_steps(series: Floats, times: float, least: float) -> list[float]:
         return []
     peaks = peaks_of(steps)
     # A pacemaker's spike is such a step, and comes with every beat.
-    least = max(least, 2 * recurring(peaks), 1.5 * recurring(peaks_of(np.pad(lasting, 10))))
+    paced = 2 * recurring(peaks), 1.5 * recurring(peaks_of(np.pad(lasting, 10)))
+    least = max(least, *map(float, paced))
     # The first flank of a large beat goes on rising, and a step does not.
     steps[10:-10] -= np.maximum(np.sign(at_once) * change(2, 5), 0)
     lone = stand_alone(peaks, times) & (peaks_of(steps) > least)
@@ -65,25 +74,27 @@ def lone_steps(series: Floats, times: float, least: float) -> list[float]:
 
 def peaks_of(series: Floats) -> Floats:
     """The largest value in each quarter of a second."""
-    return np.maximum.reduceat(series, np.arange(0, len(series), 25))
+    return np.maximum.reduceat(series, np.arange(0, series.shape[-1], 25), axis=-1)
 
 
-def recurring(peaks: Floats) -> float:
+def recurring(peaks: Floats) -> Floats:
     """The peak that comes back in nearly every two seconds, as a heartbeat does."""
-    return float(sorted(peaks.reshape(-1, 8).max(axis=1).tolist())[3])
+    highest = np.maximum.reduceat(peaks, np.arange(0, peaks.shape[-1], 8), axis=-1)
+    highest.sort()
+    return highest[..., 3]
 
 
 def usual_around(peaks: Floats) -> Floats:
     """The usual peak in the second before or in the second after, whichever is higher."""
-    usual = running_median(peaks, 2).take(neighbours(len(peaks), 3))
-    around: Floats = np.maximum(usual[:, 0], usual[:, -1])
+    usual, places = running_median(peaks, 2), neighbours(peaks.shape[-1], 3)
+    around: Floats = np.maximum(usual.take(places[:, 0], -1), usual.take(places[:, -1], -1))
     return around
 
 
 def stand_alone(peaks: Floats, times: float) -> Mask:
     """Which peaks are so many times those around. One that straddles two places counts once."""
     alone = peaks > times * usual_around(peaks)
-    rising = peaks[1:] > peaks[:-1]
-    alone[1:] &= rising
-    alone[:-1] &= ~rising
+    rising = peaks[..., 1:] > peaks[..., :-1]
+    alone[..., 1:] &= rising
+    alone[..., :-1] &= ~rising
     return alone

@@ -27,7 +27,7 @@ def scores(terms: Floats, present: Mask) -> tuple[Floats, Floats]:
     if terms.shape[1] < _TERMS.stop:
         return np.zeros(len(terms)), np.zeros(len(terms))
     groups = terms[:, _TERMS].reshape(len(terms), -1, _NEIGHBOURS)
-    power = np.vecdot(groups, groups) + 1e-200
+    power = np.vecdot(groups, groups) + 1e-30
     return _bursts(groups / np.sqrt(power)[:, :, None], present), _peaks(power)
 
 
@@ -41,9 +41,9 @@ def _bursts(whitened: Floats, present: Mask) -> Floats:
         present, np.arange(_HALF_SECONDS) * present.shape[1] // _HALF_SECONDS, axis=1
     )
     kept = (whole[:, :-2] & whole[:, 1:-1] & whole[:, 2:]).repeat(2, axis=1)
-    share = mean(kept) + 1e-9
+    share = mean(kept.astype(power.dtype)) + 1e-9
     quarters = quarters[:, :, 2:-2] * kept[:, None]
-    quarters /= (mean(quarters) / share[:, None] + 1e-200)[..., None]
+    quarters /= (mean(quarters) / share[:, None] + 1e-30)[..., None]
     halves = (quarters[:, :, ::2] + quarters[:, :, 1::2]) / 2
     together, slowly = mean(quarters, axis=1), mean(halves, axis=1)
     uneven = _unevenness(halves.reshape(rows, -1)) + 1.5 * _unevenness(together)

@@ -29,7 +29,7 @@ class WaveformCheck:
     judge: Callable[[Floats, Mask], Iterable[Checked]]
     """Takes a row of cosine terms for each window, and which of its samples came.
 
-    It filters the rows together. Its rules are cheaper on plain floats, a window at a time.
+    It filters the rows together, and may measure them together. Its rules take one at a time.
     """
     held_share: float = 1 / 3
     """How much of a window may stand still."""

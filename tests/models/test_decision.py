@@ -113,7 +113,7 @@ def test_hindsight_reaches_across_no_epochs_that_were_never_stored():
 
 def test_a_model_without_the_network_passes_over_another_models_spectra():
     hindsight = Hindsight({"eeg": Calibration(hindsight=(0, 1, 0))}, Weights({"prior": N2}))
-    spectra = dict.fromkeys(range(6), two_way.record("EEG", np.ones((28, 65)), R))
+    spectra = dict.fromkeys(range(6), two_way.records(["EEG"], np.ones((1, 28, 65)), R)[0])
     assert [r.stage for r in hindsight.restage(night(*[N2] * 6), spectra)] == ["N2"] * 6
 
 

@@ -65,17 +65,40 @@ def test_our_layers_give_what_torchs_give(published):
     assert ours == pytest.approx(classifier(x).softmax(1).detach().numpy(), abs=1e-3)
 
 
-def test_gain_polarity_and_batching_change_nothing():
-    model, signal, lead = load_model(), rows(), spectral.Lead()
-    frames, inverted = spectral.spectrogram(signal), spectral.spectrogram(-50 * signal)
-    together = model.read_spectra("eeg", [spectral.Lead()] * 6, range(6), frames)
-    apart = [model.read_spectra("eeg", [lead], [n], inverted[[n]])[0] for n in range(6)]
-    assert np.array(apart) == pytest.approx(together, abs=1e-6)
-    assert np.ptp(together, axis=0).min() > 0.01
+def logits_of(signal, leads, epochs):
+    frames = spectral.spectrogram(signal.astype(np.float32))
+    return load_model().read_spectra("eeg", leads, epochs, frames)
+
+
+def test_gain_and_polarity_change_nothing():
+    usual, inverted = (logits_of(k * rows(), [spectral.Lead()] * 6, range(6)) for k in (1, -50))
+    assert inverted == pytest.approx(usual, abs=1e-4)
+    assert np.ptp(usual, axis=0).min() > 0.01
+
+
+@pytest.mark.parametrize("size", [2, 3, 7, 12, 16, 33, 45])
+def test_the_batch_moves_no_logit_by_as_much_as_single_precision_would(size):
+    """BLAS has other kernels for other numbers of rows, and for other places among them."""
+    signal, owners = rows(45), np.random.default_rng(0).choice(3, 45, p=[0.6, 0.2, 0.2])
+
+    def in_batches_of(size):
+        leads = np.array([spectral.Lead() for _ in range(3)])[owners]
+        batches = np.split(np.arange(45), range(size, 45, size))
+        return np.concatenate([logits_of(signal[n], leads[n], n.tolist()) for n in batches])
+
+    assert in_batches_of(size) == pytest.approx(in_batches_of(1), abs=1e-12)
+
+
+def test_single_precision_gives_the_vectors_of_double_precision():
+    weights, frames = load_model().weights / "spectral", spectral.spectrogram(rows())
+    scores = (frames - frames.mean((0, 1))) / frames.std((0, 1))
+    single = spectral.embed(spectral.in_single_precision(weights), scores.astype("f4"), apart=True)
+    assert single.dtype == np.float32
+    assert single == pytest.approx(spectral.embed(weights, scores), abs=1e-4)
 
 
 def records(frames, lead="EEG", first=0):
-    return {first + n: two_way.record(lead, each, np.arange(5)) for n, each in enumerate(frames)}
+    return dict(enumerate(two_way.records([lead] * len(frames), frames, np.arange(5)), first))
 
 
 def test_a_short_night_is_read_both_ways_as_the_published_networks_read_it(published):

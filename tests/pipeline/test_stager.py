@@ -9,6 +9,7 @@ from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.pipeline.monitor import Monitor, analyse_batch
 from hypnod.pipeline.recording import stage_recording
+from hypnod.pipeline.screening import screen
 from hypnod.sensors.signals import Epoch, Sensor, Window
 from hypnod.terms import GROUPS, STAGES
 from tests.support.recordings import channel, write_edf
@@ -106,7 +107,17 @@ def test_batches_other_beds_and_a_restart_change_no_result(troubled, cuts):
         batch += [(night, epoch) for epoch in troubled[start:end]]
         results += analyse_batch(batch)[end - start :]
         night = Monitor(night.model, saved=night.dump())
-    assert_same(results, staged(troubled))
+    assert_same(results, staged(troubled), tolerance=1e-11)
+
+
+def test_a_sensor_that_is_not_selected_is_measured_only_at_probes():
+    epochs = with_twin(simulated()[:64], "eeg", simulated(1))
+    monitor = monitor_of()
+    jobs = screen([(monitor.night, epoch) for epoch in epochs])
+    monitor.stager.decide(jobs)
+    measured = [sum(each.features is not None for each in job.feeding("eeg")) for job in jobs]
+    assert min(measured) == 1
+    assert measured.count(2) < len(jobs) / 2
 
 
 @pytest.fixture(scope="module")

@@ -86,6 +86,7 @@ _TREND = np.repeat([-1 / 19, 1 / 10], [19, 10])
 _BESIDE_ALPHA = np.isin(_SHORT_HZ, (5.5, 6, 6.5, 14, 14.5, 15)) / 6
 _BESIDE_SIGMA = np.isin(_SHORT_HZ, (10.5, 11, 16.5, 17)) / 4
 _LAGS = np.arange(1, 11)
+_ONES = np.ones(30 * RATE_HZ, np.float32)
 _LOG_LAGS = centred(np.log(_LAGS))
 _HEART_LAGS = lag_matrix(800, [0, *range(8, 45)])
 
@@ -119,9 +120,10 @@ def _waveform(x: Singles, slope: Singles) -> dict[str, Floats]:
     slope_variance, _, slope_kurtosis = moments(slope)
     mobility = log(slope_variance / variance) / 2
     ordered = np.sort(x, axis=1)
-    curve = as_columns([np.abs(changes(x, lag)).sum(axis=1) for lag in _LAGS.tolist()])
+    curve = as_columns([_length_of_curve(x, lag) for lag in _LAGS.tolist()])
     curve /= (length - _LAGS) * _LAGS**2
-    crossings = np.array([np.count_nonzero(row[1:] != row[:-1]) for row in x > 0])
+    positive = x > 0
+    crossings = _count(positive[:, 1:] != positive[:, :-1])
     patterns = _patterns(slope > 0, x[:, 2:] > x[:, :-2])
     turns = patterns[:, 2:6].sum(axis=1)
     return {
@@ -139,11 +141,23 @@ def _waveform(x: Singles, slope: Singles) -> dict[str, Floats]:
     }
 
 
+def _length_of_curve(x: Singles, lag: int) -> Singles:
+    steps = changes(x, lag)
+    total: Singles = np.vecdot(np.abs(steps, out=steps), _ONES[: steps.shape[1]])
+    return total
+
+
+def _count(mask: NDArray[np.bool]) -> NDArray[np.intp]:
+    """How many are true in each row. Packed, they are counted several times faster."""
+    counts: NDArray[np.intp] = np.bitwise_count(np.packbits(mask, axis=-1)).sum(-1, np.intp)
+    return counts
+
+
 def _patterns(rising: NDArray[np.bool], above: NDArray[np.bool]) -> NDArray[np.intp]:
     """How often three samples come in each order. Columns 2 to 5 are the troughs and peaks."""
     steps = rising.view(np.uint8)
     orders = 4 * steps[:, :-1] + 2 * steps[:, 1:] + above.view(np.uint8)
-    return np.array([np.bincount(row, minlength=8) for row in orders])
+    return _count(orders[:, None] == np.arange(8, dtype=np.uint8)[:, None])
 
 
 def _periodograms(x: Singles, taper: Singles) -> Singles:

@@ -86,7 +86,7 @@ def _is_drowned(terms: Floats, wide: Floats, breath: float) -> bool:
     if not hissing and band_power(terms, 2, 4) <= 0.3 * breath:
         return False
     calm, loud = quartiles(changes_over(wide, 1))
-    return calm > 0.5 * loud
+    return bool(calm > 0.5 * loud)
 
 
 def _spectral_peak(terms: Floats) -> tuple[float, float, float]:

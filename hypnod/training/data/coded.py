@@ -91,7 +91,7 @@ def _read(model: Model, track: Track) -> tuple[Floats, dict[int, Floats]]:
     frames = spectral.spectrogram(np.array(track.series, np.float64))
     epochs = np.flatnonzero(track.ok).tolist()
     live = model.read_spectra(track.view, [spectral.Lead()] * len(frames), epochs, frames)
-    records = {n: two_way.record("", *own) for n, *own in zip(epochs, frames, live, strict=True)}
+    records = dict(zip(epochs, two_way.records([""] * len(frames), frames, live), strict=True))
     return model.by_class(live), two_way.read(model.weights / "spectral", records)
 
 
