@@ -251,6 +251,8 @@ class BedStatus(Published):
     simulated: bool
     daemon_topic: str
     """The status topic of the daemon that serves this bed."""
+    daemon_id: str | None = None
+    """Tells daemons apart. It is the same for all that run from one state folder."""
     behind_s: float | None = None
     """While the bed is catching up: the age of the last signal that was staged. Otherwise null."""
     clock_errors_s: dict[str, float] = Field(default_factory=dict)

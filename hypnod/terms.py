@@ -42,6 +42,7 @@ SensorState = Literal[
     "wrong_unit",
     "no_beats",
     "implausible",
+    "conflict",
 ]
 
 

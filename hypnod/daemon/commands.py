@@ -82,6 +82,12 @@ def delete_night(state_dir: Path, night_id: str, mqtt: MqttSettings | None) -> b
             raise HypnodError(f"{night.id} is still open: first `hypnod night {night.bed} end`")
         store.delete(night.id)
         locks.release(night.bed)
+        if not store.overwrite_deleted():
+            raise HypnodError(
+                f"{night.id} is removed, but not yet overwritten: another program, such as a "
+                "backup, is still reading the store. Its pages are overwritten when that has "
+                "ended. A backup that was under way has the night"
+            )
         until_s = time.monotonic() + (ANSWER_S if is_running else 0)
         while (topics := store.retained_topics(night.id)) and time.monotonic() < until_s:
             time.sleep(0.1)

@@ -1,76 +1,61 @@
-"""What has come for one bed and waits to be handled: in memory if it is little, else on disk."""
+"""What has arrived since the last step. The limits apply here, before anything is decoded.
 
-import logging
+The inbox belongs to the event loop.
+"""
+
+import functools
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Final, Literal
 
-import msgspec
-from pydantic import ValidationError
+from msgspec import Struct
 
 from hypnod.config.sources import Limits
 from hypnod.daemon.clock import Moment
-from hypnod.messages import NightCommand
-from hypnod.sensors.intake import Delivery, Marker
-from hypnod.sensors.packing import PackedBlock, pack, unpack
+from hypnod.messages import Topics
+from hypnod.sensors.intake import Delivery
 from hypnod.sources.payloads import Refused
-from hypnod.store.journal import Chunk
 
-MEMORY_BYTES: Final = 2**18
 MAX_REPEATS: Final = 10
+"""How often a block may be repeated within a second."""
 QOS_0_BYTES: Final = 64 * 2**20
 """The largest backlog from a QoS 0 sender, which acknowledgements cannot slow down."""
-_REMEMBERED_BLOCKS: Final = 128
+TURN_BYTES: Final = 4 * 2**20
+"""What a step takes of one bed, so that its backlog does not hold up the others."""
 _SMALLEST_MESSAGE: Final = 2000
 """Handling any message costs about as much as decoding this many bytes."""
+_COMMAND_BYTES: Final = 1024
 _COMMANDS_PER_S: Final = 2
 _COMMAND_BURST: Final = 100
+_REMEMBERED_TOPICS: Final = 2**16
 
-log = logging.getLogger(__name__)
+MessageKind = Literal["signal", "device", "night", "status", "source", "refused"]
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
-    """This is the journal's format."""
-
-    kind: Literal["signal", "command", "delivery"]
-    """A message on a signal or night topic, or what a source has delivered."""
-    sensor: str
-    payload: bytes
+class Message(Struct, gc=False):
+    kind: MessageKind
+    """The level of its topic after the bed, or `source` for what another source has delivered."""
+    name: str
+    """The rest of the topic, a source's number, or where a command has come from."""
+    content: bytes | Delivery | Refused
     now_s: float
     wall_s: float
+    cost: int = 0
     redelivered: bool = False
     packet_id: int = 0
-    number: int = 0
 
 
-def delivery_entry(delivery: Delivery, now: Moment) -> Entry:
-    blocks = [PackedBlock.of(block) for block in delivery.blocks]
-    return Entry("delivery", "", pack((replace(delivery, blocks=()), blocks)), *now)
+@dataclass(slots=True)
+class Batch:
+    """The input of one step."""
 
-
-class _DeliveryFields(msgspec.Struct):
-    in_order: bool
-    ends_night: bool
-    markers: tuple[Marker, ...]
-
-
-def delivery_of(entry: Entry) -> Delivery:
-    fields, blocks = unpack(entry.payload, tuple[_DeliveryFields, list[PackedBlock]])
-    unpacked = tuple(packed.block() for packed in blocks)
-    return Delivery(unpacked, fields.in_order, ends_night=fields.ends_night, markers=fields.markers)
-
-
-def command_of(entry: Entry) -> NightCommand:
-    """JSON, or the bare word that a button sends."""
-    text = entry.payload.decode(errors="replace").strip()
-    try:
-        if text.startswith("{"):
-            return NightCommand.model_validate_json(text)
-        return NightCommand.model_validate({"action": text.strip('"').lower()})
-    except ValidationError:
-        raise Refused("command", "a command is new, end, lights-off or lights-on") from None
+    messages: dict[str, list[Message]] = field(default_factory=dict)
+    """By bed, in the order of their arrival."""
+    unfinished: dict[str, float] = field(default_factory=dict)
+    """The beds that have more in the inbox, with the arrival of the oldest."""
+    must_sync: bool = False
+    """Whether a sender is waiting for its acknowledgements."""
 
 
 @dataclass(slots=True)
@@ -79,116 +64,170 @@ class _TokenBucket:
     at_s: float = -math.inf
 
     def spend(self, cost: float, per_s: float, burst: float, now_s: float) -> bool:
-        self.left, self.at_s = min(self.left + (now_s - self.at_s) * per_s, burst), now_s
+        left = self.left + (now_s - self.at_s) * per_s
+        self.left = left if left < burst else burst
+        self.at_s = now_s
         if cost > self.left:
             return False
         self.left -= cost
         return True
 
 
-class Inbox:
-    """Entries are numbered, and each is handled once. The inbox outlives a reload of its bed."""
+@dataclass(slots=True)
+class _BedQueue:
+    limits: Limits
+    is_urgent: bool
+    messages: list[Message] = field(default_factory=list)
+    waiting_bytes: int = 0
+    signals: _TokenBucket = field(default_factory=_TokenBucket)
+    commands: _TokenBucket = field(default_factory=_TokenBucket)
+    repeats: dict[int, int] = field(default_factory=dict)
+    repeats_since_s: float = -math.inf
+    refused_s: float = -math.inf
 
-    def __init__(
-        self, bed: str, limits: Limits, handled: int, journaled: tuple[int, int], now: Moment
-    ) -> None:
-        """`journaled` is the last number and the size of what an earlier run has left."""
-        self.bed, self.limits = bed, limits
-        self.entries: deque[Entry] = deque()
-        self.handled = self.loaded = handled
-        """The numbers of the last entry that has left `entries`, and of the last that joined it."""
-        self.unsealed: list[Entry] = []
-        self.sealed = self._last = self._inherited = max(handled, journaled[0])
-        self.waiting_bytes = journaled[1] if journaled[0] > handled else 0
-        self.refused_s = -math.inf
-        self._opened = now
-        # Above any earlier number, even if the store could not be read.
-        self._next = max(self._last + 1, round(now.wall_s * 1e6))
-        self._signals, self._commands = _TokenBucket(), _TokenBucket()
-        self._repeats: dict[int, int] = {}
-
-    @property
-    def is_empty(self) -> bool:
-        return self.handled == self._last
-
-    @property
-    def needs_loading(self) -> bool:
-        return not self.entries and self.loaded < self._last
-
-    def wait_s(self, now_s: float) -> float:
-        """For how long this run has kept the next entry waiting."""
-        return now_s - max(self.entries[0].now_s, self._opened.now_s) if self.entries else 0.0
-
-    def excess(self, entry: Entry) -> str | None:
-        """The limit that the entry would exceed, or None once it is counted against them."""
-        limits, payload = self.limits, entry.payload
-        if entry.kind == "command":
-            allowed = self._commands.spend(1, _COMMANDS_PER_S, _COMMAND_BURST, entry.now_s)
-            return None if allowed else f"more than {_COMMANDS_PER_S} commands a second"
-        if entry.kind == "signal":
+    def excess(self, message: Message, payload: bytes) -> str | None:
+        """The limit that a message would exceed, or None once it is counted against them."""
+        limits, now_s = self.limits, message.now_s
+        if message.kind == "night":
+            is_allowed = self.commands.spend(1, _COMMANDS_PER_S, _COMMAND_BURST, now_s)
+            return None if is_allowed else f"more than {_COMMANDS_PER_S} commands a second"
+        if message.kind == "signal":
             # The burst allowance is for backlogs, so a sender stuck in a loop is refused early.
-            fingerprint = hash((entry.sensor, payload))
-            repeats = self._repeats[fingerprint] = self._repeats.get(fingerprint, -1) + 1
+            if now_s - self.repeats_since_s >= 1:
+                self.repeats, self.repeats_since_s = {}, now_s
+            key = hash(payload) ^ hash(message.name)
+            repeats = self.repeats[key] = self.repeats.get(key, -1) + 1
             if repeats > MAX_REPEATS:
                 return "the same block again and again"
-            if len(self._repeats) > _REMEMBERED_BLOCKS:
-                self._repeats = {}
-            if not entry.packet_id and self.waiting_bytes > QOS_0_BYTES:
-                return "too much at once for QoS 0"
-            cost = max(len(payload) + len(entry.sensor), _SMALLEST_MESSAGE)
-            per_s, burst = limits.rate_mb_per_s * 1e6, limits.burst_mb * 1e6
-            if not self._signals.spend(cost, per_s, burst, entry.now_s):
-                return f"more than limits.rate_mb_per_s, {limits.rate_mb_per_s:g}"
-        if self.waiting_bytes > limits.burst_mb * 1e6:
+        if not message.packet_id and self.waiting_bytes > QOS_0_BYTES:
+            return "too much at once for QoS 0"
+        burst = limits.burst_mb * 1e6
+        if self.waiting_bytes > burst:
             return f"limits.burst_mb, {limits.burst_mb:g}, is already waiting"
+        if not self.signals.spend(message.cost, limits.rate_mb_per_s * 1e6, burst, now_s):
+            return f"more than limits.rate_mb_per_s, {limits.rate_mb_per_s:g}"
         return None
 
-    def put(self, entry: Entry) -> None:
-        entry.number = self._next
-        if self.loaded == self._last and self.waiting_bytes < MEMORY_BYTES:
-            self.entries.append(entry)
-            self.loaded = entry.number
-        self.unsealed.append(entry)
-        self._last, self._next = entry.number, entry.number + 1
-        self.waiting_bytes += len(entry.payload)
 
-    def pop(self) -> Entry:
-        entry = self.entries.popleft()
-        self.handled = entry.number
-        self.waiting_bytes = 0 if self.is_empty else self.waiting_bytes - len(entry.payload)
-        return entry
+class Inbox:
+    def __init__(
+        self, topics: Topics, daemon_id: str, memory_bytes: float, clock: Callable[[], Moment]
+    ) -> None:
+        self.on_message: Callable[[bool], None] = lambda is_urgent: None
+        """Called for a bed's first message since the last step, and for each urgent one."""
+        self.on_unknown_bed: Callable[[str], None] = lambda name: None
+        self.on_excess: Callable[[str], None] = lambda bed: None
+        """Called for a message over the rate that follows another too closely to be reported."""
+        self._prefix = len(topics.prefix) + 1
+        self._daemon_id = daemon_id.encode()
+        self._memory_bytes = memory_bytes
+        self._clock = clock
+        self._queues: dict[str, _BedQueue] = {}
+        self._filled: dict[str, _BedQueue] = {}
+        self._waiting_bytes = 0
+        self._parse = functools.lru_cache(_REMEMBERED_TOPICS)(self._levels_of)
 
-    def seal(self) -> Iterator[Chunk]:
-        """The entries since the last call, for the journal."""
-        entries, self.unsealed, self.sealed = self.unsealed, [], self._last
-        first = size = 0
-        for index, entry in enumerate(entries, 1):
-            size += len(entry.payload)
-            if size >= MEMORY_BYTES or index == len(entries):
-                data = pack(entries[first:index])
-                yield Chunk(self.bed, entry.number, len(data), data)
-                first, size = index, 0
+    def open(self, bed: str, limits: Limits, *, is_urgent: bool) -> None:
+        """An urgent bed's messages start a step at once. A bed keeps its queue over a reload."""
+        queue = self._queues.setdefault(bed, _BedQueue(limits, is_urgent))
+        queue.limits, queue.is_urgent = limits, is_urgent
 
-    def load(self, chunks: list[tuple[int, bytes]], sealed: int) -> None:
-        """Take the journal's next chunks. No chunks means none are left up to number `sealed`."""
-        for last, data in chunks:
-            try:
-                self._admit(unpack(data, list[Entry]))
-            except msgspec.DecodeError:
-                log.error("%s: a part of the journal is damaged, and its signal is lost", self.bed)
-                self.loaded = last
-        if not chunks:
-            self.loaded = max(self.loaded, sealed)
-        if self.loaded >= self.sealed:
-            self._admit(self.unsealed)
-        if not self.entries:
-            self.handled = self.loaded
+    def close(self, bed: str) -> None:
+        """What is already waiting is still handed over."""
+        self._queues.pop(bed, None)
 
-    def _admit(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            if entry.number > self.loaded:
-                if entry.number <= self._inherited:
-                    # The monotonic clock of an earlier run means nothing now.
-                    entry.now_s = min(entry.wall_s - self._opened.skew_s, self._opened.now_s - 1e-3)
-                self.entries.append(entry)
-                self.loaded = entry.number
+    def waiting(self, bed: str) -> int:
+        return len(queue.messages) if (queue := self._filled.get(bed)) else 0
+
+    def receive(
+        self, topic: str, payload: bytes, retained: bool, redelivered: bool, packet_id: int
+    ) -> None:
+        bed, kind, name = self._parse(topic)
+        queue = self._queues.get(bed)
+        if kind == "status":
+            if queue and not retained and self._daemon_id not in payload:
+                self._put(bed, queue, Message(kind, name, payload, *self._clock(), len(payload)))
+        elif queue is None:
+            self.on_unknown_bed(bed)
+        elif retained:
+            self._refuse(
+                bed, name, Refused("retained", "it was retained, so it is of some earlier time")
+            )
+        elif kind == "night":
+            self.command(bed, payload[:_COMMAND_BYTES], "MQTT", redelivered, packet_id)
+        elif len(payload) > queue.limits.payload_mb * 1e6:
+            why = f"{len(payload)} bytes; limits.payload_mb is {queue.limits.payload_mb:g}"
+            self._refuse(bed, name if kind == "signal" else "", Refused("oversized", why))
+        else:
+            now_s, wall_s = self._clock()
+            cost = max(len(payload) + len(name), _SMALLEST_MESSAGE)
+            message = Message(kind, name, payload, now_s, wall_s, cost, redelivered, packet_id)
+            self._admit(bed, queue, message, payload)
+
+    def command(
+        self, bed: str, payload: bytes, origin: str, redelivered: bool = False, packet_id: int = 0
+    ) -> None:
+        if queue := self._queues.get(bed):
+            message = Message("night", origin, payload, *self._clock(), 0, redelivered, packet_id)
+            self._admit(bed, queue, message, payload)
+
+    def deliver(self, bed: str, source: int, delivery: Delivery) -> None:
+        if queue := self._queues.get(bed):
+            cost = sum(block.samples.nbytes for block in delivery.blocks)
+            message = Message("source", str(source), delivery, *self._clock(), cost)
+            if delivery.until_s or delivery.ends_night:
+                # A file waits while its bed is behind, so it needs no limit.
+                self._put(bed, queue, message)
+            else:
+                self._admit(bed, queue, message)
+
+    def take(self) -> Batch:
+        batch, filled, self._filled = Batch(), self._filled, {}
+        for bed, queue in filled.items():
+            count, size = len(queue.messages), queue.waiting_bytes
+            if size > TURN_BYTES:
+                count = size = 0
+                while size < TURN_BYTES:
+                    size += queue.messages[count].cost
+                    count += 1
+            batch.messages[bed], queue.messages = queue.messages[:count], queue.messages[count:]
+            queue.waiting_bytes -= size
+            self._waiting_bytes -= size
+            if queue.messages:
+                batch.unfinished[bed] = queue.messages[0].now_s
+                self._filled[bed] = queue
+        return batch
+
+    def _levels_of(self, topic: str) -> tuple[str, MessageKind, str]:
+        bed, _, rest = topic[self._prefix :].partition("/")
+        level, _, name = rest.partition("/")
+        kinds: dict[str, MessageKind] = {"night": "night", "device": "device", "status": "status"}
+        return bed, kinds.get(level, "signal"), name
+
+    def _admit(
+        self, bed: str, queue: _BedQueue, message: Message, payload: bytes | None = None
+    ) -> None:
+        excess = None if payload is None else queue.excess(message, payload)
+        is_full = self._waiting_bytes > self._memory_bytes
+        if is_full and queue.waiting_bytes > self._memory_bytes / len(self._queues):
+            excess = excess or "queue_mb of signal is already waiting"
+        if excess is None:
+            self._put(bed, queue, message)
+        elif message.now_s - queue.refused_s < 0.1:
+            # Refusing must stay cheaper than sending, or the broker drops other beds' messages.
+            self.on_excess(bed)
+        else:
+            queue.refused_s = message.now_s
+            self._refuse(bed, "", Refused("rate", excess))
+
+    def _refuse(self, bed: str, sensor: str, refusal: Refused) -> None:
+        self._put(bed, self._queues[bed], Message("refused", sensor, refusal, *self._clock()))
+
+    def _put(self, bed: str, queue: _BedQueue, message: Message) -> None:
+        queue.messages.append(message)
+        queue.waiting_bytes += message.cost
+        self._waiting_bytes += message.cost
+        is_urgent = queue.is_urgent or message.kind == "night"
+        if is_urgent or len(queue.messages) == 1:
+            self._filled[bed] = queue
+            self.on_message(is_urgent)

@@ -1,38 +1,39 @@
 """Features that follow a running bed. Each is one file, and one name in `bed.LISTENERS`."""
 
-import asyncio
 import json
 import logging
-from collections.abc import Callable, Collection, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from hypnod.daemon.logs import log_fault
+from hypnod.daemon.nights import BedNights
+from hypnod.daemon.plans import Plan
+from hypnod.daemon.site import Site
+from hypnod.daemon.stager import monitor_of
+from hypnod.daemon.status import StatusReporter
 from hypnod.messages import Event, Published
 from hypnod.pipeline.monitor import Monitor
-from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Block
+from hypnod.sensors.windowing import window_order
+from hypnod.store.beds import BedState
 from hypnod.store.changes import Change, Outgoing
 from hypnod.store.nights import Night
+from hypnod.timeline.sensor import SensorTiming
 
-if TYPE_CHECKING:
-    from hypnod.daemon.bed import Bed
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
 class Listener:
-    """Called on the event loop, so it must be quick. Exceptions are logged, and staging goes on.
+    """It runs within the step, so it must be quick. Exceptions are logged, and staging goes on.
 
     `now_s` is Unix time.
     """
 
-    kinds: Collection[str] = ()
-    """The kinds of sensor whose blocks it hears."""
-    keeps_s: float = 0
-    """How far back from their newest sample it asks `recent` for those kinds."""
-
-    def on_block(self, block: Block, now_s: float) -> None:
-        """A block that has just arrived, at its position. `recent` has it already."""
+    def on_signal(self, now_s: float) -> None:
+        """Blocks have arrived, and can be read."""
 
     def on_tick(self, now_s: float) -> None:
         """About once a second."""
@@ -44,82 +45,63 @@ class Listener:
         """The bed stops."""
 
 
-ListenerFactory = Callable[["BedHandle"], Listener | None]
-
-
 class BedHandle:
-    """Calls a bed's listeners, and is their view of it. Positions are seconds into the night."""
+    """A listener's view of its bed. Positions are seconds into the night."""
 
-    def __init__(self, bed: "Bed", factories: Iterable[ListenerFactory], event_ids: set[str]):
-        self._bed, self._event_ids = bed, event_ids
-        self.name, self.settings, self.topics = bed.name, bed.plan.bed, bed.shared.topics
-        self.state_dir, self.home_assistant = bed.shared.state_dir, bed.shared.home_assistant
-        self.tasks: set[asyncio.Task[None]] = set()
-        self._copy: tuple[bytes, Monitor] | None = None
-        self._listeners: list[Listener] = []
-        for factory in factories:
-            self._safely(self._add, factory)
-        self.ticking = [x for x in self._listeners if type(x).on_tick is not Listener.on_tick]
-        self._hearing = {k: [x for x in self._listeners if k in x.kinds] for k in KINDS}
-        self.keeps_s = {k: max(x.keeps_s for x in xs) for k, xs in self._hearing.items() if xs}
-
-    def hear(self) -> None:
-        """Pass on the blocks that have been placed since the last call."""
-        if (windower := self._bed.intake.windower) and windower.added:
-            blocks, windower.added = windower.added, []
-            for block in blocks:
-                for listener in self._hearing[block.sensor.kind]:
-                    self._safely(listener.on_block, block, self._bed.now.wall_s)
-
-    def tick(self) -> None:
-        for listener in self.ticking:
-            self._safely(listener.on_tick, self._bed.now.wall_s)
-
-    def show(self, message: Published) -> None:
-        for listener in self._listeners:
-            self._safely(listener.on_message, message)
-
-    def close(self) -> None:
-        listeners, self._listeners = self._listeners, []
-        for listener in listeners:
-            self._safely(listener.close)
+    def __init__(
+        self,
+        plan: Plan,
+        state: BedState,
+        nights: BedNights,
+        status: StatusReporter,
+        site: Site,
+        events: Sequence[Event],
+    ) -> None:
+        self.name, self.settings, self.topics = plan.name, plan.bed, site.topics
+        self.state_dir, self.home_assistant = site.state_dir, site.home_assistant
+        self.earlier_events = events
+        """Those of the open night that were stored before the bed started."""
+        self.jobs: dict[Future[Any], Callable[[Any], None]] = {}
+        self._state, self._nights, self._status, self._site = state, nights, status, site
+        self._event_ids = {event.id for event in events}
 
     @property
     def night(self) -> Night | None:
         """The open night."""
-        run = self._bed.nights.open
-        return run.night if run else None
+        run = self._nights.open
+        return run.night if run and run.progress.is_announced else None
 
-    def reach_s(self) -> dict[str, float]:
-        """The position up to which each sensor has sent."""
-        windower = self._bed.intake.windower
-        return windower.reach_s() if windower else {}
+    def sensors(self, kinds: Collection[str]) -> list[SensorTiming]:
+        run = self._nights.open
+        return [s for s in run.timing.sensors.values() if s.sensor.kind in kinds] if run else []
 
-    def recent(self, seconds: float, end_s: float, kinds: Collection[str] = KINDS) -> list[Block]:
+    def read(self, sensor: str, start_s: float, end_s: float) -> Block | None:
+        run = self._nights.open
+        return run.samples.read(sensor, start_s, end_s) if run else None
+
+    def recent(self, seconds: float, end_s: float, kinds: Collection[str]) -> list[Block]:
         """Each sensor's signal before `end_s`, in the order of an epoch's windows, NaN in gaps."""
-        windower = self._bed.intake.windower
-        return windower.recent(seconds, end_s, kinds) if windower else []
+        blocks = (self.read(s.sensor.name, end_s - seconds, end_s) for s in self.sensors(kinds))
+        return sorted(filter(None, blocks), key=window_order)
 
     def time_of(self, position_s: float) -> float:
         """The Unix time, by the daemon's clock, at which the signal at a position was sampled."""
-        return self._bed.intake.time_of(position_s) + self._bed.now.skew_s
+        assert self._nights.open
+        return self._nights.open.timing.time_of(position_s) + self._state.skew_s
 
     def monitor(self) -> Monitor:
-        """A copy of the night's monitor as the last epoch left it, cached until the next."""
-        run = self._bed.nights.open
-        context = run.checkpoint.context if run else b""
-        if self._copy is None or self._copy[0] is not context:
-            self._copy = context, self._bed.shared.monitor(context)
-        return self._copy[1]
+        """The night's monitor, as the last staged epoch left it. Do not change it."""
+        assert self._nights.open
+        return monitor_of(self._nights.open, self._site)
 
     def publish(self, topic: str, payload: str) -> None:
-        """Send at QoS 0, neither stored nor retained. Without a broker it is lost."""
-        self._bed.shared.publish(topic, payload)
+        """Send at once at QoS 0, neither stored nor retained. Without a broker it is lost."""
+        self._site.publish(topic, payload)
 
     def retain(self, topic: str, payload: str) -> None:
         """Send through the outbox, retained."""
         night = json.loads(payload).get("night") if payload else None
-        self._bed.nights.put(Change(self.name, [Outgoing(topic, payload, "state", night=night)]))
+        self._site.put(Change(self.name, [Outgoing(topic, payload, "state", night=night)]))
 
     def emit(self, event: Event) -> None:
         """Store an event with the open night, then publish it. A repeated id is ignored."""
@@ -127,30 +109,64 @@ class BedHandle:
             self._event_ids.add(event.id)
             topic, payload = self.topics.event(self.name), event.model_dump_json()
             message = Outgoing(topic, payload, "event", night=event.night)
-            night = self.night if self.night and self.night.id == event.night else None
-            self._bed.nights.put(Change(self.name, [message], night, published=[event]))
+            self._site.put(Change(self.name, [message], self.night, published=[event]))
 
-    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        """Run a task that ends by itself. The bed does not finish or stop before it."""
-        task = asyncio.create_task(coroutine)
-        self.tasks.add(task)
-        task.add_done_callback(self._finished)
+    def when_done(self, job: Future[T], then: Callable[[T], None]) -> None:
+        """Take the result of slow work in a later step. The bed does not stop before that."""
+        self.jobs[job] = then
 
     def trouble(self, key: str, text: str | None) -> None:
         """Show a problem on the page and in the log. None clears it."""
-        self._bed.status.trouble(key, text)
+        self._status.trouble(key, text)
 
-    def _add(self, factory: ListenerFactory) -> None:
-        if listener := factory(self):
-            self._listeners.append(listener)
 
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self.tasks.discard(task)
-        if not task.cancelled():
-            self._safely(task.result)
+class Listeners:
+    """Calls a bed's listeners, so that none can harm another or the bed."""
 
-    def _safely(self, function: Callable[..., None], *arguments: object) -> None:
+    def __init__(
+        self, handle: BedHandle, factories: Iterable[Callable[[BedHandle], Listener | None]]
+    ) -> None:
+        self._handle = handle
+        made = (self._safely(factory, handle) for factory in factories)
+        self._all = [listener for listener in made if listener]
+        self._hearing = [x for x in self._all if type(x).on_signal is not Listener.on_signal]
+        self._ticking = [x for x in self._all if type(x).on_tick is not Listener.on_tick]
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._handle.jobs)
+
+    @property
+    def need_ticks(self) -> bool:
+        return bool(self._ticking)
+
+    def hear(self, now_s: float) -> None:
+        for listener in self._hearing:
+            self._safely(listener.on_signal, now_s)
+
+    def tick(self, now_s: float) -> None:
+        for listener in self._ticking:
+            self._safely(listener.on_tick, now_s)
+
+    def finish_jobs(self) -> None:
+        for job in [job for job in self._handle.jobs if job.done()]:
+            self._safely(self._finish, job)
+
+    def show(self, message: Published) -> None:
+        for listener in self._all:
+            self._safely(listener.on_message, message)
+
+    def close(self) -> None:
+        listeners, self._all, self._hearing, self._ticking = self._all, [], [], []
+        for listener in listeners:
+            self._safely(listener.close)
+
+    def _finish(self, job: Future[Any]) -> None:
+        self._handle.jobs.pop(job)(job.result())
+
+    def _safely(self, function: Callable[..., T], *arguments: object) -> T | None:
         try:
-            function(*arguments)
+            return function(*arguments)
         except Exception:
-            log_fault(log, self.name, "listener")
+            log_fault(log, self._handle.name, "listener")
+            return None

@@ -21,11 +21,11 @@ from prometheus_client.registry import Collector
 from hypnod.messages import StageMessage
 from hypnod.pipeline.result import Result
 from hypnod.sensors.kinds import VIEWS
-from hypnod.sensors.windowing import SampleCounts
 from hypnod.sources.payloads import REASONS
 from hypnod.terms import STAGES
+from hypnod.timeline.context import DroppedSamples
 
-REJECTIONS: Final = (*REASONS, "retained", "error")
+REJECTIONS: Final = (*REASONS, "error")
 _SECONDS: Final = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
 
@@ -41,9 +41,8 @@ class BedFigures:
     epochs: dict[str, int] = field(default_factory=_zeros(*STAGES, "none"))
     imputed: dict[str, int] = field(default_factory=_zeros(*VIEWS))
     rejected: dict[str, int] = field(default_factory=_zeros("rate"))
-    samples: SampleCounts = field(default_factory=SampleCounts)
-    merged_samples: SampleCounts = field(default_factory=SampleCounts)
-    """Counted apart from `samples`, because the staging thread writes it."""
+    dropped: DroppedSamples = field(default_factory=DroppedSamples)
+    unstaged_bytes: int = 0
     failed_epochs: int = 0
     revised_epochs: int = 0
     unreliable: int = 0
@@ -64,13 +63,7 @@ class BedFigures:
 
     @property
     def dropped_samples(self) -> dict[str, int]:
-        placed, merged = self.samples, self.merged_samples
-        return {
-            "late": placed.late + merged.late,
-            "duplicate": placed.duplicate + merged.duplicate,
-            "limit": placed.dropped + merged.dropped,
-            "unfinished": placed.unfinished,
-        }
+        return dict(vars(self.dropped))
 
     def count(self, message: StageMessage, result: Result, kinds: Mapping[str, str]) -> None:
         self.epochs[result.stage or "none"] += 1
@@ -120,7 +113,10 @@ _VITALS: Final[dict[str, tuple[str, Callable[[StageMessage], float | None]]]] = 
 _READINGS: Final = {
     "waiting_epochs": (GaugeMetricFamily, "Epochs that wait to be staged."),
     "outbox_messages": (GaugeMetricFamily, "Messages that the broker has yet to take."),
-    "journal_bytes": (GaugeMetricFamily, "Messages on disk whose epochs are not yet stored."),
+    "journal_bytes": (
+        GaugeMetricFamily,
+        "What the log holds of unstaged epochs.",
+    ),
     "broker_connected": (GaugeMetricFamily, "Whether the broker is connected."),
     "store_writable": (GaugeMetricFamily, "Whether the last write succeeded."),
     "store_damaged": (GaugeMetricFamily, "Whether a damaged store has been set aside."),

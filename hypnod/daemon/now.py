@@ -1,22 +1,16 @@
 """Publishes a bed's `now`. The arrival of samples drives it, so that it waits for no timer."""
 
-import asyncio
-import logging
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Final
 
 from hypnod.config.now import NowSettings
 from hypnod.daemon.listeners import BedHandle, Listener
-from hypnod.daemon.logs import log_fault
 from hypnod.daemon.outlets import NowOutlet
 from hypnod.messages import NowMessage
 from hypnod.pipeline import arousal
 from hypnod.pipeline.now import NEEDS_S, CueGate, Moment, Observation, observe
 from hypnod.sensors.kinds import KINDS
-from hypnod.sensors.signals import Block
-from hypnod.sensors.timing.clock import length_s
 from hypnod.store.nights import at
 
 LATE_S: Final = 2.0
@@ -24,10 +18,7 @@ LATE_S: Final = 2.0
 LONGEST_VALID_S: Final = 5.0
 # A sensor that is further behind the others is not waited for.
 _BEHIND_S: Final = 1.5
-
-# Apart from staging, so that neither waits in the other's queue.
-_thread: Final = ThreadPoolExecutor(1, "now")
-log = logging.getLogger(__name__)
+_KINDS: Final = tuple(kind.name for kind in KINDS.values() if kind.view)
 
 
 def listen(bed: BedHandle) -> Listener | None:
@@ -35,35 +26,27 @@ def listen(bed: BedHandle) -> Listener | None:
 
 
 class Now(Listener):
-    kinds = tuple(kind.name for kind in KINDS.values() if kind.view)
-    keeps_s = NEEDS_S
-
     def __init__(self, bed: BedHandle, settings: NowSettings) -> None:
         self._bed, self._settings = bed, settings
         self._valid_s = min(settings.every_s + LATE_S, LONGEST_VALID_S)
         self._outlet = NowOutlet(bed)
-        self._task: asyncio.Task[None] | None = None
         self._begin(None)
 
     def _begin(self, night: str | None) -> None:
         self._night = night
         self._gate = CueGate(self._settings)
-        self._reach_s: dict[str, float] = {}
-        self._eeg: set[str] = set()
         self._due_s = self._end_s = 0.0
         self._decided_s = self._published_s = -math.inf
 
-    def on_block(self, block: Block, now_s: float) -> None:
+    def on_signal(self, now_s: float) -> None:
         self._follow_night(now_s)
-        sensor = block.sensor
-        reach_s = max(block.start_s + length_s(block), self._reach_s.get(sensor.name, 0))
-        self._reach_s[sensor.name] = reach_s
-        if sensor.kind == arousal.KIND:
-            self._eeg.add(sensor.name)
-        if self._task or not self._night or reach_s < self._due_s:
+        sensors = self._bed.sensors(_KINDS)
+        if not (self._night and sensors):
             return
-        sending = {name for name, s in self._reach_s.items() if s >= block.start_s - _BEHIND_S}
-        end_s = min(self._reach_s[name] for name in sending & self._eeg or sending)
+        furthest = max(sensors, key=lambda sensor: sensor.end_s)
+        sending = [s for s in sensors if s.end_s >= furthest.end_s - furthest.block_s - _BEHIND_S]
+        eeg = [sensor for sensor in sending if sensor.sensor.kind == arousal.KIND]
+        end_s = min(sensor.end_s for sensor in eeg or sending)
         sampled_s = min(self._bed.time_of(end_s), now_s)
         # During a backlog, publish once per period of real time, not of signal time.
         if end_s < self._due_s or (
@@ -73,14 +56,16 @@ class Now(Listener):
         every_s = self._settings.every_s
         self._due_s = (math.floor(end_s / every_s + 1e-3) + 1) * every_s - 1e-3
         self._decided_s = now_s
-        self._task = asyncio.create_task(self._decide(end_s, sampled_s))
+        began_s = time.monotonic()
+        moment = Moment(end_s, self._bed.recent(NEEDS_S, end_s, _KINDS), self._gate.last_s)
+        (seen,) = observe(self._bed.monitor(), [moment])
+        self._publish_result(seen, sampled_s, now_s + time.monotonic() - began_s)
 
     def on_tick(self, now_s: float) -> None:
         self._follow_night(now_s)
         every_s = self._settings.every_s
         if (
             self._night
-            and not self._task
             and now_s - self._decided_s >= every_s + 1
             and now_s - self._published_s >= every_s - 0.5
         ):
@@ -96,25 +81,9 @@ class Now(Listener):
             self._publish_unknown(now_s)
             self._begin(night)
 
-    async def _decide(self, end_s: float, sampled_s: float) -> None:
-        bed, gate = self._bed, self._gate
-        try:
-            self._follow_night(time.time())
-            if gate is self._gate:
-                moment = Moment(end_s, bed.recent(NEEDS_S, end_s, self.kinds), gate.last_s)
-                (seen,) = await asyncio.wrap_future(
-                    _thread.submit(observe, bed.monitor(), [moment])
-                )
-                self._follow_night(time.time())
-                if gate is self._gate:
-                    self._publish_result(seen, sampled_s)
-        except Exception:
-            log_fault(log, bed.name, "now")
-        finally:
-            self._task = None
-
-    def _publish_result(self, seen: Observation, sampled_s: float) -> None:
-        result, current = seen.result, time.time() - sampled_s <= LATE_S
+    def _publish_result(self, seen: Observation, sampled_s: float, now_s: float) -> None:
+        result, current = seen.result, now_s - sampled_s <= LATE_S
+        self._published_s = now_s
         self._end_s = seen.end_s
         self._publish(
             sampled_s,
@@ -127,6 +96,7 @@ class Now(Listener):
 
     def _publish_unknown(self, now_s: float) -> None:
         if self._night:
+            self._published_s = now_s
             self._publish(
                 now_s, label=None, probabilities=None, asleep=None, arousal=None, cue=False
             )
@@ -142,6 +112,5 @@ class Now(Listener):
                 **fields,
             }
         )
-        self._published_s = time.time()
         self._bed.publish(self._bed.topics.now(self._bed.name), message.model_dump_json())
         self._outlet.push(message, sampled_s)

@@ -10,7 +10,7 @@ from hypnod.config.document import read_document
 from hypnod.config.loading import BadSetting
 from hypnod.config.mqtt import UNSET_CREDENTIALS
 from hypnod.config.settings import BedSettings, Settings, load_settings
-from hypnod.config.sources import Limits, ReplaySettings
+from hypnod.config.sources import Limits, MqttSourceSettings, ReplaySettings
 from hypnod.daemon.mqtt.connection import client_options
 from hypnod.errors import HypnodError
 from hypnod.sources import Sources, open_sources
@@ -71,6 +71,13 @@ def check_beds(settings: Settings, shard: Shard, running: Mapping[str, Plan]) ->
     """The shard's beds that are new or changed. Opens their files, so it blocks."""
     plans = (Plan.of(name, settings) for name in settings.beds if shard.has(name))
     return [_check_bed(plan) for plan in plans if running.get(plan.name) != plan]
+
+
+def leaving_bed(name: str, settings: Settings) -> CheckedBed:
+    """For a bed that left the configuration while no daemon ran, to finish its last night."""
+    bed = BedSettings(sources=(MqttSourceSettings(),))
+    plan = Plan(name, bed, settings.grace_s, settings.idle_end_s, settings.limits, settings.record)
+    return CheckedBed(plan, plan.sources())
 
 
 def _check_bed(plan: Plan) -> CheckedBed:

@@ -7,7 +7,6 @@ import logging
 import os
 import signal
 import socket
-import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, suppress
 from typing import Final
@@ -15,33 +14,41 @@ from typing import Final
 from threadpoolctl import threadpool_limits
 
 from hypnod.config.settings import Settings
-from hypnod.daemon import outlets
-from hypnod.daemon.flow import Flow
+from hypnod.daemon import clock, outlets
+from hypnod.daemon.inbox import Inbox
 from hypnod.daemon.logs import log_link, to_the_journal
+from hypnod.daemon.loop import StagingLoop
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt.account import Account
 from hypnod.daemon.mqtt.link import Link
 from hypnod.daemon.mqtt.outbox import Outbox
 from hypnod.daemon.mqtt.receiver import Receiver
-from hypnod.daemon.plans import CANNOT_WORK, Plan, check_beds, check_secrets, fixed_changes
+from hypnod.daemon.plans import (
+    CANNOT_WORK,
+    Plan,
+    check_beds,
+    check_secrets,
+    fixed_changes,
+    leaving_bed,
+)
 from hypnod.daemon.roster import Roster
-from hypnod.daemon.shared import Shared
+from hypnod.daemon.runner import Runner
+from hypnod.daemon.site import Site
 from hypnod.daemon.systemd import notify, notify_reloading
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.server import serve_http
 from hypnod.daemon.web.ward import Ward
-from hypnod.daemon.writer import Writer
+from hypnod.daemon.worker import Worker
 from hypnod.errors import HypnodError
 from hypnod.messages import Topics
 from hypnod.models.bundle import load_model
 from hypnod.store.copies import damage_alert
+from hypnod.store.database import refuse_upgrade_beside_a_daemon
 from hypnod.store.shards import BedLocks, Shard
 from hypnod.web.access import Access
 from hypnod.web.keys import stored_key
 
 POLL_S: Final = 0.25
-HELD_UP_S: Final = 1.5
-RETENTION_EVERY_S: Final = 600
 FIRST_CONNECTION_S: Final = 1
 SHUTDOWN_STEP_S: Final = 3
 
@@ -83,21 +90,23 @@ class Service:
             # The cause names a file, maybe after a patient: keep it out of the systemd journal.
             why = CANNOT_WORK if to_the_journal() else checked[0].fault
             raise HypnodError(f"beds.{checked[0].plan.name}: {why}")
+        refuse_upgrade_beside_a_daemon(settings.state_dir)
         async with AsyncExitStack() as stack:
-            writer = stack.enter_context(closing(Writer(settings.state_dir, self._shard)))
+            worker = Worker(settings.state_dir, self._shard)
             locks = stack.enter_context(closing(BedLocks(settings.state_dir)))
+            await stack.enter_async_context(worker)
             locks.claim(self._shard)
             locks.take_all(one.plan.name for one in checked)
-            self._assemble(writer, locks)
-            flow, roster, link = self._flow, self._roster, self._link
-            beds = await roster.add(checked)
-            await roster.close_removed_beds()
+            self._assemble(worker, locks)
+            roster, link = self._roster, self._link
+            removed = await worker.call(worker.writer.stored_beds) - settings.beds.keys()
+            leaving = [leaving_bed(name, settings) for name in sorted(removed) if locks.take(name)]
+            beds = await roster.add(checked, leaving)
             self._configure()
             await self._listen(stack, subscriber)
             async with asyncio.TaskGroup() as tasks:
-                running = [
-                    tasks.create_task(c) for c in (flow.run(), link.run(self._outbox.deliver))
-                ]
+                jobs = self._runner.run(link.caught_up), link.run(self._outbox.deliver)
+                running = [tasks.create_task(job) for job in jobs]
                 with suppress(TimeoutError):
                     await asyncio.wait_for(link.tried.wait(), FIRST_CONNECTION_S)
                 for bed in beds:
@@ -111,46 +120,54 @@ class Service:
         if failed and not self.stop.is_set():
             raise HypnodError(f"could not play all of {', '.join(failed)}: see the log")
 
-    def _assemble(self, writer: Writer, locks: BedLocks) -> None:
+    def _assemble(self, worker: Worker, locks: BedLocks) -> None:
         settings, shard, model = self._settings, self._shard, load_model(self._settings.model)
         # The other cores are for the event loop, the broker and other shards.
         threadpool_limits(1)
         topics, metrics = Topics(settings.mqtt.prefix), Metrics(model.id)
-        shared = Shared(
+        # Both ids survive a restart, as the broker's session must.
+        place = (socket.gethostname(), settings.state_dir.resolve())
+        client_id = f"hypnod-{_digest((*place, settings.mqtt.prefix, shard))}"
+        later, writer = asyncio.get_running_loop().call_soon_threadsafe, worker.writer
+        self._site = site = Site(
             model=model,
             selection=settings.selection,
             state_dir=settings.state_dir,
             topics=topics,
             daemon_topic=topics.daemon(shard.name),
+            daemon_id=_digest(place),
             home_assistant=settings.mqtt.home_assistant,
+            writer=writer,
+            metrics=metrics,
             ward=self.ward,
-            publish=lambda topic, payload: self._link.send_once(topic, payload),
+            publish=lambda topic, payload: later(self._link.send_once, topic, payload),
         )
-        self._flow = flow = Flow(shared, writer, metrics, settings.queue_mb * 1e6)
-        self._roster, self._outbox = Roster(flow, shard, locks), Outbox(writer, metrics)
+        memory_bytes = settings.queue_mb * 1e6
+        inbox = Inbox(topics, site.daemon_id, memory_bytes, clock.now)
+        self._staging = staging = StagingLoop(site, memory_bytes, worker.on_event_loop)
+        self._runner = runner = Runner(staging, inbox, worker)
+        self._roster = Roster(staging, inbox, runner, worker, locks)
+        self._outbox = Outbox(worker, metrics)
         self.access = Access(settings.http, lambda: stored_key(settings.state_dir))
         self._account = Account(settings.mqtt)
-        # The client id is unique to this daemon and survives a restart, as its session must.
-        identity = (socket.gethostname(), settings.state_dir.resolve(), settings.mqtt.prefix, shard)
         self._link = link = Link(
             settings.mqtt,
-            Receiver(flow.receive, flow.inboxes.stored),
-            client_id=f"hypnod-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}",
-            status_topic=shared.daemon_topic,
+            Receiver(inbox.receive, runner.stored),
+            client_id=client_id,
+            status_topic=site.daemon_topic,
             model=model.id,
             packet_bytes=settings.limits.packet_bytes,
         )
-        ledger = writer.ledger
         metrics.readings |= {
-            "waiting_epochs": lambda: shared.waiting.epochs,
-            "outbox_messages": lambda: ledger.depth,
-            "journal_bytes": lambda: ledger.journal.size_bytes,
+            "waiting_epochs": lambda: staging.waiting_epochs,
+            "outbox_messages": lambda: writer.depth,
+            "journal_bytes": lambda: sum(b.figures.unstaged_bytes for b in staging.beds.values()),
             "broker_connected": lambda: bool(link.connection),
-            "store_writable": lambda: not ledger.failure,
+            "store_writable": lambda: not writer.failure,
             "store_damaged": lambda: bool(self._store_alert),
-            "store_errors": lambda: ledger.errors,
-            "unsaved_dropped": lambda: ledger.forgotten,
-            "unjournaled_messages": lambda: flow.inboxes.unjournaled,
+            "store_errors": lambda: writer.errors,
+            "unsaved_dropped": lambda: writer.forgotten,
+            "unjournaled_messages": lambda: runner.unlogged,
         }
 
     async def _listen(
@@ -169,23 +186,26 @@ class Service:
         server = serve_http(
             settings.http,
             self.http_port,
-            registry=self._flow.metrics.registry,
+            registry=self._site.metrics.registry,
             health=self._health,
             ward=self.ward,
             state_dir=settings.state_dir,
             ready=self.ready,
             access=self.access,
-            command=self._flow.command,
-            correct_open=self._flow.correct_open,
+            command=self._runner.command,
+            correct_open=self._runner.correct_open,
         )
         await stack.enter_async_context(server)
 
     def _configure(self) -> None:
-        """A shard subscribes to its own beds. The embedded broker needs no subscription."""
-        beds, topics = self._roster.beds, self._flow.shared.topics
+        """A shard subscribes to its own beds. The embedded broker hands on their signals."""
+        beds, topics = self._roster.beds, self._site.topics
         devices = {name: bed.plan.bed.device_topics for name, bed in beds.items()}
         self._link.receiver.listen(topics, devices, to_any_bed=not self._shard.name)
-        self._link.listen([] if self._has_broker else self._link.receiver.filters)
+        signals = [] if self._has_broker else self._link.receiver.filters
+        # The beds' statuses show whether another daemon has any of them.
+        self._link.listen([*signals, topics.status("+")])
+        self._staging.retention_days = self._settings.retention_days
         sensors = {name: bed.sensors for name, bed in self._settings.beds.items() if name in beds}
         self.ward.configure(sensors, {name for name, bed in beds.items() if bed.sources.mqtt})
         self._check_store()
@@ -195,15 +215,15 @@ class Service:
         gc.freeze()
         gc.set_threshold(20_000)
         beds, text = len(self._roster.beds), "ready: beds %d, model %s, page and metrics on %s:%d"
-        log.info(text, beds, self._flow.shared.model.id, self._first.http.host, self.http_port)
+        log.info(text, beds, self._site.model.id, self._first.http.host, self.http_port)
         log_link(log, self.access.link(self.http_port))
         notify("READY=1", f"STATUS=beds: {beds}")
         self.ready.set()
 
     def _health(self) -> Health:
         return Health(
-            progressing=not self._flow.watchdog.stalled,
-            store_writable=self._flow.writer.ledger.failure is None,
+            progressing=not self._runner.watchdog.stalled,
+            store_writable=self._site.writer.failure is None,
             broker_connected=self._link.connection is not None,
             reload_error=self._reload_error,
             store_alert=self._store_alert,
@@ -217,48 +237,31 @@ class Service:
 
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            background = [tasks.create_task(c) for c in (self._reload_on_demand(), self._tidy())]
-            while not self.stop.is_set() and not self._has_delivered_all():
-                slept_s = time.monotonic()
+            reloads = tasks.create_task(self._reload_on_demand())
+            while not self.stop.is_set() and not await self._has_delivered_all():
                 await asyncio.sleep(POLL_S)
-                # Read pending messages first, or a stall here would make beds look silent.
-                if time.monotonic() - slept_s < HELD_UP_S:
-                    await self._link.caught_up()
-                    self._roster.poll()
+                self._check_store()
                 self.ward.report(self._health())
             # A reload that is under way ends first.
             async with self._reloading:
-                for task in background:
-                    task.cancel()
+                reloads.cancel()
 
-    def _has_delivered_all(self) -> bool:
-        if self._reloading.locked() or not (self._roster.has_finished and self._outbox.is_empty):
+    async def _has_delivered_all(self) -> bool:
+        if not await self._roster.have_played() or self._reloading.locked():
             return False
         # A shard without beds stays, like its siblings, for a reload that brings some.
         names = self._roster.beds or self._settings.beds
-        return all(Plan.of(name, self._settings).sources().played for name in names)
-
-    async def _tidy(self) -> None:
-        while True:
-            await self._roster.forget_deleted()
-            self._check_store()
-            await asyncio.sleep(0.5)
+        only_play = all(Plan.of(name, self._settings).sources().played for name in names)
+        return only_play and self._outbox.is_empty
 
     async def _reload_on_demand(self) -> None:
-        while True:
-            if self._settings.retention_days:
-                await self._roster.apply_retention(self._settings.retention_days)
-            try:
-                async with asyncio.timeout(RETENTION_EVERY_S):
-                    await self._reload_wanted.wait()
-            except TimeoutError:
-                continue
+        while await self._reload_wanted.wait():
             self._reload_wanted.clear()
             async with self._reloading:
                 notify_reloading()
                 good = await self._reload()
-                self._flow.metrics.reloads["ok" if good else "failed"].inc()
-                self._flow.metrics.last_reload_successful.set(good)
+                self._site.metrics.reloads["ok" if good else "failed"].inc()
+                self._site.metrics.last_reload_successful.set(good)
                 notify("READY=1", f"STATUS=beds: {len(self._roster.beds)}")
 
     async def _reload(self) -> bool:
@@ -287,8 +290,7 @@ class Service:
         self._settings = settings
         gone = [name for name in roster.beds if name not in settings.beds]
         changed = [one.plan.name for one in checked if one.plan.name in roster.beds]
-        await roster.remove(gone, for_good=True)
-        await roster.remove(changed, for_good=False)
+        await roster.remove(gone)
         for bed in await roster.add(checked):
             roster.start(bed)
         self._configure()
@@ -300,13 +302,17 @@ class Service:
         """Store all that has come. What the broker does not take soon goes at the next start."""
         notify("STOPPING=1")
         self._link.receiver.is_open = False
-        await self._roster.remove(list(self._roster.beds), for_good=False)
-        await asyncio.wait([self._flow.inboxes.stored(urgent=True)], timeout=1)
+        await self._roster.stop_all()
+        await asyncio.wait([self._runner.stored(urgent=True)], timeout=1)
         for step in (self._outbox.emptied, self._link.sign_off):
             if self._link.connection:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(step(), SHUTDOWN_STEP_S)
-        ledger = self._flow.writer.ledger
-        if ledger.failure:
-            log.error("stopping with results that could not be stored: %s", ledger.failure)
-        log.info("stopped, with %d messages in the outbox", ledger.depth)
+        writer = self._site.writer
+        if writer.failure:
+            log.error("stopping with results that could not be stored: %s", writer.failure)
+        log.info("stopped, with %d messages in the outbox", writer.depth)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

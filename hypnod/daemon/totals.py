@@ -1,6 +1,5 @@
 """Retains the totals of a bed's last night, for Home Assistant."""
 
-import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,12 +29,12 @@ class Totals(Listener):
         if not isinstance(message, BedStatus) or message.state == "offline":
             return
         if not self._started or self._open not in (None, message.night):
-            self._bed.spawn(self._publish())
+            job = _thread.submit(last_night, self._bed.state_dir, self._bed.name)
+            self._bed.when_done(job, self._publish)
         self._started, self._open = True, message.night
 
-    async def _publish(self) -> None:
+    def _publish(self, summary: NightSummary | None) -> None:
         bed = self._bed
-        summary = await asyncio.wrap_future(_thread.submit(last_night, bed.state_dir, bed.name))
         if summary:
             bed.retain(bed.topics.summary(bed.name), summary.model_dump_json())
 

@@ -30,6 +30,7 @@ _FAULTS: Final[dict[str, tuple[str, str]]] = {
     "wrong_unit": ("wrong unit", "Give its true unit under `units:` in the bed's configuration."),
     "no_beats": ("no heartbeat found", "Check the sleeper, then the {}."),
     "implausible": ("implausible signal", "Check that the right {} is in this socket."),
+    "conflict": ("two devices send it", "Give each device its own bed or sensor name."),
 }
 # By the message's field: the view that a rhythm puts out of use, and why. These describe the
 # intervals, and name no cause.

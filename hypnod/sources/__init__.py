@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from hypnod.config.sources import Limits, SourceSettings
-from hypnod.sensors.intake import Intake, LiveIntake, PlayedIntake
 from hypnod.sensors.labels import Role
-from hypnod.sensors.timing.grid import Timeouts
 from hypnod.sources.bluetooth import Bluetooth
 from hypnod.sources.brainflow import Brainflow
 from hypnod.sources.lsl import Lsl
 from hypnod.sources.mqtt import MqttSource
 from hypnod.sources.playing import Ensemble
-from hypnod.sources.replay import WRITER_PAUSE_S, Follow, Replay, open_replay
+from hypnod.sources.replay import Follow, Replay, open_replay
 from hypnod.sources.simulated import Simulated
 from hypnod.sources.source import Source, Wiring
 
@@ -37,7 +35,6 @@ class Sources:
     played: bool
     """Whether all are files or simulations. They then come as one source, which ends."""
     simulated: bool
-    limits: Limits
 
     def identity(self) -> str:
         parts = [self.mqtt is not None, *(source.identity() for source in self.pulled)]
@@ -46,22 +43,6 @@ class Sources:
     @property
     def followed(self) -> list[Follow]:
         return [source for source in self.pulled if isinstance(source, Follow)]
-
-    @property
-    def followed_s(self) -> float:
-        """How much has been read of every growing file."""
-        return min((source.read_s for source in self.followed), default=0.0)
-
-    def skip_followed(self, read_s: float) -> None:
-        """An earlier run has staged the growing files this far."""
-        for source in self.followed:
-            source.read_s = read_s
-
-    def intake(self, grace_s: float, idle_s: float) -> Intake:
-        if self.played:
-            return PlayedIntake()
-        pause_s = WRITER_PAUSE_S if self.followed else 0
-        return LiveIntake(Timeouts(grace_s, idle_s, pause_s), self.limits.sensors)
 
 
 def open_sources(
@@ -83,4 +64,4 @@ def open_sources(
             source.beside_devices = not played
     if played and len(pulled) > 1:
         pulled = [Ensemble(pulled)]
-    return Sources(pulled, mqtt, played, "simulated" in types, limits)
+    return Sources(pulled, mqtt, played, "simulated" in types)

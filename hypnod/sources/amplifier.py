@@ -9,9 +9,8 @@ import numpy as np
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings.montage import Montage
 from hypnod.formats.recordings.reader import Channel
-from hypnod.sensors.intake import Delivery
+from hypnod.sensors.intake import BURST_S, Delivery
 from hypnod.sensors.signals import Block, Floats, Samples
-from hypnod.sensors.timing.clock import BURST_S
 from hypnod.sources.payloads import MAX_STAMP_S, MAX_VALUE
 from hypnod.sources.source import Wiring
 

@@ -128,10 +128,6 @@ class MqttSource:
 
     def _block(self, name: str, reading: Reading, now_s: float) -> Block:
         known = self._known.get(name)
-        known_hz = known.sensor.rate_hz if known else None
-        if known_hz and reading.rate_hz and math.isclose(reading.rate_hz, known_hz, rel_tol=0.01):
-            # Some devices send a measured rate, which varies slightly. Treat that as clock drift.
-            reading.rate_hz = known_hz
         if known is None or known.form != (reading.rate_hz, reading.unit, reading.rails):
             known = self._recognise(name, reading, now_s)
         samples, rate_hz = reading.samples, reading.rate_hz

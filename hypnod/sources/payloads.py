@@ -24,6 +24,7 @@ Reason = Literal[
     "unit",
     "unknown_bed",
     "command",
+    "retained",
 ]
 REASONS: Final[tuple[Reason, ...]] = get_args(Reason)
 

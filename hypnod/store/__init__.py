@@ -1,1 +1,1 @@
-"""Nights, the journal and the outbox, in one SQLite file."""
+"""The state folder: samples in the signal log; nights, results and the outbox in SQLite."""

@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -34,43 +34,6 @@ class Outgoing:
         return self.kind not in ("revision", "event")
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
-    """What it takes to go on with a bed's last night, or not to stage it a second time."""
-
-    sources: str
-    """Only the same sources resume it."""
-    next_epoch: int
-    origin_s: float
-    """Where the night begins on its sources' clock."""
-    context: bytes
-    followed_s: float = 0.0
-    """How much of a growing file has been read."""
-
-
-@dataclass(frozen=True, slots=True)
-class KeptEpoch:
-    """An epoch's signals, for as long as it may be staged again."""
-
-    number: int
-    context: bytes | None
-    """The night's context before it. Not every epoch has one."""
-    windows: bytes
-    message: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """How far a bed has got in its journal."""
-
-    handled: int
-    """The number of the last entry that `state` and the stored epochs account for."""
-    state: bytes | None
-    """None for a bed that has been removed."""
-    revisable_from: Mapping[str, int] = field(default_factory=dict)
-    """By night, the first epoch whose signals are still needed."""
-
-
 @dataclass(slots=True)
 class Change:
     bed: str
@@ -78,17 +41,16 @@ class Change:
     night: Night | None = None
     epoch: tuple[int, str] | None = None
     """A number and its stage message."""
-    checkpoint: Checkpoint | None = None
     published: Sequence[Published] = ()
     """What the messages say. The events among them are kept with the night."""
     revised: bool = False
     """Whether `epoch` replaces a stored one."""
+    begins: bool = False
+    """Whether `night` is new, so that no earlier night of its bed is open any more."""
     redated: bool = False
-    kept: KeptEpoch | None = None
     markers: Sequence[Marker] = ()
     mark: tuple[str, Mark, datetime | None] | None = None
     """For a night that has ended, by its id."""
-    progress: Progress | None = None
     spectrum: bytes | None = None
     """The epoch's, for hindsight."""
     hindsight: bytes | None = None
@@ -96,8 +58,11 @@ class Change:
 
 
 def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
-    """Write all but the checkpoint, kept signals and progress. Returns outbox positions."""
+    """Returns the messages with their positions in the outbox."""
     execute = store.connection.execute
+    if change.night and change.night.end and _is_deleted(store, change.night):
+        # Another process has deleted it, and its daemon does not know that yet.
+        return []
     if change.night:
         _write_night(store.connection, change.night, change)
     if change.mark:
@@ -120,17 +85,27 @@ def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
     return placed
 
 
+def _is_deleted(store: Store, night: Night) -> bool:
+    select = "SELECT 1 FROM deleted WHERE night = ?"
+    return bool(store.connection.execute(select, (night.id,)).fetchall())
+
+
 def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -> None:
     times = (night.start, night.end, night.lights_off, night.lights_on)
     times_s = [moment and moment.timestamp() for moment in times]
     # Once a night has ended, another process may be correcting its marks.
+    update = (
+        "UPDATE SET written_s = excluded.written_s, ended_by = excluded.ended_by,"
+        " start_s = excluded.start_s, end_s = excluded.end_s,"
+        " lights_off_s = iif(end_s IS NULL, excluded.lights_off_s, lights_off_s),"
+        " lights_on_s = iif(end_s IS NULL, excluded.lights_on_s, lights_on_s)"
+    )
+    # An epoch leaves its night's row as it is, which saves writing a page for it.
     connection.execute(
         "INSERT INTO nights (id, bed, simulated, written_s, model, ended_by,"
-        " start_s, end_s, lights_off_s, lights_on_s) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT (id) DO UPDATE SET written_s = excluded.written_s,"
-        " ended_by = excluded.ended_by, start_s = excluded.start_s, end_s = excluded.end_s,"
-        " lights_off_s = excluded.lights_off_s, lights_on_s = excluded.lights_on_s"
-        " WHERE end_s IS NULL",
+        " start_s, end_s, lights_off_s, lights_on_s) SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10"
+        f" WHERE {'NOT EXISTS (SELECT 1 FROM nights WHERE id = ?1)' if change.epoch else 'TRUE'}"
+        f" ON CONFLICT (id) DO {update}",
         (night.id, night.bed, night.simulated, time.time(), night.model, night.ended_by, *times_s),
     )
     if change.hindsight:
@@ -148,7 +123,7 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
             f" VALUES ({NIGHT_KEY}, ?, ?, ?)",
             (night.id, *change.epoch, change.spectrum),
         )
-    elif change.checkpoint and not change.checkpoint.next_epoch:
+    if change.begins:
         _end_earlier_nights(connection, night)
     if change.redated:
         connection.execute(
@@ -171,10 +146,6 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
 def _end_earlier_nights(connection: sqlite3.Connection, night: Night) -> None:
     """End nights that were left open because the store was unreadable at the start."""
     unfinished = f"bed = ? AND key < {NIGHT_KEY} AND end_s IS NULL"
-    connection.execute(
-        f"DELETE FROM signals WHERE night IN (SELECT key FROM nights WHERE {unfinished})",
-        (night.bed, night.id),
-    )
     connection.execute(
         "UPDATE nights SET end_s = start_s"
         " + ? * (SELECT coalesce(max(number) + 1, 0) FROM epochs WHERE night = key)"

@@ -24,7 +24,7 @@ from hypnod.terms import EPOCH_S
 
 PERMANENT_TABLES: Final = (
     *("nights", "epochs", "replaced", "events", "markers", "models", "answers"),
-    *("checkpoints", "outbox", "retained", "deleted"),
+    *("bed_states", "logs", "checkpoints", "outbox", "retained", "deleted"),
 )
 ALL_TABLES: Final = (*PERMANENT_TABLES, "beds", "journal", "signals")
 CHECKED_BYTES: Final = 256 * 2**20
@@ -34,7 +34,7 @@ _MISSES: Final = 100_000
 
 
 def back_up(source: sqlite3.Connection, state_dir: Path, path: Path) -> int:
-    """Write the store as it is at one moment, without the journal. Returns the number of nights."""
+    """Write the store as it is at one moment, without any signal. Returns the number of nights."""
     if path.is_dir():
         raise HypnodError(f"{path} is a folder: name the file to write")
     if path.resolve().parent == state_dir.resolve() and path.name.startswith(FILE_NAME):

@@ -1,9 +1,10 @@
 """The state folder: one private SQLite file in WAL mode, with a versioned schema."""
 
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Final
 
@@ -11,6 +12,8 @@ from hypnod.errors import HypnodError
 
 FILE_NAME: Final = "hypnod.db"
 LOCK_NAME: Final = "beds.lock"
+BUSY_S: Final = 2
+"""How long a statement waits for another connection's lock."""
 
 # The schema's version is the number of steps applied. A change is a new step at the end.
 _STEPS: Final = (
@@ -99,6 +102,18 @@ _STEPS: Final = (
         night INTEGER NOT NULL REFERENCES nights ON DELETE CASCADE,
         answer TEXT NOT NULL,
         UNIQUE (night, answer)
+    );
+    CREATE TABLE restaged (
+        night INTEGER PRIMARY KEY REFERENCES nights ON DELETE CASCADE,
+        key BLOB NOT NULL,
+        messages BLOB NOT NULL
+    );
+    CREATE TABLE bed_states (bed TEXT PRIMARY KEY, address INTEGER NOT NULL, state BLOB NOT NULL);
+    CREATE TABLE logs (
+        shard INTEGER NOT NULL,
+        shards INTEGER NOT NULL,
+        replay_from INTEGER NOT NULL,
+        PRIMARY KEY (shard, shards)
     )
     """,
 )
@@ -116,14 +131,16 @@ def create_folder(state_dir: Path) -> None:
         raise HypnodError(f"cannot use the state_dir {state_dir}: {error.strerror}") from None
 
 
-def connect(path: Path | str) -> sqlite3.Connection:
+def connect(path: Path | str, *, upgrade: bool = True) -> sqlite3.Connection:
     """Open a file for writing, and bring an older schema up to date. "" is a temporary one."""
     if path and not os.access(path, os.W_OK):
         # SQLite would open it all the same, and leave a read-only log beside it.
         raise sqlite3.OperationalError("the store is read-only")
-    connection = sqlite3.connect(path, isolation_level=None, timeout=2)
+    connection = sqlite3.connect(path, isolation_level=None, timeout=BUSY_S)
     try:
         version = version_of(connection, path)
+        if version < VERSION and not upgrade:
+            raise sqlite3.OperationalError("the store has an older format")
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
         if version == 0:
@@ -147,7 +164,7 @@ def connect_read_only(path: Path, *, damaged: bool = False) -> sqlite3.Connectio
 
     def attempt(options: str, *pragmas: str) -> sqlite3.Connection:
         uri = f"{path.absolute().as_uri()}?mode=ro&{options}"
-        connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=2)
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=BUSY_S)
         try:
             # With a writable schema, SQLite reads a file that is shorter than its header says.
             for pragma in (*pragmas, f"writable_schema = {damaged}"):
@@ -175,6 +192,28 @@ def version_of(connection: sqlite3.Connection, path: Path | str) -> int:
             "a newer hypnod wrote it, so upgrade or use another state_dir"
         )
     return version
+
+
+def refuse_upgrade_beside_a_daemon(state_dir: Path) -> None:
+    """A daemon of an earlier release could store nothing more once its store was migrated.
+
+    Call it before this process takes any lock on a bed, since closing the file would free them.
+    """
+    path = state_dir / FILE_NAME
+    try:
+        with closing(connect_read_only(path)) as connection:
+            if not 0 < version_of(connection, path) < VERSION:
+                return
+        with (state_dir / LOCK_NAME).open("rb") as locks:
+            fcntl.lockf(locks, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise HypnodError(
+            f"an older hypnod is running from {state_dir}, and this would upgrade its store: "
+            "stop it first, or restart it with this version"
+        ) from None
+    except (OSError, sqlite3.Error):
+        # The file is absent or unreadable, which opening it will report.
+        return
 
 
 def is_damage(error: Exception) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hypnod.messages import Event, StageMessage
-from hypnod.store.changes import Checkpoint
+from hypnod.store.format2 import Format2Bed, read_format2
 from hypnod.store.nights import NIGHT_KEY, Night, Store
 
 
@@ -13,38 +13,40 @@ class History:
     nights: Sequence[Night] = ()
     """The last to arrive first."""
     state: bytes | None = None
-    """The bed's own, from its last `Progress`."""
-    checkpoint: Checkpoint | None = None
-    """Of the last night."""
+    earlier_format: Format2Bed | None = None
+    """What stands for the state, if an earlier release was the last to run the bed."""
+    deleted: Sequence[str] = ()
+    """The ids of nights that were deleted while no daemon ran."""
     undelivered: bool = False
     """Whether messages of the last night are still in the outbox."""
     recent: Sequence[StageMessage] = ()
-    """The last epochs of a night that is open."""
+    """The last epochs of the last night."""
     replaced: Mapping[int, StageMessage] = field(default_factory=dict)
     """Those of them that have been revised, as they were first published."""
     events: Sequence[Event] = ()
+    """Of the last night, if it is open."""
 
 
 def read_history(store: Store, bed: str, recent_epochs: int) -> History:
     execute = store.connection.execute
-    (state,) = execute("SELECT state FROM beds WHERE bed = ?", (bed,)).fetchone() or (None,)
+    (state,) = execute("SELECT state FROM bed_states WHERE bed = ?", (bed,)).fetchone() or (None,)
     history = History(store.nights(bed), state)
+    history.deleted = [name for (name,) in execute("SELECT night FROM deleted")]
+    if state is None:
+        history.earlier_format = read_format2(store.connection, bed)
     if not history.nights:
         return history
-    last = (history.nights[0].id,)
-    columns = "sources, next_epoch, origin_s, context, followed_s"
-    row = execute(f"SELECT {columns} FROM checkpoints WHERE night = {NIGHT_KEY}", last).fetchone()
-    history.checkpoint = row and Checkpoint(*row)
+    last = history.nights[0].id
+    history.recent = store.stages(last, recent_epochs)
     if history.nights[0].end:
-        unsent = execute(f"SELECT 1 FROM outbox WHERE night = {NIGHT_KEY} LIMIT 1", last)
+        unsent = execute(f"SELECT 1 FROM outbox WHERE night = {NIGHT_KEY} LIMIT 1", (last,))
         history.undelivered = bool(unsent.fetchall())
         return history
-    history.recent = store.stages(*last, recent_epochs)
     replaced = execute(
         f"SELECT number, message FROM replaced WHERE night = {NIGHT_KEY}"
         " ORDER BY number DESC LIMIT ?",
-        (*last, recent_epochs),
+        (last, recent_epochs),
     )
     history.replaced = {n: StageMessage.model_validate_json(text) for n, text in replaced}
-    history.events = store.events(*last)
+    history.events = store.events(last)
     return history

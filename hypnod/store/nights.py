@@ -2,9 +2,9 @@
 
 import logging
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final, Literal
@@ -12,6 +12,7 @@ from typing import Final, Literal
 from hypnod.errors import HypnodError
 from hypnod.messages import Event, StageMessage
 from hypnod.sensors.intake import Marker
+from hypnod.store.beds import BedState, needed_addresses
 from hypnod.store.copies import PERMANENT_TABLES, copy_tables
 from hypnod.store.database import (
     FILE_NAME,
@@ -19,35 +20,22 @@ from hypnod.store.database import (
     connect,
     connect_read_only,
     is_damage,
+    refuse_upgrade_beside_a_daemon,
     transaction,
     version_of,
 )
-from hypnod.store.shards import bed_hash
+from hypnod.store.format2 import remove_format2
+from hypnod.store.log import SignalLog
+from hypnod.store.night import Night as Night
+from hypnod.store.records import BedLog
+from hypnod.store.shards import Shard, bed_hash
 
 Mark = Literal["lights_off", "lights_on"]
 NIGHT_KEY: Final = "(SELECT key FROM nights WHERE id = ?)"
+READERS_WAIT_S: Final = 10.0
+"""How long a deletion waits for others to stop reading the store as it was before."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Night:
-    """All times are on the axis of the epochs' `start`."""
-
-    id: str
-    bed: str
-    start: datetime
-    simulated: bool = False
-    end: datetime | None = None
-    """None while the night is open."""
-    lights_off: datetime | None = None
-    lights_on: datetime | None = None
-    epochs: int = 0
-    """How many were stored when the night was read."""
-    model: str | None = None
-    """The id of the model that it began with."""
-    ended_by: str | None = None
-    """`end`, `new`, `idle`, `source` (its signals ended) or `removed`, where that is known."""
 
 
 def recording_path(state_dir: Path, night_id: str) -> Path:
@@ -110,32 +98,68 @@ class Store:
         """Remove a night with its epochs, unsent messages, signals and recording.
 
         Its id is left in `deleted`, for its daemon to withdraw what the broker retains of it.
+        Its pages are overwritten only once `overwrite_deleted` has succeeded.
         """
         night = self.night(night_id)
         recording = recording_path(self.state_dir, night.id)
         for part in recording.parent.glob(f"{recording.stem}[._]*"):
             part.unlink()
+        self._erase_signals(night)
         execute = self.connection.execute
         with transaction(self.connection):
+            if night.end is None:
+                remove_format2(self.connection, night.bed)
             execute("DELETE FROM nights WHERE id = ?", (night.id,))
             execute(
                 "DELETE FROM models WHERE id NOT IN (SELECT model FROM nights WHERE model > '')"
             )
             execute("INSERT OR IGNORE INTO deleted VALUES (?, ?)", (night.id, bed_hash(night.bed)))
-            if night.end is None:
-                for table in ("beds", "journal"):
-                    execute(f"DELETE FROM {table} WHERE bed = ?", (night.bed,))
-        # The write-ahead log still holds the pages as they were.
-        self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def overwrite_deleted(self, wait_s: float = READERS_WAIT_S) -> bool:
+        """Returns False if another connection still reads the pages as they were.
+
+        A deletion is first written to SQLite's write-ahead log, which leaves the old pages in the
+        file until a checkpoint. SQLite reports a checkpoint that a reader prevents only as "busy".
+        """
+        until_s = time.monotonic() + wait_s
+        while self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() >= until_s:
+                return False
+            time.sleep(0.1)
+        return True
+
+    def replay_from(self) -> dict[Shard, int]:
+        """For each shard's log, the first address that a stored state may not account for."""
+        rows = self.connection.execute("SELECT shard, shards, replay_from FROM logs")
+        return {Shard(index, count): address for index, count, address in rows}
 
     def retained_topics(self, night_id: str) -> list[str]:
         """Those on which the broker's retained message is of this night."""
         rows = self.connection.execute("SELECT topic FROM retained WHERE night = ?", (night_id,))
         return [topic for (topic,) in rows]
 
-    def set_mark(self, night_id: str, mark: Mark, time: datetime | None) -> None:
+    def set_mark(self, night_id: str, mark: Mark, moment: datetime | None) -> None:
         update = f"UPDATE nights SET {mark}_s = ? WHERE id = ?"
-        self.connection.execute(update, (time and time.timestamp(), night_id))
+        self.connection.execute(update, (moment and moment.timestamp(), night_id))
+
+    def _erase_signals(self, night: Night) -> None:
+        select = "SELECT state FROM bed_states WHERE bed = ?"
+        (saved,) = self.connection.execute(select, (night.bed,)).fetchone() or (None,)
+        if (state := BedState.load(saved)) is None:
+            return
+        if not (state.must_erase or any(p.night.id == night.id for p in state.nights.values())):
+            return
+        try:
+            with closing(SignalLog(self.state_dir, None)) as signal_log:
+                own = BedLog(signal_log, night.bed, state.address)
+                if night.end is None:
+                    # A daemon that was killed has left records that its state does not name.
+                    for record in signal_log.records(self.replay_from()):
+                        if record.bed_hash == own.bed_hash:
+                            own.last = max(own.last, record.address)
+                signal_log.erase(own.bed_hash, own.last, needed_addresses(state, own, [night.id]))
+        except OSError as error:
+            raise HypnodError(f"cannot overwrite the night's signal: {error.strerror}") from None
 
     def _select(self, condition: str, *values: object) -> list[Night]:
         rows = self.connection.execute(
@@ -166,6 +190,8 @@ def open_store(state_dir: Path, *, write: bool = False) -> Iterator[Store]:
         raise HypnodError(f"no store at {path}: name the daemon's configuration or its state_dir")
     if not path.stat().st_size:
         raise HypnodError(f"{path} has been emptied: put a backup in its place")
+    if write:
+        refuse_upgrade_beside_a_daemon(state_dir)
     try:
         with closing(connect(path) if write else _connect_to_read(path)) as connection:
             yield Store(connection, state_dir)
@@ -175,8 +201,9 @@ def open_store(state_dir: Path, *, write: bool = False) -> Iterator[Store]:
 
 
 def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """An older store is read through a copy, since its own daemon may still be running."""
     try:
-        return connect(path)
+        return connect(path, upgrade=False)
     except sqlite3.Error as error:
         damaged = is_damage(error)
     source = connect_read_only(path, damaged=damaged)

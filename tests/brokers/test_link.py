@@ -4,7 +4,7 @@ import asyncio
 import os
 import resource
 import signal
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import mqtt5
 import pytest
@@ -16,7 +16,7 @@ from hypnod.daemon.mqtt import publisher, session, version5
 from hypnod.daemon.mqtt.outbox import Outbox
 from hypnod.daemon.mqtt.version3 import Version3
 from hypnod.daemon.mqtt.versions import open_session
-from hypnod.daemon.writer import Writer
+from hypnod.daemon.worker import Worker
 from hypnod.store.changes import Change, Outgoing
 from hypnod.store.shards import Shard
 from tests.support.link import Disk, linked, until
@@ -160,14 +160,16 @@ def test_a_live_status_is_renewed_and_lapses_without_its_daemon(mosquitto, tmp_p
     monkeypatch.setattr(outbox_module, "LEASE_S", 1)
 
     async def main(subscriber):
-        with closing(Writer(tmp_path, Shard())) as writer:
-            async with linked(mosquitto.port, deliver=Outbox(writer, Metrics("test-0")).deliver):
-                states = (("a", "lease"), ("b", "lease"), ("b", "state"))
-                messages = [
-                    Outgoing(f"hypnod/{bed}/status", f'"{kind}"', kind) for bed, kind in states
-                ]
-                await writer.commit([Change("a", messages)])
-                await until(lambda: len(subscriber.on("a/status")) >= 3)
+        worker = Worker(tmp_path, Shard())
+        async with (
+            worker,
+            linked(mosquitto.port, deliver=Outbox(worker, Metrics("test-0")).deliver),
+        ):
+            states = (("a", "lease"), ("b", "lease"), ("b", "state"))
+            messages = [Outgoing(f"hypnod/{bed}/status", f'"{kind}"', kind) for bed, kind in states]
+            await worker.call(worker.writer.commit, [Change("a", messages)])
+            worker.news.set()
+            await until(lambda: len(subscriber.on("a/status")) >= 3)
 
     def retained():
         # Mosquitto answers filters in their order.

@@ -3,19 +3,24 @@
 import random
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hypnod.daemon import staging
+from hypnod.daemon import stager
 from hypnod.formats.recordings import open_recording
+from hypnod.models.bundle import load_model
+from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.signals import OTHER, Block, Sensor
 from hypnod.sources.payloads import encode
 from hypnod.store.nights import recording_path
+from tests.support import rig as rig_module
+from tests.support.breathing import RATE_HZ, breathing
 from tests.support.recordings import signals_of
-from tests.support.rig import UNIX, Rig, assert_as_scored, at_once, signal
+from tests.support.rig import UNIX, Rig, assert_as_scored, at_once, epochs, signal
 
 
 def seconds(text):
@@ -86,10 +91,10 @@ def test_whenever_it_is_killed_and_whatever_is_late_the_night_is_as_scored(tmp_p
         for kill_s in sorted(chance.uniform(0, 300) for _ in range(4)):
             before = [m for m in messages if m[0] < kill_s]
             rig.hear(before[:-20])
-            rig.stages_at_once = chance.random() < 0.5
+            rig.refuse_writes(chance.random() < 0.5)
             rig.hear(before[-20:]).wait_until(kill_s)
             rig.kill(down_s=chance.choice([0.5, 5, 70]))
-            rig.stages_at_once, messages = True, messages[len(before) :]
+            messages = messages[len(before) :]
             rig.hear(before[-chance.randint(1, 30) :], redelivered=True)
         rig.hear(messages).wait_until(rig.time_s + 10)
         assert len(rig.nights) == 1
@@ -131,7 +136,7 @@ def test_a_wrong_clock_is_corrected_and_named_also_after_a_restart(rig, clocks):
     assert seconds(rig.on("stage")[-1]["valid_until"]) == pytest.approx(165, abs=0.1)
     assert rig.on("status")[-1]["clock_errors_s"]["C4-M1"] == clocks[0]
     said = "C4-M1 is 5 min behind" if clocks[1] == 0 else "Flow is 3 h behind"
-    assert rig.shared.ward.beds["bed-1"].facts.troubles["clock"].text.endswith(said)
+    assert rig.ward.beds["bed-1"].facts.troubles["clock"].text.endswith(said)
 
 
 def test_a_wrong_clock_that_shows_late_redates_what_is_stored(rig):
@@ -162,21 +167,17 @@ def test_what_the_broker_delivers_again_parts_and_mixes_no_nights(rig):
 
 def test_late_signal_waits_for_a_store_that_cannot_be_written(rig):
     rig.hear(signal(0, 40), signal(100, 110))
-    rig.ledger.store.connection.execute("PRAGMA query_only = ON")
+    rig.refuse_writes()
     rig.hear(at_once(signal(40, 100), 122), signal(110, 130))
-    rig.ledger.store.connection.execute("PRAGMA query_only = OFF")
+    rig.refuse_writes(False)
     assert_as_scored(rig.hear(signal(130, 150)).wait_until(160).stored(), 0, 5)
 
 
-def test_signals_are_kept_no_longer_than_they_can_be_revised(rig_of, monkeypatch):
-    monkeypatch.setattr(staging, "CONTEXT_EVERY", 2)
+def test_a_night_that_idled_out_is_still_an_alert_after_a_restart(rig_of):
     rig = rig_of(idle_end_s=60)
-    rig.hear(signal(0, 510, names=["Flow"])).wait_until(515)
-    assert (rig.count("signals"), rig.count("journal")) in ((6, 0), (7, 0))
-    rig.wait_until(600)
-    assert (rig.count("signals"), rig.nights[0].ended_by) == (0, "idle")
-    rig.kill()
-    (alert,) = rig.shared.ward.alerts("bed-1")
+    rig.hear(signal(0, 510, names=["Flow"])).wait_until(600).kill()
+    assert rig.nights[0].ended_by == "idle"
+    (alert,) = rig.ward.alerts("bed-1")
     assert (alert.text, alert.since_s) == ("No signal", pytest.approx(UNIX + 510, abs=1))
 
 
@@ -191,13 +192,96 @@ def test_a_channel_of_no_kind_is_recorded_and_not_staged(rig_of):
 
 
 def test_an_epoch_that_raises_costs_no_other(rig, monkeypatch):
-    def failing(batch, analyse=staging.analyse_batch):
+    def failing(batch, analyse=stager.analyse_batch):
         results = analyse(batch)
         if any(epoch.number == 1 for _, epoch in batch):
             raise FloatingPointError
         return results
 
-    monkeypatch.setattr(staging, "analyse_batch", failing)
+    monkeypatch.setattr(stager, "analyse_batch", failing)
     rig.hear(at_once(signal(0, 120), 0)).wait_until(5)
     assert [message.epoch for message in rig.stored() if message.stage] == [0, 2, 3]
     assert rig.figures.dropped_epochs == {"error": 1}
+
+
+def tiled(from_s, to_s, names):
+    """The simulated minutes over and over, in blocks of 10 s."""
+    return [
+        (second + 10.05, window.sensor.name, encode(block, UNIX, binary=True))
+        for second in range(from_s, to_s, 10)
+        for window in epochs()[second // 30 % len(epochs())].windows
+        if window.sensor.name in names
+        for block in [Block(window.sensor, second, window.samples.reshape(3, -1)[second // 10 % 3])]
+    ]
+
+
+def states(rig, sensor, night=-1):
+    return [message.sensors.get(sensor) for message in rig.stored(night)]
+
+
+@pytest.mark.parametrize("eeg_pace", [None, 120])
+def test_two_devices_that_each_send_hours_meet_whichever_is_first(rig_of, eeg_pace):
+    rig = rig_of(time_s=5400)
+    belt, eeg = at_once(tiled(0, 5400, ["Flow"]), 5400), tiled(0, 5400, ["C4-M1"])
+    paced = [(5400 + at_s / (eeg_pace or 1), *message) for at_s, *message in eeg]
+    rig.hear(belt, paced if eeg_pace else at_once(eeg, 5420)).wait_until(5460)
+    assert states(rig, "C4-M1")[:180] == states(rig, "Flow")[:180] == ["ok"] * 180
+
+
+def test_a_buffer_longer_than_the_idle_time_is_staged_after_a_live_block(rig):
+    rig.step_s = 5
+    rig.hear(tiled(0, 60, ["C4-M1"]), tiled(1980, 1990, ["C4-M1"]))
+    rig.hear(at_once(tiled(60, 1980, ["C4-M1"]), 1991), tiled(1990, 2040, ["C4-M1"]))
+    assert [states(rig.wait_until(2050), "C4-M1", n) for n in (0, 1)] == [["ok"] * 66, ["ok"] * 2]
+    assert rig.nights[0].end == rig.nights[1].start
+    assert [m["night"] for m in rig.on("stage")] == sorted(m["night"] for m in rig.on("stage"))
+
+
+@pytest.mark.parametrize("is_beside_live", [True, False])
+def test_a_buffer_that_drains_slowly_revises_each_epoch_once(rig, is_beside_live):
+    rig.step_s, live = 1, tiled(1560, 1800, ["C4-M1"])
+    queue = tiled(60, 1560, ["C4-M1"]) + ([] if is_beside_live else live)
+    drained = [(max(at_s, 1560.5 + n), *message) for n, (at_s, *message) in enumerate(queue)]
+    rig.hear(tiled(0, 60, ["C4-M1"]), drained, live if is_beside_live else []).wait_until(1805)
+    assert states(rig, "C4-M1") == ["ok"] * 60
+    revised = [message["epoch"] for message in rig.on("revision")]
+    assert len(revised) == len(set(revised)) <= 56
+
+
+def test_a_second_device_is_a_conflict_and_an_alert_and_changes_no_stage(rig):
+    other = [
+        (at_s - 240 + 0.1, *rest) for at_s, *rest in signal(280, 340, names=["C4-M1"], clock=-237)
+    ]
+    rig.hear(signal(0, 99), other)
+    assert "two devices" in " ".join(alert.text for alert in rig.ward.alerts("bed-1")).lower()
+    rig.hear(signal(99, 180)).wait_until(182)
+    assert states(rig, "C4-M1") == ["ok", *["conflict"] * 3, "ok", "ok"]
+    assert not any(message.reliable for message in rig.stored()[1:4])
+    for message, result in zip(rig.stored(), Monitor().analyse(epochs()[:6]), strict=True):
+        assert message.probabilities == pytest.approx(result.probabilities, abs=2e-4)
+
+
+def test_a_restart_under_another_model_publishes_nothing_again(rig, monkeypatch):
+    rig.hear(signal(0, 100))
+    monkeypatch.setattr(
+        rig_module, "shipped", lambda: load_model(Path(__file__).parents[1] / "models/format-2")
+    )
+    rig.kill().hear(signal(100, 120)).wait_until(122)
+    assert [message["epoch"] for message in rig.on("stage")] == [0, 1, 2, 3]
+    assert not rig.on("revision")
+    assert len({message.model for message in rig.stored()}) == 2
+
+
+def test_a_night_that_idled_out_is_parted_from_the_next_by_a_command(rig_of):
+    rig = rig_of(idle_end_s=20)
+    rig.hear(signal(0, 30, names=["Flow"])).wait_until(90).command("new")
+    assert rig.nights[0].ended_by == "new"
+
+
+def test_an_ongoing_pause_is_neither_forgotten_nor_repeated_at_a_restart(rig):
+    flow, samples = Sensor("flow", "resp", RATE_HZ), breathing(200, (63, 70, 0))
+    blocks = (Block(flow, s, samples[s * RATE_HZ :][:RATE_HZ]) for s in range(200))
+    sent = [(block.start_s + 1.05, "flow", encode(block, UNIX)) for block in blocks]
+    rig.hear(sent[:110]).kill().hear(sent[110:])
+    kinds = [event["kind"] for event in rig.on("event") if "breathing" in event["kind"]]
+    assert kinds == ["breathing_pause_ongoing", "breathing_resumed", "breathing_pause"]

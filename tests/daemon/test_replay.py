@@ -5,11 +5,12 @@ import io
 import socket
 import stat
 from contextlib import ExitStack, suppress
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import pytest
 
 from hypnod.formats.recordings import open_recording
+from hypnod.sources.playing import steps_of
 from hypnod.store.nights import open_store, recording_path
 from tests.support.daemon import Daemon
 from tests.support.device import MQTT_BED, Device
@@ -179,3 +180,23 @@ def free_ports(count):
             for offset in range(count):
                 probes.enter_context(socket.create_server(("127.0.0.1", port + offset)))
             return port
+
+
+def test_a_new_night_in_mid_file_has_its_own_grid_and_resumes_on_it(rig_of, tmp_path):
+    path = write_edf(tmp_path / "a.edf", channel("C4-M1", brainlike(100)))
+    rig = rig_of(beds={"bed-1": {"sources": [{"type": "replay", "path": path}]}})
+
+    def play(until_s):
+        steps = steps_of(open_recording(path), 1, rig.bed.state.played_s.get(0, 0))
+        for step in takewhile(lambda step: step.until_s <= until_s, steps):
+            rig.inbox.deliver("bed-1", 0, step)
+        rig.wait_until(rig.time_s + 1)
+
+    play(7)
+    rig.command("new")
+    play(50)
+    rig.kill()
+    play(100)
+    assert [night.epochs for night in rig.nights] == [0, 3]
+    expected = signals_of(open_recording(path))["C4-M1"][700:9700].astype("f4")
+    assert list(rig.bed.nights.open.samples.read("C4-M1", 0, 90).samples) == list(expected)

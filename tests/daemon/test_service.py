@@ -1,8 +1,8 @@
 """The daemon under a service manager, and over long times."""
 
-import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing
 from datetime import timedelta
 
@@ -11,29 +11,25 @@ from tests.support.daemon import Daemon
 from tests.support.device import MQTT_BED, Device
 from tests.support.manager import Manager
 from tests.support.nights import START, store_night
-from tests.support.processes import wait_until
+from tests.support.processes import HYPNOD, wait_until
 from tests.support.subscriber import Subscriber
 
-# The real daemon, whose first batch of epochs does not return before SIGUSR1.
+# The real daemon, whose first batch of epochs never returns.
 STUCK = """
-import signal, sys, threading
+import sys, threading
 from hypnod.cli import main
-from hypnod.daemon import staging
-
-released, stage = threading.Event(), staging.analyse_batch
-signal.signal(signal.SIGUSR1, lambda *_: released.set())
+from hypnod.daemon import stager
 
 def stuck(*arguments):
     print("stuck", file=sys.stderr, flush=True)
-    released.wait()
-    return stage(*arguments)
+    threading.Event().wait()
 
-staging.analyse_batch = stuck
+stager.analyse_batch = stuck
 main()
 """
 
 
-def test_a_stuck_pipeline_starves_the_watchdog_and_leaves_the_signal_on_disk(mosquitto, tmp_path):
+def test_a_stuck_pipeline_starves_the_watchdog_and_loses_no_signal(mosquitto, tmp_path):
     beds = {"flood": MQTT_BED, "calm": MQTT_BED}
     with Manager(watchdog_s=0.2) as manager, Subscriber(mosquitto.port) as subscriber:
         daemon = Daemon(tmp_path, mosquitto.port, beds, env=manager.env)
@@ -45,15 +41,16 @@ def test_a_stuck_pipeline_starves_the_watchdog_and_leaves_the_signal_on_disk(mos
             wait_until(lambda: "stuck" in daemon.log)
             assert daemon.get("/healthz")[0] == 200
             fed = manager.heard.count("WATCHDOG=1")
-            # A night opens after the grace of 2 s, which is ten of the watchdog's timeouts.
             Device(subscriber, "calm").send([0])
-            wait_until(lambda: daemon.metric("hypnod_waiting_epochs") == 1)
             flood.send(range(1, 200))
-            wait_until(lambda: daemon.metric("hypnod_journal_bytes") > 199 * 14_000)
+            # Not a wait for anything: it is five of the watchdog's timeouts.
+            time.sleep(1)
             assert manager.heard.count("WATCHDOG=1") == fed > 0
-            assert daemon.metric("hypnod_waiting_epochs") < 150
 
-            daemon.process.send_signal(signal.SIGUSR1)
+            # Nothing has been acknowledged meanwhile, so the broker still has it.
+            daemon.kill()
+            daemon.command[:3] = HYPNOD
+            daemon.start()
             wait_until(lambda: len(subscriber.stages("flood")) >= 200 and subscriber.stages("calm"))
             wait_until(lambda: manager.heard.count("WATCHDOG=1") > fed)
             wait_until(lambda: daemon.metric("hypnod_journal_bytes") == 0)
@@ -79,3 +76,17 @@ def test_retention_deletes_old_nights_only_and_logs_suit_the_journal(mosquitto, 
 
     with open_store(daemon.state_dir) as store:
         assert [night.id for night in store.nights()] == [backlog]
+
+
+def test_two_daemons_for_one_bed_both_name_the_fault_until_one_stops(mosquitto, tmp_path):
+    def alerts(daemon):
+        return daemon.metric("hypnod_bed_alerts", bed="shared")
+
+    with Daemon(tmp_path / "first", mosquitto.port, {"shared": MQTT_BED, "own": MQTT_BED}) as first:
+        wait_until(lambda: first.metric("hypnod_broker_connected"))
+        with Daemon(tmp_path / "second", mosquitto.port, {"shared": MQTT_BED}) as second:
+            wait_until(lambda: alerts(first) and alerts(second))
+            assert all("shared: another hypnod" in daemon.log for daemon in (first, second))
+            assert not first.metric("hypnod_bed_alerts", bed="own")
+            assert second.stop() == 0
+        wait_until(lambda: not alerts(first))

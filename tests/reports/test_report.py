@@ -8,8 +8,8 @@ import pytest
 from matplotlib.image import imread
 
 from hypnod.errors import HypnodError
-from hypnod.store.ledger import Ledger
 from hypnod.store.shards import Shard
+from hypnod.store.writer import StoreWriter
 from hypnod.terms import GROUPS
 from tests.support.daemon import Daemon
 from tests.support.nights import START, store_night, sure
@@ -110,7 +110,7 @@ def test_a_night_is_found_by_id_bed_or_date_while_the_store_is_being_written(fig
     second = store_night(STATE, ["N2"], start=START + timedelta(days=1))
     store_night(STATE, [], start=START + timedelta(days=2), end=None)
     store_night(STATE, ["R"], bed="bed-2")
-    writer = Ledger(STATE, Shard())
+    writer = StoreWriter(STATE, Shard())
     try:
         for name, night in ((first, first), ("bed-1/2026-03-02", first), ("bed-1", second)):
             assert figures(name)["name"] == night

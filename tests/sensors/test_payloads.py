@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.sensors.signals import Block, Sensor
-from hypnod.sensors.windowing import SampleCounts
 from hypnod.sources.payloads import Refused, encode, schema
 from hypnod.sources.playing import as_strap, steps_of
-from tests.support.feeding import assert_same_epochs, epochs_in, sources_of
+from hypnod.timeline.context import DroppedSamples
+from tests.support.bedside import Bedside
+from tests.support.feeding import assert_same_epochs, sources_of
 
 T = 1_800_000_000.0
 
@@ -65,12 +66,6 @@ def test_the_beds_settings_name_views_and_units_and_leave_sensors_out():
     block = block_of("ch1", message(unit=""), sensors={"ch1": "ecg"}, units={"ecg": "V"})
     assert (block.sensor.kind, list(block.samples)) == ("ecg", [1000, 2000])
     assert bed(sensors={"C3": "none"}).mqtt.receive("C3", message(), 0) is None
-
-
-def test_a_wavering_rate_is_one_signal_and_another_rate_is_a_new_one():
-    source = bed().mqtt
-    deliveries = [source.receive("C3", message(fs=fs), 0) for fs in (250, 249.9, 250.2, 500)]
-    assert [delivery.blocks[0].sensor.rate_hz for delivery in deliveries] == [250, 250, 250, 500]
 
 
 REFUSALS = [
@@ -146,16 +141,15 @@ def test_what_we_send_fits_the_schema():
 )
 def test_a_real_excerpt_in_messages_gives_the_windows_of_the_file(data, live, as_binary, jitter_s):
     recording, chance = open_recording(data / "slpdb-excerpts/slp02b_0267"), random.Random(0)
-    sources, happenings = bed(), []
-    intake = sources.intake(2, 1800)
+    sources, bedside = bed(), Bedside()
     for step in as_strap(steps_of(recording, 1)):
         now_s = step.until_s if live else 5000 + step.until_s / 1000
         for block in chance.sample(step.blocks, len(step.blocks)):
             payload = encode(block, T + chance.uniform(-jitter_s, jitter_s), binary=as_binary)
             delivery = sources.mqtt.receive(block.sensor.name, payload, now_s)
-            happenings += intake.add(delivery, now_s, T + now_s)
-    assert_same_epochs(epochs_in(happenings + intake.poll(now_s + 3)), epochs_of(recording))
-    assert intake.counts == SampleCounts()
+            bedside.deliver(delivery, now_s, T + now_s)
+    assert_same_epochs(bedside.wait_until(now_s + 3).epochs, epochs_of(recording))
+    assert bedside.dropped == DroppedSamples()
 
 
 numbers = st.floats() | st.integers() | st.sampled_from([T, 250, 1e-300, 800, 0])
@@ -175,12 +169,11 @@ payloads = st.one_of(
 @settings(max_examples=150)
 @given(st.lists(payloads, max_size=6))
 def test_any_payload_is_refused_or_windowed(payloads):
-    sources, happenings = bed(), []
-    intake = sources.intake(2, 1800)
+    sources, bedside = bed(), Bedside()
     for second, payload in enumerate(payloads):
         with suppress(Refused):
-            happenings += intake.add(sources.mqtt.receive("II", payload, second), second, T)
-    epochs = epochs_in(happenings + intake.poll(100))
+            bedside.deliver(sources.mqtt.receive("II", payload, second), second, T)
+    epochs = bedside.wait_until(100).epochs
     assert not any(np.isinf(window.samples).any() for epoch in epochs for window in epoch.windows)
 
 

@@ -1,5 +1,4 @@
 import shutil
-import time
 from datetime import time as clock_time
 
 import numpy as np
@@ -8,12 +7,11 @@ import pytest
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
-from hypnod.sensors.intake import NightEnded, NightStarted
 from hypnod.sources import playing, replay
+from tests.support.bedside import Bedside
 from tests.support.feeding import (
     FAST,
     assert_same_epochs,
-    epochs_in,
     listen,
     play,
     samples_in,
@@ -64,23 +62,7 @@ def test_a_real_recording_replays_as_it_is_scored(data, name):
 def test_a_replay_resumes_in_mid_file(tmp_path):
     path = recording(tmp_path / "a.edf")
     sources = sources_of(replay_of(path))
-    intake = sources.intake(2, 1800)
-    from_s = intake.resume(NightStarted(time.time() - 9000, 0), 1, 0, time.time())
-    assert_same_epochs(play(sources, intake, from_s), list(epochs_of(open_recording(path)))[1:])
-
-
-def test_a_new_night_in_mid_file_has_its_own_grid_and_resumes_on_it(tmp_path, sleeps):
-    path = recording(tmp_path / "a.edf")
-    sources = sources_of(replay_of(path, speed=1))
-    intake, happenings = sources.intake(2, 1800), []
-    for step in playing.steps_of(open_recording(path), 1):
-        happenings += intake.add(step, 0, 1000 + step.until_s)
-        happenings += intake.end_night() if step.until_s == 7 else []
-    assert happenings[:3] == [NightStarted(1001, 0), NightEnded(), NightStarted(1008, 7)]
-    first = next(open_recording(path).blocks(start_s=7)).samples[0]
-    assert happenings[3].windows[0].samples[0] == np.float32(first)
-    again = sources.intake(2, 1800)
-    assert_same_epochs(play(sources, again, again.resume(happenings[2], 2, 0, 0)), happenings[5:])
+    assert_same_epochs(play(sources, from_s=30), list(epochs_of(open_recording(path)))[1:])
 
 
 def test_identity_follows_the_file_and_not_the_speed(tmp_path):
@@ -138,11 +120,10 @@ def test_a_followed_file_may_appear_late_and_grow_in_rare_ragged_bursts(tmp_path
                 seconds = max(0, end - 768) // 276
                 await until(lambda s=seconds: len(samples_in(heard, "Flow")) == 10 * s)
 
-    intake, happenings = sources.intake(2, 1800), []
+    bed = Bedside(pause_s=replay.WRITER_PAUSE_S)
     for minute, delivery in enumerate(listen(source, write)):
-        happenings += intake.poll(60 * minute) + intake.add(delivery, 60 * minute, time.time())
-    found = epochs_in(happenings + intake.end_night())
-    assert_same_epochs(found, epochs_of(open_recording(whole)))
+        bed.deliver(delivery, 60 * minute)
+    assert_same_epochs(bed.command("end", bed.now_s).epochs, epochs_of(open_recording(whole)))
     assert source.trouble is None
 
 
@@ -155,10 +136,8 @@ def test_another_recording_under_the_followed_name_is_another_night(tmp_path, fo
         shutil.move(recording(tmp_path / "next.edf", 70, starttime=clock_time(22)), path)
         await until(lambda: len(samples_in(heard, "Flow")) == 1100)
 
-    intake = sources.intake(2, 1800)
-    happenings = [h for d in listen(sources.pulled[0], replace) for h in intake.add(d, 0, 0)]
-    happenings += intake.end_night()
-    assert [getattr(h, "number", type(h)) for h in happenings] == [
-        *(NightStarted, 0, NightEnded),
-        *(NightStarted, 0, 1, NightEnded),
-    ]
+    bed = Bedside()
+    for delivery in listen(sources.pulled[0], replace):
+        bed.deliver(delivery, 0)
+    assert [epoch.number for epoch in bed.command("end", 0).epochs] == [0, 0, 1]
+    assert bed.causes == ["source", "end"]

@@ -5,7 +5,6 @@ import pytest
 
 from hypnod.models.bundle import load_model
 from hypnod.pipeline.monitor import Monitor
-from hypnod.sensors.intake import NightStarted
 from hypnod.sensors.quality import check
 from hypnod.sources.simulated import HYPNOGRAM
 from tests.support.feeding import FAST, assert_same_epochs, play, sources_of
@@ -60,8 +59,6 @@ def test_a_scripted_lead_comes_off_and_back():
 
 def test_it_is_marked_and_resumes_with_the_same_signals():
     sources = sleeper(hours=0.05)
-    intake = sources.intake(2, 1800)
-    from_s = intake.resume(NightStarted(0, 0), 4, 0, 0)
-    assert_same_epochs(play(sources, intake, from_s), play(sources)[4:])
+    assert_same_epochs(play(sources, from_s=120), play(sources)[4:])
     assert sources_of({"type": "mqtt"}, {"type": "simulated"}).simulated
     assert not sources_of({"type": "mqtt"}).simulated

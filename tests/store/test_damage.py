@@ -14,12 +14,12 @@ from hypnod.errors import HypnodError
 from hypnod.store.changes import Change
 from hypnod.store.copies import back_up, damage_alert
 from hypnod.store.database import FILE_NAME, LOCK_NAME
-from hypnod.store.journal import Chunk
-from hypnod.store.ledger import Ledger
 from hypnod.store.nights import Night, open_store
 from hypnod.store.shards import Shard
+from hypnod.store.writer import StoreWriter
 from tests.support.nights import START, store_night
 from tests.support.processes import HYPNOD
+from tests.support.rig import Rig, signal
 
 EPOCHS = 100
 
@@ -72,11 +72,11 @@ def test_a_damaged_store_is_set_aside_and_what_can_be_read_is_carried_over(path,
     damage(path)
     before = path.read_bytes()
 
-    with closing(Ledger(path.parent, Shard())) as ledger:
-        ledger.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
-        assert ledger.failure is None
-        assert ledger.store.connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        starts = [night.start for night in ledger.store.nights("bed-1")]
+    with closing(StoreWriter(path.parent, Shard())) as writer:
+        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        assert writer.failure is None
+        assert writer.store.connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        starts = [night.start for night in writer.store.nights("bed-1")]
 
     (aside,) = path.parent.glob(f"{FILE_NAME}.damaged-*")
     assert aside.read_bytes() == before
@@ -90,15 +90,15 @@ def test_a_damaged_store_is_set_aside_and_what_can_be_read_is_carried_over(path,
 
 def test_a_first_start_and_a_good_store_raise_no_alert(path):
     for state_dir in (path.parent, path.parent / "new"):
-        Ledger(state_dir, Shard()).close()
+        StoreWriter(state_dir, Shard()).close()
         assert damage_alert(state_dir) is None
 
 
 @pytest.mark.parametrize("lose", [os.unlink, lambda path: os.truncate(path, 0)])
 def test_a_store_that_is_lost_under_a_running_daemon_is_noticed(path, lose):
-    with closing(Ledger(path.parent, Shard())) as ledger:
+    with closing(StoreWriter(path.parent, Shard())) as writer:
         lose(path)
-        ledger.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
     assert damage_alert(path.parent)
     assert epochs_in(path.parent) == [0]
 
@@ -117,8 +117,8 @@ def test_a_reader_changes_nothing_of_a_damaged_store_and_says_what_it_is(path, c
 @pytest.mark.parametrize("crashed", [False, True])
 def test_a_store_on_a_full_disk_is_read(path, tmp_path_factory, crashed):
     copy = tmp_path_factory.mktemp("copy")
-    with closing(Ledger(path.parent, Shard())) as ledger:
-        ledger.commit([Change("bed-2", night=Night("bed-2/in-the-log", "bed-2", START))])
+    with closing(StoreWriter(path.parent, Shard())) as writer:
+        writer.commit([Change("bed-2", night=Night("bed-2/in-the-log", "bed-2", START))])
         for name in (FILE_NAME, f"{FILE_NAME}-wal")[: 1 + crashed]:
             (copy / name).write_bytes(path.with_name(name).read_bytes())
     listed = subprocess.run(
@@ -135,23 +135,23 @@ def test_a_read_only_store_is_read_and_staging_goes_on(path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
     assert epochs_in(path.parent) == [EPOCHS] * 3
-    with closing(Ledger(path.parent, Shard())) as ledger:
-        assert len(ledger.history("bed-1", 0).nights) == 3
-        ledger.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
-        assert "read-only" in ledger.failure
+    with closing(StoreWriter(path.parent, Shard())) as writer:
+        assert len(writer.history("bed-1", 0).nights) == 3
+        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        assert "read-only" in writer.failure
         assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
         monkeypatch.undo()
     assert epochs_in(path.parent) == [0, *[EPOCHS] * 3]
 
 
-def test_the_journal_of_a_store_that_cannot_be_written_is_still_played(path, monkeypatch):
-    with closing(Ledger(path.parent, Shard())) as ledger:
-        ledger.append([Chunk("bed-1", 7, 6, b"signal")])
-    monkeypatch.setattr(os, "access", lambda *_: False)
-    with closing(Ledger(path.parent, Shard())) as ledger:
-        assert ledger.failure
-        assert ledger.journal.extent("bed-1") == (7, 6)
-        assert ledger.entries("bed-1", 0, 1000) == [(7, b"signal")]
+def test_the_log_of_a_store_that_cannot_be_written_is_still_staged(tmp_path, monkeypatch):
+    with closing(Rig(tmp_path)) as rig:
+        rig.hear(signal(0, 20)).kill(
+            0.1, lambda: monkeypatch.setattr(os, "access", lambda *_: False)
+        )
+        rig.hear(signal(20, 30)).wait_until(32)
+        assert rig.writer.failure
+        assert [set(message["sensors"].values()) for message in rig.on("stage")] == [{"ok"}]
 
 
 def test_a_backup_is_of_one_moment_private_and_a_store_itself(path, tmp_path_factory):

@@ -1,14 +1,13 @@
-"""A bed's sources run into its intake, without a daemon."""
+"""A bed's sources as epochs or deliveries, without a daemon."""
 
 import asyncio
-import time
 from contextlib import aclosing
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from hypnod.config.sources import Limits, SourceSettings
-from hypnod.sensors.signals import Epoch
+from hypnod.sensors.windowing import Windower, whole_epochs
 from hypnod.sources import open_sources
 
 FAST = 1e9
@@ -19,23 +18,20 @@ def sources_of(*settings, sensors=None, units=None, limits=None):
     return open_sources(parsed, sensors or {}, units or {}, Limits(**limits or {}))
 
 
-def play(sources, intake=None, from_s=0):
-    """The epochs of a bed with one source that ends."""
-    intake = intake or sources.intake(2, 1800)
+def play(sources, from_s=0):
+    """The epochs of a bed with one source that ends, from a time that begins one."""
+    windower, epochs = Windower(number=whole_epochs(from_s)), []
 
-    async def happenings():
+    async def gather():
         (source,) = sources.pulled
-        return [
-            happening
-            async for delivery in source.deliveries(from_s)
-            for happening in intake.add(delivery, time.monotonic(), time.time())
-        ]
+        async for delivery in source.deliveries(from_s):
+            for block in delivery.blocks:
+                windower.add(block)
+            while windower.number < whole_epochs(delivery.until_s):
+                epochs.append(windower.close())
 
-    return epochs_in(asyncio.run(happenings()) + intake.end_night())
-
-
-def epochs_in(happenings):
-    return [happening for happening in happenings if isinstance(happening, Epoch)]
+    asyncio.run(gather())
+    return epochs
 
 
 def listen(source, scene):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from hypnod.messages import StageMessage, night_id
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.store.changes import Change
-from hypnod.store.ledger import Ledger
 from hypnod.store.nights import Night
 from hypnod.store.shards import Shard
+from hypnod.store.writer import StoreWriter
 from hypnod.terms import EPOCH_S, STAGES
 
 START = datetime(2026, 3, 1, 23, tzinfo=UTC)
@@ -59,7 +59,7 @@ def store_night(
         fields = stage if isinstance(stage, dict) else {"stage": stage}
         payload = stage_message(night, number, **fields).model_dump_json()
         changes.append(Change(bed, night=night, epoch=(number, payload)))
-    ledger = Ledger(state_dir, Shard())
-    ledger.commit(changes)
-    ledger.close()
+    writer = StoreWriter(state_dir, Shard())
+    writer.commit(changes)
+    writer.close()
     return night.id

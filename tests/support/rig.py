@@ -1,4 +1,4 @@
-"""One bed with its inbox, the staging and a real store, on a made-up clock and without a broker."""
+"""The daemon's own inbox and step with a real store, on a made-up clock and without a broker."""
 
 import json
 from functools import cache
@@ -6,24 +6,21 @@ from functools import cache
 import pytest
 
 from hypnod.config.settings import Settings
-from hypnod.daemon import staging
-from hypnod.daemon.bed import Bed
 from hypnod.daemon.clock import Moment
-from hypnod.daemon.inbox import Entry, Inbox
-from hypnod.daemon.metrics import BedFigures
-from hypnod.daemon.plans import check_beds
-from hypnod.daemon.saved import SavedBed
-from hypnod.daemon.shared import Shared
+from hypnod.daemon.inbox import Inbox
+from hypnod.daemon.loop import StagingLoop
+from hypnod.daemon.metrics import Metrics
+from hypnod.daemon.plans import check_beds, leaving_bed
+from hypnod.daemon.site import Site
 from hypnod.daemon.web.ward import Ward
-from hypnod.daemon.work import NightWork
 from hypnod.messages import Topics
-from hypnod.models.bundle import load_model
 from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.signals import Block
 from hypnod.sources.payloads import encode
-from hypnod.store.ledger import Ledger
 from hypnod.store.shards import Shard
+from hypnod.store.writer import StoreWriter
 from tests.support.feeding import FAST, play, sources_of
+from tests.support.sleepers import shipped
 
 UNIX = 1_700_000_000.0
 """The made-up clock reads 0 then."""
@@ -60,11 +57,13 @@ def assert_as_scored(stages, first, count):
 
 
 class Rig:
-    def __init__(self, state_dir, **settings):
-        beds = {"bed-1": {"sources": [{"type": "mqtt"}]}}
-        self.settings = Settings(state_dir=state_dir, beds=beds, **settings)
-        self.time_s, self.published, self.figures = 0.0, [], BedFigures()
-        self.stages_at_once = True
+    """Messages go to `bed-1`, unless their sensor is given as `bed/sensor`."""
+
+    def __init__(self, state_dir, time_s=0.0, shard=None, **settings):
+        settings = {"beds": {"bed-1": {"sources": [{"type": "mqtt"}]}}} | settings
+        self.settings, self.shard = Settings(state_dir=state_dir, **settings), shard or Shard()
+        self.time_s, self.published, self.sent_at_once = time_s, [], []
+        self.step_s = 0.25
         self.start()
 
     @property
@@ -72,79 +71,94 @@ class Rig:
         return Moment(self.time_s - self.booted_s, UNIX + self.time_s)
 
     def start(self):
-        settings, self.booted_s = self.settings, self.time_s
-        self.ledger = Ledger(settings.state_dir, Shard())
-        history, journaled = self.ledger.history("bed-1", 200), self.ledger.journal.extent("bed-1")
-        handled = SavedBed.load(history.state).handled
-        self.inbox = Inbox("bed-1", settings.limits, handled, journaled, self.now)
-        self.shared = Shared(
-            *(load_model(), settings.selection, settings.state_dir, Topics(), "hypnod/status"),
-            *(False, Ward(lambda: self.now.wall_s), print),
+        settings, self.booted_s, topics = self.settings, self.time_s, Topics()
+        self.writer = StoreWriter(settings.state_dir, self.shard)
+        self.ward = Ward(lambda: self.now.wall_s)
+        self.site = Site(
+            *(shipped(), settings.selection, settings.state_dir, topics, "hypnod/status", "rig"),
+            *(False, self.writer, Metrics("test"), self.ward),
+            publish=lambda topic, payload: self.sent_at_once.append(json.loads(payload)),
         )
-        (checked,) = check_beds(settings, Shard(), {})
-        self.bed = Bed(checked, history, self.inbox, self.figures, self.shared, self.now)
+        self.inbox = Inbox(topics, "rig", settings.queue_mb * 1e6, lambda: self.now)
+        self.loop = StagingLoop(self.site, settings.queue_mb * 1e6, lambda function: function())
+        self.loop.retention_days = settings.retention_days
+        checked = check_beds(settings, self.shard, {})
+        removed = self.writer.stored_beds() - settings.beds.keys()
+        self.loop.add([*checked, *(leaving_bed(n, settings) for n in removed)], self.now, removed)
+        for one in checked:
+            self.inbox.open(one.plan.name, settings.limits, is_urgent=False)
 
-    def kill(self, down_s=1.0):
-        """All that it has received has been acknowledged."""
-        self.ledger.append(self.inbox.seal())
-        self.ledger.close()
+    def kill(self, down_s=1.0, meanwhile=lambda: None):
+        """All that it has received has been acknowledged, and nothing more has been stored."""
+        self.refuse_writes()
+        self.step()
+        self.writer.close()
         self.time_s += down_s
+        meanwhile()
         self.start()
+        return self
+
+    def refuse_writes(self, refuse=True):
+        self.writer.store.connection.execute(f"PRAGMA query_only = {refuse}")
 
     def close(self):
-        self.ledger.close()
+        self.writer.close()
 
     def hear(self, *runs, redelivered=False):
         for at_s, sensor, payload in sorted((m for run in runs for m in run), key=lambda m: m[0]):
             self.wait_until(at_s)
-            self.inbox.put(Entry("signal", sensor, payload, *self.now, redelivered))
+            bed, _, sensor = sensor.rpartition("/")
+            topic = f"hypnod/{bed or 'bed-1'}/signal/{sensor}"
+            self.inbox.receive(topic, payload, False, redelivered, 1)
         return self
 
     def command(self, payload, *, packet_id=0, redelivered=False):
         payload = payload if isinstance(payload, str) else json.dumps(payload)
-        self.inbox.put(Entry("command", "", payload.encode(), *self.now, redelivered, packet_id))
+        self.inbox.receive("hypnod/bed-1/night", payload.encode(), False, redelivered, packet_id)
         self.turn()
         return [None, *self.on("night/reply")][-1]
 
     def wait_until(self, until_s):
-        while self.time_s + 0.25 <= until_s:
+        while self.time_s + self.step_s <= until_s:
             self.turn()
-            self.time_s += 0.25
+            self.time_s += self.step_s
         self.time_s = max(self.time_s, until_s)
         return self
 
-    def turn(self):
-        """What `Flow` does, one step after the other."""
-        inbox, ledger, waiting = self.inbox, self.ledger, self.shared.waiting
-        while not inbox.is_empty:
-            if inbox.needs_loading:
-                ledger.append(inbox.seal())
-                inbox.load(ledger.entries("bed-1", inbox.loaded, 2**20), inbox.sealed)
-            self.bed.accept(inbox.pop(), self.now)
-        if self.now.now_s >= self.bed.poll_s:
-            self.bed.poll(self.now)
-        if waiting.beds and self.stages_at_once:
-            waiting.beds.clear()
-            steps = self.bed.take_steps(self.now, revise=not ledger.failure)
-            for work in steps:
-                if isinstance(work, NightWork) and work.late:
-                    first = min(epoch.number for epoch in work.late)
-                    work.kept = ledger.kept_epochs(work.night.id, first)
-            ledger.journal.append(inbox.seal())
-            ledger.commit(staging.stage(steps, self.shared))
-            self.published += (sent := ledger.unsent(10**6))
-            ledger.acknowledge(sent)
+    def step(self):
+        self.loop.step(self.now, self.inbox.take())
 
-    def on(self, topic):
-        return [json.loads(m.payload) for m in self.published if m.topic == f"hypnod/bed-1/{topic}"]
+    def turn(self):
+        """Steps until nothing is left to do at once. A broker then takes the outbox."""
+        self.step()
+        while self.loop.has_more:
+            self.step()
+        if self.writer.depth:
+            self.published += (sent := self.writer.unsent(10**6))
+            self.writer.acknowledge(sent)
+
+    def on(self, topic, bed="bed-1"):
+        messages = (m for m in self.published if m.topic == f"hypnod/{bed}/{topic}")
+        return [json.loads(message.payload) for message in messages if message.payload]
+
+    @property
+    def bed(self):
+        return self.loop.beds["bed-1"]
+
+    @property
+    def figures(self):
+        return self.bed.figures
 
     @property
     def nights(self):
         """In the order of their arrival."""
-        return self.ledger.store.nights()[::-1]
+        return self.writer.store.nights()[::-1]
 
     def stored(self, night=-1):
-        return self.ledger.store.stages(self.nights[night].id)
+        return self.writer.store.stages(self.nights[night].id)
 
-    def count(self, table):
-        return self.ledger.store.connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+    def holds(self, messages):
+        """How many of these messages' samples can be read from the files of the state folder."""
+        files = (path for path in self.settings.state_dir.rglob("*") if path.is_file())
+        content = b"".join(path.read_bytes() for path in files)
+        return sum(payload[32:96] in content for *_, payload in messages)

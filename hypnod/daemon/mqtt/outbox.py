@@ -8,7 +8,7 @@ from typing import Final
 
 from hypnod.daemon.metrics import Metrics
 from hypnod.daemon.mqtt.publisher import BATCH, RENEW_S, Message, Outcome, Publisher
-from hypnod.daemon.writer import Writer
+from hypnod.daemon.worker import Worker
 from hypnod.messages import VALID_FOR_S
 from hypnod.store.changes import Outgoing
 
@@ -19,15 +19,15 @@ LEASE_S: Final = round(VALID_FOR_S) + RENEW_S
 
 
 class Outbox:
-    def __init__(self, writer: Writer, metrics: Metrics) -> None:
-        self._writer, self._ledger, self._metrics = writer, writer.ledger, metrics
+    def __init__(self, worker: Worker, metrics: Metrics) -> None:
+        self._worker, self._writer, self._metrics = worker, worker.writer, metrics
         self._drained = False
         self._retry_s = 0.0
         """When the deferred messages are offered again."""
 
     @property
     def is_empty(self) -> bool:
-        return self._drained and not self._writer.news.is_set()
+        return self._drained and not self._worker.news.is_set()
 
     async def emptied(self) -> None:
         while not self.is_empty:  # noqa: ASYNC110
@@ -35,7 +35,7 @@ class Outbox:
 
     async def deliver(self, publisher: Publisher) -> None:
         """Publish for as long as the connection lasts, oldest first and many at a time."""
-        call, news, ledger = self._writer.call, self._writer.news, self._ledger
+        call, news, writer = self._worker.call, self._worker.news, self._writer
         publisher.on_refusal, publisher.on_trial_end = self._metrics.refused.inc, self._retry_soon
         self._retry_s = 0.0
         while True:
@@ -43,18 +43,18 @@ class Outbox:
             self._drained = False
             if time.monotonic() >= self._retry_s:
                 self._retry_s = time.monotonic() + RETRY_S
-                await call(ledger.retry)
-            if messages := await call(ledger.unsent, BATCH):
+                await call(writer.retry)
+            if messages := await call(writer.unsent, BATCH):
                 await self._publish(publisher, messages)
             else:
-                self._drained = not ledger.deferred
+                self._drained = not writer.deferred
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._retry_s - time.monotonic()):
                         await news.wait()
 
     def _retry_soon(self) -> None:
         self._retry_s = min(self._retry_s, time.monotonic() + _AFTER_A_TRIAL_S)
-        self._writer.news.set()
+        self._worker.news.set()
 
     async def _publish(self, publisher: Publisher, messages: Sequence[Outgoing]) -> None:
         outcomes = [publisher.send(_message(message)) for message in messages]
@@ -66,11 +66,11 @@ class Outbox:
                     done.append(message)
                 elif message.topic not in deferred:
                     deferred.add(message.topic)
-                    self._writer.call(self._ledger.defer, message.topic)
+                    self._worker.call(self._writer.defer, message.topic)
                 if outcome is Outcome.DELIVERED:
                     self._measure(message)
         finally:
-            self._writer.call(self._ledger.acknowledge, done)
+            self._worker.call(self._writer.acknowledge, done)
 
     def _measure(self, message: Outgoing) -> None:
         now_s = time.time()

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hypnod.sensors.intake import NightRedated
 from hypnod.sensors.signals import Block, Sensor
-from hypnod.sensors.windowing import SampleCounts
+from hypnod.timeline.context import DroppedSamples
 from tests.support.bedside import (
     ECG,
     EEG,
@@ -52,7 +51,7 @@ def test_jitter_moves_no_sample(sizes, seed, live):
     bed = Bedside().hear(messages if live else at_once(messages, 500))
     bed.assert_true(EEG, 60)
     bed.assert_true(ECG, 60)
-    assert bed.intake.counts == SampleCounts()
+    assert bed.dropped == DroppedSamples()
 
 
 @given(
@@ -72,7 +71,7 @@ def test_repeated_and_overtaken_blocks_change_nothing(sizes, seed, live):
             messages[at : at + 2] = messages[at + 1], messages[at]
     bed = Bedside().hear(messages if live else at_once(messages, 500))
     bed.assert_true(EEG, 90)
-    assert bed.intake.counts == SampleCounts(duplicate=round(5 * block_s * RATE))
+    assert bed.dropped == DroppedSamples(duplicate=round(5 * block_s * RATE))
 
 
 def test_a_lost_block_among_jittered_ones_leaves_its_own_gap():
@@ -99,7 +98,7 @@ def test_ten_hours_of_drift_either_way_leave_no_gap_and_stay_aligned(stamps):
     assert np.abs(eeg - ecg).max() < 1.2
     assert np.abs(np.diff([eeg, ecg]) - 1 / RATE).max() < 1.5 / RATE
     assert np.abs(errors_s(bed, EEG)[: len(eeg)]).max() < (0.6 if stamps == "true" else 7.5)
-    assert bed.intake.counts == SampleCounts()
+    assert bed.dropped == DroppedSamples()
 
 
 @pytest.mark.parametrize("crystal", [0.976, 1.024])
@@ -141,7 +140,7 @@ def test_a_step_of_every_clock_in_a_hurried_stream_loses_nothing(by_s):
 def test_one_wild_stamp_costs_one_block(by_s):
     bed = Bedside().hear(device(EEG, 90, clock=lambda time_s: by_s if time_s == 40 else 0))
     bed.assert_true(EEG, 90, (40, 41))
-    assert bed.intake.counts.dropped + bed.intake.counts.late == RATE
+    assert bed.dropped.limit + bed.dropped.late == RATE
 
 
 @pytest.mark.parametrize("clock", [-57 * YEAR, 12 * YEAR])
@@ -171,7 +170,7 @@ def test_a_change_of_rate_costs_only_its_own_epochs_earlier_samples():
     windows = [epoch.windows[0] for epoch in bed.epochs]
     assert [window.sensor for window in windows] == [EEG, EEG, faster, faster]
     assert [np.isfinite(w.samples).sum() / w.sensor.rate_hz for w in windows] == [30, 30, 20, 30]
-    assert bed.intake.counts.dropped == 10 * RATE
+    assert bed.dropped.limit == 10 * RATE
 
 
 def test_a_bed_whose_clocks_were_never_set_is_dated_by_ours():
@@ -189,19 +188,19 @@ def test_a_clock_that_is_set_wrong_is_corrected_and_named_and_costs_nothing(cloc
     assert np.abs(errors_s(bed, ECG)[(joins_s + 1) * RATE : 418 * RATE]).max() < (
         1.1 if joins_s else 1e-4
     )
-    assert bed.intake.night.clock_errors_s(UNIX) == {"II": pytest.approx(clock, abs=1)}
+    assert bed.night.clock_errors_s(UNIX) == {"II": pytest.approx(clock, abs=1)}
 
 
 @pytest.mark.parametrize("clock", [-3 * 3600, -300, 600, -2 * 86400])
 @pytest.mark.parametrize("block_s", [0.2, 1, 10, 30])
 def test_a_bed_whose_clocks_are_all_wrong_is_dated_by_ours(clock, block_s):
     bed = Bedside().hear(*(device(s, 120, clock=clock, block_s=block_s) for s in (EEG, ECG)))
-    moved_s = sum(step.by_s for step in bed.steps if isinstance(step, NightRedated))
+    moved_s = bed.moved_s
     assert [start_s + moved_s for start_s in bed.starts_s] == [pytest.approx(0, abs=0.6)]
     assert moved_s == 0 or block_s == 30
     bed.assert_true(EEG, 120)
     bed.assert_true(ECG, 120)
-    assert bed.intake.night.clock_errors_s(UNIX) == dict.fromkeys(("C4-M1", "II"), clock)
+    assert bed.night.clock_errors_s(UNIX) == dict.fromkeys(("C4-M1", "II"), clock)
 
 
 def test_a_wrong_clock_among_long_blocks_is_found_before_it_dates_the_night():
@@ -213,7 +212,7 @@ def test_a_wrong_clock_among_long_blocks_is_found_before_it_dates_the_night():
 @pytest.mark.parametrize("pace", [1.2, 2, 20])
 def test_a_backlog_that_is_sent_slowly_keeps_its_age(pace):
     bed = Bedside().hear([replace(s, at_s=8000 + s.at_s / pace) for s in device(EEG, 300)])
-    assert (bed.starts_s, bed.intake.time_of(0)) == ([0], pytest.approx(0, abs=1))
+    assert (bed.starts_s, bed.night.time_of(0)) == ([0], pytest.approx(0, abs=1))
 
 
 def test_a_sensor_that_races_into_the_future_takes_no_other_along():
@@ -226,7 +225,7 @@ def test_a_lone_sensor_that_falls_behind_for_good_loses_nothing_and_stays_behind
     messages = device(EEG, 400)
     bed = Bedside().hear(messages[:40], [replace(s, at_s=s.at_s + 100) for s in messages[40:]])
     bed.assert_true(EEG, 390)
-    assert bed.intake.time_of(0) == pytest.approx(0, abs=0.1)
+    assert bed.night.time_of(0) == pytest.approx(0, abs=0.1)
 
 
 def test_stamps_made_on_arrival_in_bursts_move_no_sample_of_an_ordered_stream():
@@ -248,7 +247,7 @@ def test_a_straps_intervals_become_beats_whatever_its_jitter(per_message):
     bed = Bedside().hear(messages)
     found = np.concatenate([30 * e.number + e.windows[0].samples for e in bed.epochs])
     np.testing.assert_allclose(found, beats_s[beats_s < 90], atol=1e-5)
-    assert bed.intake.counts == SampleCounts()
+    assert bed.dropped == DroppedSamples()
 
 
 @given(st.lists(st.tuples(st.booleans(), st.floats(-1e11, 1e11) | st.floats(-2000, 2000))))

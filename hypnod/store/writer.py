@@ -1,27 +1,27 @@
-"""What a daemon writes: the journal, results and the outbox, in one transaction.
+"""What a daemon writes: first the signal log, then results, outbox and states in one transaction.
 
-While the disk refuses, changes are held in memory, published from there, and written when it
-takes them again. Use a ledger from one thread.
+So the store never names a record that is not on the disk. While the disk refuses, changes are held
+in memory, published from there, and written when it takes them again. Use it from one thread.
 """
 
 import json
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import astuple, replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
 from hypnod.errors import HypnodError
-from hypnod.store.changes import Change, Checkpoint, KeptEpoch, Outgoing, apply
+from hypnod.store.changes import Change, Outgoing, apply
 from hypnod.store.copies import open_or_recover
-from hypnod.store.database import FILE_NAME, create_folder, is_damage, transaction
+from hypnod.store.database import BUSY_S, FILE_NAME, create_folder, is_damage, transaction
+from hypnod.store.format2 import remove_format2
 from hypnod.store.history import History, read_history
-from hypnod.store.journal import Chunk, Journal, kept_epochs
-from hypnod.store.nights import Store, open_store
+from hypnod.store.log import SignalLog
+from hypnod.store.nights import NIGHT_KEY, Store, open_store
 from hypnod.store.shards import Shard
 
 MAX_HELD: Final = 20_000
@@ -30,19 +30,22 @@ _RECOVER_EVERY_S: Final = 60
 _IN_SHARD: Final = "bed_hash % ? = ?"
 
 
-class Ledger:
+class StoreWriter:
     def __init__(self, state_dir: Path, shard: Shard) -> None:
         create_folder(state_dir)
         self.state_dir = state_dir
-        self.journal = Journal()
-        self._shard = shard
+        self.shard = shard
         self._share = (shard.count, shard.index)
         self._store: Store | None = None
         self._inode: int | None = None
         self._suspect = False
         self._recover_from_s = 0.0
         self._held: deque[Change] = deque()
-        self._checkpoints: dict[str, tuple[str, Checkpoint]] = {}
+        self._states: dict[str, tuple[int, bytes] | None] = {}
+        self._replay_from: int | None = None
+        self._upgraded: set[str] = set()
+        """The beds whose rows of format 2 are removed with their first state."""
+        self._must_overwrite = False
         self._passed = 0
         """Up to this position, each message has been acknowledged or is deferred."""
         self._acknowledged: list[int] = []
@@ -59,9 +62,17 @@ class Ledger:
             _ = self.store
         except sqlite3.Error as error:
             self._failed(error)
-            # What an earlier run has acknowledged is staged, even if it cannot yet be stored.
-            with suppress(HypnodError), open_store(state_dir) as store:
-                self.journal.load(store.connection, shard)
+        self.replay_from: dict[Shard, int] = {}
+        last = 0
+        # What an earlier run has acknowledged is staged, even if it cannot yet be stored.
+        with suppress(HypnodError, sqlite3.Error), self._reading() as store:
+            self.replay_from = store.replay_from()
+            select = "SELECT coalesce(max(address), 0) FROM bed_states"
+            (last,) = store.connection.execute(select).fetchone()
+        self.log = SignalLog(state_dir, shard, max([last, *self.replay_from.values()]))
+        self.is_log_failing = False
+        self.stored_replay_from = self.replay_from.get(shard, 0)
+        """The log must keep its records from this address on."""
 
     @property
     def store(self) -> Store:
@@ -75,39 +86,50 @@ class Ledger:
             connection = open_or_recover(self.state_dir, suspect=self._suspect)
             self._store, self._suspect = Store(connection, self.state_dir), False
             self._inode, self._passed, self._acknowledged = self._inode_now(), 0, []
-            self.journal.load(connection, self._shard)
             count = f"SELECT count(*) FROM outbox WHERE {_IN_SHARD}"
             self.depth = connection.execute(count, self._share).fetchone()[0]
             self.depth += sum(not m.acknowledged for c in self._held for m in c.messages)
         return self._store
 
-    def append(self, chunks: Iterable[Chunk]) -> None:
-        """Journal new entries. After a failure they wait for `commit` to try again."""
-        self.journal.append(chunks)
-        if not self.failure:
-            self.commit(())
+    def write_log(self) -> None:
+        """New records then outlive this process. A failure shows at the next sync."""
+        if not self.is_log_failing:
+            with suppress(OSError):
+                self.log.write()
 
-    def commit(self, changes: Iterable[Change]) -> None:
-        """Store changes, and with them remove what the broker has acknowledged."""
+    def sync(self) -> bool:
+        """Returns whether every record of the signal log is on the disk."""
+        try:
+            self.log.sync()
+        except OSError as error:
+            self.errors += 1
+            self.failure, self.is_log_failing = error.strerror or str(error), True
+        else:
+            self.is_log_failing = False
+        return not self.is_log_failing
+
+    def commit(
+        self,
+        changes: Iterable[Change],
+        states: Mapping[str, tuple[int, bytes] | None] | None = None,
+        replay_from: int | None = None,
+    ) -> None:
+        """Store changes, and with them remove what the broker has acknowledged.
+
+        `states` has each bed's last address and its state, or None for a bed that has gone.
+        `replay_from` is the first address that a stored state does not account for.
+        """
         for change in changes:
             self.depth += len(change.messages)
-            # Only a bed's last checkpoint and progress count, and they are large.
-            if change.night and change.checkpoint:
-                self._checkpoints[change.bed] = (change.night.id, change.checkpoint)
-                if change.checkpoint.next_epoch:
-                    change = replace(change, checkpoint=None)
-            if change.night and change.kept:
-                self.journal.keep(change.night.id, change.kept)
-                change = replace(change, kept=None)
-            if change.progress:
-                self.journal.advance(change.bed, change.progress)
-                change = replace(change, progress=None)
             if change.night or change.messages or change.mark:
                 self._held.append(change)
-        if not (self._held or self.journal.has_changes or self.failure or self._acknowledged):
+        self._states |= states or {}
+        self._replay_from = replay_from or self._replay_from
+        if not (self._held or self._states or self.failure or self._acknowledged):
             return
         try:
-            self._write()
+            if self.sync():
+                self._write()
         except sqlite3.Error as error:
             self._failed(error)
         while len(self._held) > MAX_HELD:
@@ -155,46 +177,44 @@ class Ledger:
             self._passed = 0
             self.deferred.clear()
 
-    def entries(self, bed: str, after: int, limit_bytes: int) -> list[tuple[int, bytes]] | None:
-        """None if they cannot be read for now."""
-        try:
-            if self._store:
-                return self.journal.read(self._store.connection, bed, after, limit_bytes)
-            with suppress(HypnodError), open_store(self.state_dir) as store:
-                return self.journal.read(store.connection, bed, after, limit_bytes)
-            return self.journal.read(None, bed, after, limit_bytes)
-        except sqlite3.Error as error:
-            self._failed(error)
-            return None
+    def stage_message(self, night_id: str, number: int) -> str | None:
+        """As it was last published or revised."""
+        for change in reversed(self._held):
+            if (
+                change.epoch
+                and change.night
+                and (change.night.id, change.epoch[0]) == (night_id, number)
+            ):
+                return change.epoch[1]
+        select = f"SELECT message FROM epochs WHERE night = {NIGHT_KEY} AND number = ?"
+        return next((message for (message,) in self._read(select, (night_id, number))), None)
 
-    def kept_epochs(self, night_id: str, number: int) -> list[KeptEpoch]:
-        try:
-            return [] if self.failure else kept_epochs(self.store.connection, night_id, number)
-        except sqlite3.Error as error:
-            self._failed(error)
-            return []
-
-    def active_beds(self) -> set[str]:
-        """Those with an open night or with anything in the journal."""
-        select = "SELECT bed FROM nights WHERE end_s IS NULL UNION SELECT bed FROM beds"
-        return {bed for (bed,) in self._read(select, ())} | set(self.journal.beds())
+    def stored_beds(self) -> set[str]:
+        """The shard's beds that have an open night, a state, or signal of an earlier format."""
+        tables = ("nights WHERE end_s IS NULL", "bed_states", "beds", "journal")
+        rows = self._read(" UNION ".join(f"SELECT bed FROM {table}" for table in tables), ())
+        return {bed for (bed,) in rows if self.shard.has(bed)}
 
     def history(self, bed: str, recent_epochs: int, topics: Sequence[str] = ()) -> History:
         """If the store cannot be read, the bed starts afresh. `topics` retain its last result."""
         history = History()
         try:
-            if self._store is None:
-                with open_store(self.state_dir) as store:
-                    return read_history(store, bed, recent_epochs)
-            history = read_history(self._store, bed, recent_epochs)
+            with self._reading() as store:
+                history = read_history(store, bed, recent_epochs)
             # A store of format 1 does not know what is retained.
-            if last := next((night for night in history.nights if night.epochs), None):
+            last = next((night for night in history.nights if night.epochs), None)
+            if last and self._store and history.state is None:
                 insert = "INSERT OR IGNORE INTO retained VALUES (?, ?)"
                 self._store.connection.executemany(insert, [(topic, last.id) for topic in topics])
         except sqlite3.Error as error:
             self._failed(error)
         except HypnodError:
             pass
+        if history.earlier_format:
+            self._upgraded.add(bed)
+        if bed in self._states:
+            held = self._states[bed]
+            history.state, history.earlier_format = held[1] if held else None, None
         return history
 
     def tidy(self) -> list[str]:
@@ -205,6 +225,8 @@ class Ledger:
         rows = self._read(f"SELECT night FROM deleted WHERE {_IN_SHARD}", self._share)
         deleted = [night_id for (night_id,) in rows]
         try:
+            # Whoever deleted them may have given up waiting for a reader.
+            self._must_overwrite |= bool(deleted)
             for night_id in deleted:
                 with transaction(connection):
                     topics = store.retained_topics(night_id)
@@ -215,6 +237,11 @@ class Ledger:
                     )
                     connection.execute("DELETE FROM deleted WHERE night = ?", (night_id,))
                 self.depth += len(topics)
+            if self._must_overwrite:
+                # Staging must not wait for a reader, so this is tried again at the next call.
+                connection.execute("PRAGMA busy_timeout = 0")
+                self._must_overwrite = not store.overwrite_deleted(wait_s=0)
+                connection.execute(f"PRAGMA busy_timeout = {BUSY_S * 1000}")
             (free,) = connection.execute("PRAGMA freelist_count").fetchone()
             (pages,) = connection.execute("PRAGMA page_count").fetchone()
             if free > max(SPARE_PAGES, pages // 4):
@@ -226,6 +253,10 @@ class Ledger:
     def close(self) -> None:
         self.commit(())
         self._disconnect()
+        self.log.close()
+
+    def _reading(self) -> AbstractContextManager[Store]:
+        return nullcontext(self._store) if self._store else open_store(self.state_dir)
 
     def _read(self, select: str, values: Sequence[object]) -> list[Any]:
         try:
@@ -248,7 +279,6 @@ class Ledger:
     def _failed(self, error: sqlite3.Error) -> None:
         self.errors += 1
         self.failure = str(error)
-        self.journal.failed()
         if is_damage(error):
             self._suspect = True
             self._disconnect()
@@ -267,17 +297,31 @@ class Ledger:
             connection.executemany("DELETE FROM outbox WHERE position = ?", zip(self._acknowledged))
             for change in self._held:
                 placed += apply(store, change)
-            for bed, (night_id, point) in self._checkpoints.items():
-                connection.execute(
-                    "INSERT OR REPLACE INTO checkpoints SELECT ?, key, ?, ?, ?, ?, ? FROM nights"
-                    " WHERE id = ?",
-                    (bed, *astuple(point), night_id),
-                )
-            self.journal.write(connection)
+            self._write_states(connection)
         for message, position in placed:
             message.position = position
-        self.journal.written()
         self._held.clear()
-        self._checkpoints.clear()
+        self._must_overwrite |= not self._upgraded.isdisjoint(self._states)
+        self._upgraded.difference_update(self._states)
+        self._states.clear()
+        self.stored_replay_from = self._replay_from or self.stored_replay_from
+        self._replay_from = None
         self._acknowledged.clear()
         self.failure = None
+
+    def _write_states(self, connection: sqlite3.Connection) -> None:
+        for bed, state in self._states.items():
+            if bed in self._upgraded:
+                remove_format2(connection, bed)
+            if state is None:
+                connection.execute("DELETE FROM bed_states WHERE bed = ?", (bed,))
+            else:
+                upsert = "ON CONFLICT DO UPDATE SET address = ?2, state = ?3"
+                connection.execute(
+                    f"INSERT INTO bed_states VALUES (?1, ?2, ?3) {upsert}", (bed, *state)
+                )
+        if self._replay_from:
+            connection.execute(
+                "INSERT INTO logs VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET replay_from = ?3",
+                (self.shard.index, self.shard.count, self._replay_from),
+            )

@@ -1,18 +1,13 @@
 """When epochs close, and when nights begin and end."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
-from hypnod.sensors.intake import NightEnded, NightStarted
-from hypnod.sensors.signals import Block, Sensor
-from hypnod.sensors.windowing import SampleCounts
+from hypnod.timeline.context import DroppedSamples
 from tests.support.bedside import (
     ECG,
     EEG,
     RATE,
-    UNIX,
     YEAR,
     Bedside,
     Sent,
@@ -38,7 +33,7 @@ def test_what_misses_the_grace_joins_its_epoch_later():
     bed = Bedside().hear(device(EEG, 70), device(ECG, 65, delay_s=4.5))
     assert bed.closed_at_s[0] == pytest.approx(32.2, abs=0.2)
     bed.assert_true(ECG, 60)
-    assert (bed.revised, bed.intake.counts) == ({0, 1}, SampleCounts())
+    assert (bed.revised, bed.dropped) == ({0, 1}, DroppedSamples())
 
 
 def test_long_blocks_that_straddle_an_end_are_waited_for():
@@ -57,7 +52,7 @@ def test_a_silent_bed_closes_by_the_clock_and_then_ends_its_night():
     bed = Bedside(idle_s=100).hear(device(EEG, 40), then_s=500)
     assert bed.closed_at_s == pytest.approx({0: 30, 1: 62, 2: 92, 3: 122}, abs=0.4)
     bed.assert_true(EEG, 120, (40, 120))
-    assert bed.steps[-1] == NightEnded()
+    assert bed.causes == ["idle"]
     bed.hear(device(ECG, 630, 600))
     assert bed.starts_s == [0, 600]
     assert (bed.epochs[-1].number, [w.sensor for w in bed.epochs[-1].windows]) == (0, [ECG])
@@ -66,7 +61,7 @@ def test_a_silent_bed_closes_by_the_clock_and_then_ends_its_night():
 def test_silence_is_not_the_age_of_a_stamp():
     bed = Bedside(idle_s=100).hear(device(EEG, 300, delay_s=7200))
     bed.assert_true(EEG, 300)
-    assert (bed.starts_s, bed.ended) == ([pytest.approx(7200, abs=0.1)], 0)
+    assert (bed.starts_s, bed.causes) == ([pytest.approx(7200, abs=0.1)], [])
 
 
 @pytest.mark.parametrize("sent_at_s", [110.1, 113.5, 170])
@@ -82,7 +77,7 @@ def test_a_buffer_fills_its_outage_before_or_after_the_live_signal(sent_at_s, ov
     for sensor in (EEG, ECG):
         bed.assert_true(sensor, 180)
     assert {1, 2} <= bed.revised
-    assert bed.intake.counts == SampleCounts(duplicate=overlap * RATE)
+    assert bed.dropped == DroppedSamples(duplicate=overlap * RATE)
 
 
 @pytest.mark.parametrize("pace", [1, 1.4, 3])
@@ -90,15 +85,6 @@ def test_a_buffer_that_trickles_in_beside_the_live_signal_is_no_jump_of_the_cloc
     messages = device(EEG, 300)
     trickle = [Sent(110.5 + n / pace, sent.block) for n, sent in enumerate(messages[40:110])]
     Bedside().hear(messages[:40], trickle, messages[110:]).assert_true(EEG, 300)
-
-
-def test_what_comes_after_the_idle_time_is_counted():
-    ecg = device(ECG, 600)
-    bed = Bedside(idle_s=60).hear(
-        device(EEG, 600), ecg[:20], at_once(ecg[20:500], 500.1), ecg[500:]
-    )
-    bed.assert_true(ECG, 600, (20, 300))
-    assert bed.intake.counts == SampleCounts(late=280 * RATE)
 
 
 def test_one_sensors_buffer_is_taken_while_the_others_stay_live():
@@ -165,9 +151,9 @@ def test_an_idle_gap_in_a_backlog_parts_two_nights(idle_s):
 
 def test_ending_a_night_closes_its_whole_epochs_only():
     bed = Bedside().hear(at_once(device(EEG, 70), 100), then_s=0)
-    bed.note(bed.intake.end_night())
+    bed.command("end", bed.now_s)
     bed.assert_true(EEG, 60)
-    assert (bed.steps[-1], bed.intake.counts) == (NightEnded(), SampleCounts(unfinished=10 * RATE))
+    assert (bed.causes, bed.dropped) == (["end"], DroppedSamples(unfinished=10 * RATE))
 
 
 @pytest.mark.parametrize("block_s", [30, 60])
@@ -178,54 +164,33 @@ def test_a_sensor_with_long_blocks_that_misses_an_epoch_is_waited_for_again(bloc
     assert max(bed.revised) < 2
 
 
-def resumed(number, at_s, clock=0):
-    bed = Bedside()
-    bed.now_s = at_s
-    bed.intake.resume(NightStarted(UNIX, UNIX + clock), number, at_s, UNIX + at_s)
-    return bed
+def resumed(at_s, clock=0):
+    """After two epochs."""
+    return Bedside().hear(*(device(s, 60, clock=clock) for s in (EEG, ECG)), then_s=0).restart(at_s)
 
 
 @pytest.mark.parametrize("clock", [0, -9 * YEAR])
 @pytest.mark.parametrize("back_s", [100, 1390])
 def test_a_resumed_night_keeps_its_grid_and_shows_what_it_missed(clock, back_s):
-    bed = resumed(2, back_s, clock)
+    bed = resumed(back_s, clock)
     bed.hear(*(device(sensor, back_s + 50, back_s, clock=clock) for sensor in (EEG, ECG)))
-    assert [epoch.number for epoch in bed.epochs] == [*range(2, (back_s + 50) // 30)]
-    for trace in (bed.trace(EEG), bed.trace(ECG)):
-        np.testing.assert_allclose(trace[-50 * RATE :], back_s + np.arange(50 * RATE) / RATE)
-        assert np.isnan(trace[: -50 * RATE]).all()
+    for sensor in (EEG, ECG):
+        bed.assert_true(sensor, back_s + 50, (60, back_s))
 
 
 def test_a_resumed_night_takes_the_backlog_that_the_broker_kept():
-    bed = resumed(2, 4000).hear(at_once(device(EEG, 150, 55), 4001))
-    np.testing.assert_allclose(bed.trace(EEG), 60 + np.arange(90 * RATE) / RATE)
+    backlog = in_time_order(device(EEG, 150, 55), device(ECG, 150, 55))
+    resumed(4000).hear(at_once(backlog, 4001)).assert_true(EEG, 150)
 
 
 def test_a_night_that_was_over_before_the_restart_only_ends():
-    bed = resumed(2, 90_000)
-    bed.wait_until(90_100)
-    assert bed.steps == [NightEnded()]
-    bed = resumed(2, 90_000).hear(device(EEG, 90_030, 90_000))
-    assert (bed.steps[0], bed.starts_s, len(bed.epochs)) == (NightEnded(), [90_000], 1)
+    bed = resumed(90_000).wait_until(90_100)
+    assert (bed.causes, len(bed.epochs)) == (["idle"], 2)
+    bed = resumed(90_000).hear(device(EEG, 90_030, 90_000))
+    assert (bed.causes, bed.starts_s, len(bed.epochs)) == (["idle"], [0, 90_000], 3)
 
 
 def test_sensors_beyond_the_limit_are_counted():
     bed = Bedside(sensors=1).hear(device(EEG, 30), device(ECG, 30, delay_s=0.1))
     assert [window.sensor for window in bed.epochs[0].windows] == [EEG]
-    assert bed.intake.counts == SampleCounts(dropped=30 * RATE)
-
-
-def test_a_bed_of_three_sensors_holds_under_half_a_megabyte():
-    sensors = [Sensor(name, "eeg", 250) for name in ("C3", "C4", "O1")]
-    messages = [
-        Sent(second + 1 + n / 2, Block(sensor, UNIX + second, np.full(250, float(second))))
-        for second in range(200)
-        for n, sensor in enumerate(sensors)
-    ]
-    bed = Bedside()
-    bed.note = lambda steps: None
-    tracemalloc.start()
-    bed.hear(messages)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 500_000
+    assert bed.dropped == DroppedSamples(limit=30 * RATE)

@@ -1,0 +1,149 @@
+"""A bed's messages to records in the log, and records to the bed.
+
+The bed acts only on records, so reading them again after a crash does the same once more.
+"""
+
+import logging
+import struct
+from typing import Final
+from zlib import crc32
+
+import numpy as np
+
+from hypnod.daemon.bed import Bed
+from hypnod.daemon.bed_commands import command_of, run_command
+from hypnod.daemon.inbox import Message
+from hypnod.daemon.logs import log_fault, warn_rarely
+from hypnod.sensors.intake import Delivery
+from hypnod.sensors.signals import Block, Sensor
+from hypnod.sources.payloads import Refused
+from hypnod.store.log import HEADER_BYTES, Record
+from hypnod.store.records import BlockRecord, CommandRecord, Extent, Kind, NoteRecord, pack, unpack
+from hypnod.timeline.context import Header
+
+_STAMP: Final = struct.Struct("<d")
+_FLOAT32: Final = np.dtype("<f4")
+_FLOAT64: Final = np.dtype("<f8")
+
+log = logging.getLogger(__name__)
+
+
+def ingest(bed: Bed, message: Message) -> None:
+    """A message that is refused, or meets a fault, costs only itself."""
+    try:
+        _ingest(bed, message)
+    except Refused as refusal:
+        is_of_a_sensor = message.kind in ("signal", "refused")
+        _refuse(bed, message.name if is_of_a_sensor else "", refusal.reason, str(refusal))
+    except Exception:
+        _refuse(bed, message.name if message.kind == "signal" else "", "error", "a fault in hypnod")
+
+
+def replay(bed: Bed, record: Record) -> None:
+    """Act on a record that was acknowledged, but that the bed's stored state has not seen."""
+    bed.log.last = max(bed.log.last, record.address)
+    if record.body is None:
+        return
+    try:
+        if record.kind == Kind.BLOCK:
+            block = unpack(record.body, BlockRecord)
+            extent = record.address, HEADER_BYTES + len(record.body)
+            bed.add_block(header_of(block, block.sensor, extent), block.played)
+        elif record.kind == Kind.COMMAND:
+            run_command(bed, unpack(record.body, CommandRecord))
+        elif record.kind == Kind.NOTE:
+            bed.add_note(unpack(record.body, NoteRecord))
+    except Exception:
+        log_fault(log, bed.name, "replay")
+
+
+def record_of(
+    block: Block,
+    delivery: Delivery,
+    arrived_s: float,
+    wall_s: float,
+    redelivered: bool,
+    played: bool,
+) -> BlockRecord:
+    sensor = block.sensor
+    samples = block.samples.astype(_FLOAT32 if sensor.rate_hz else _FLOAT64, copy=False).tobytes()
+    return BlockRecord(
+        *(arrived_s, wall_s, sensor.name, sensor.kind, sensor.rate_hz, sensor.rails, sensor.unit),
+        *(block.start_s, delivery.in_order, redelivered, delivery.age_s or None, played, samples),
+    )
+
+
+def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
+    samples, stamp_s = record.samples, record.stamp_s
+    if record.rate_hz:
+        count = len(samples) // _FLOAT32.itemsize
+        length_s = count / record.rate_hz
+    else:
+        count = len(samples) // _FLOAT64.itemsize
+        (length_s,) = _STAMP.unpack(samples[-_STAMP.size :]) if count else (0.0,)
+    fingerprint = crc32(samples, crc32(_STAMP.pack(stamp_s)))
+    return Header(
+        *(sensor, stamp_s, length_s, count, record.arrived_s, record.wall_s, *extent),
+        *(fingerprint, record.in_order, record.redelivered, record.age_s or 0.0),
+    )
+
+
+def _ingest(bed: Bed, message: Message) -> None:
+    content, arrived_s = message.content, bed.time_at(message.now_s)
+    if isinstance(content, Refused):
+        raise content
+    if isinstance(content, Delivery):
+        if not bed.has_played:
+            _add_delivery(bed, content, message, arrived_s, int(message.name))
+    elif message.kind == "night":
+        command_of(content)
+        details = message.packet_id, message.redelivered, message.name
+        record = CommandRecord(arrived_s, message.wall_s, content, *details)
+        bed.log.append(Kind.COMMAND, pack(record))
+        run_command(bed, record)
+    elif message.kind == "status":
+        bed.status.hear_other_daemon(content, bed.now)
+    elif (mqtt := bed.sources.mqtt) is None:
+        raise Refused("unknown_bed", "the bed has no source of type mqtt")
+    elif message.kind == "device":
+        # A reload may have removed the device since its message came.
+        if not message.name.isdecimal() or int(message.name) >= len(mqtt.devices):
+            raise Refused("unknown_bed", "the bed has no such device")
+        read = mqtt.receive_device(int(message.name), content, message.now_s)
+        for sensor, refusal in read.refusals.items():
+            _refuse(bed, sensor, refusal.reason, str(refusal))
+        if read.delivery:
+            _add_delivery(bed, read.delivery, message, arrived_s)
+    elif delivery := mqtt.receive(message.name, content, message.now_s):
+        _add_delivery(bed, delivery, message, arrived_s)
+
+
+def _add_delivery(
+    bed: Bed, delivery: Delivery, message: Message, arrived_s: float, source: int = -1
+) -> None:
+    played, wall_s = bed.sources.played, message.wall_s
+    if delivery.ends_night:
+        _add_note(bed, NoteRecord(arrived_s, wall_s, source, played=played, ends_night=True))
+    for block in delivery.blocks:
+        if played or len(block.samples):
+            record = record_of(block, delivery, arrived_s, wall_s, message.redelivered, played)
+            extent = bed.log.append(Kind.BLOCK, pack(record))
+            bed.add_block(header_of(record, block.sensor, extent), played)
+    if delivery.until_s or delivery.markers:
+        until_s = delivery.until_s or None
+        _add_note(
+            bed, NoteRecord(arrived_s, wall_s, source, until_s, played, False, delivery.markers)
+        )
+
+
+def _add_note(bed: Bed, note: NoteRecord) -> None:
+    bed.log.append(Kind.NOTE, pack(note))
+    bed.add_note(note)
+
+
+def _refuse(bed: Bed, sensor: str, reason: str, why: str) -> None:
+    site = bed.site
+    site.metrics.reject(bed.name, reason)
+    site.tell(site.ward.refuse, bed.name, sensor or None, reason, why)
+    key, text = (bed.name, "message", reason), "%s: refused a message (%s): %s"
+    warn_rarely(log, key, text, bed.name, reason, why, exc_info=reason == "error")

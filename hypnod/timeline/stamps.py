@@ -1,0 +1,110 @@
+"""Stamps that cannot place a block as they are: absent, too coarse, or counted in milliseconds."""
+
+import math
+from typing import Final
+
+import numpy as np
+from msgspec import Struct
+
+from hypnod.timeline.context import FOREIGN_S, JITTER_S, JUMP_S, Header
+
+_FLOAT32_STEP_S: Final = 128.0
+"""What a 32-bit float resolves of today's Unix time."""
+_UNITS_PER_S: Final = (1e3, 1e6)
+_REMEMBERED_BLOCKS: Final = 64
+
+
+class StampRepair(Struct, array_like=True):
+    """Follows one sensor's stamps, and replaces unusable ones by counting its samples."""
+
+    stamp_s: float = math.nan
+    """The last block's, as it was sent."""
+    length_s: float = 0.0
+    arrived_s: float = -math.inf
+    next_s: float = math.nan
+    """The repaired stamp of a block that continues the last."""
+    resolution_s: float = math.inf
+    """The largest step that every stamp so far has been a multiple of. Zero if there is none."""
+    is_coarse: bool = False
+    has_advanced: bool = False
+    """Whether a stamp has ever followed from the block before it, as seconds do."""
+    units_per_s: float = 1.0
+    first_stamp: float = 0.0
+    fingerprints: list[int] = []
+
+    @property
+    def fault(self) -> str | None:
+        """What is wrong with the stamps that the device sends, in words."""
+        if self.units_per_s != 1:
+            return f"counts {'milliseconds' if self.units_per_s == 1e3 else 'microseconds'}"
+        return "is too coarse for its blocks" if self.is_coarse else None
+
+    def repair(self, header: Header) -> bool:
+        """Give the header a usable stamp. Returns False for a repeat of a counted block."""
+        stamp_s = header.stamp_s
+        if math.isnan(stamp_s):
+            if header.redelivered and header.fingerprint in self.fingerprints:
+                return False
+            self._remember(header)
+            self._count_by_arrival(header)
+        else:
+            if not self.has_advanced:
+                self._judge_first_steps(header)
+            if self.units_per_s != 1:
+                header.stamp_s = self.first_stamp + (stamp_s - self.first_stamp) / self.units_per_s
+            elif self.resolution_s and not self._count_if_coarse(header):
+                return False
+        self.stamp_s = stamp_s
+        self.length_s = header.length_s
+        self.arrived_s = header.arrived_s
+        self.next_s = header.stamp_s + header.length_s
+        return True
+
+    def _judge_first_steps(self, header: Header) -> None:
+        step = header.stamp_s - self.stamp_s
+        self.has_advanced = abs(step - self.length_s) <= min(JITTER_S, self.length_s / 2)
+        if abs(header.stamp_s - header.wall_s) > FOREIGN_S:
+            for units_per_s in _UNITS_PER_S:
+                if math.isclose(step / units_per_s, self.length_s, rel_tol=0.3):
+                    self.units_per_s = units_per_s
+                    self.first_stamp = self.stamp_s
+                    self.has_advanced = True
+
+    def _count_if_coarse(self, header: Header) -> bool:
+        stamp_s = header.stamp_s
+        self.resolution_s = min(self.resolution_s, _resolution_s(stamp_s))
+        if self.resolution_s <= header.length_s:
+            self.is_coarse = False
+            self.fingerprints = []
+            return True
+        if header.fingerprint in self.fingerprints:
+            return not self.is_coarse
+        self._remember(header)
+        # A first block late in its second is followed at once by the stamp of the next second.
+        has_ticked = stamp_s - self.stamp_s == 1 and header.arrived_s - self.arrived_s < 0.9
+        self.is_coarse |= stamp_s == self.stamp_s or (has_ticked and len(self.fingerprints) == 2)
+        if self.is_coarse and self.resolution_s > 1:
+            self._count_by_arrival(header)
+        elif self.is_coarse and abs(self.next_s - stamp_s) < 1 + JITTER_S:
+            header.stamp_s = self.next_s
+        return True
+
+    def _count_by_arrival(self, header: Header) -> None:
+        if math.isnan(self.next_s):
+            header.stamp_s = header.wall_s - header.length_s
+            return
+        header.stamp_s = self.next_s
+        waited_s = header.arrived_s - self.arrived_s
+        header.after_silence = waited_s > header.length_s + min(2 + header.length_s / 2, JUMP_S)
+
+    def _remember(self, header: Header) -> None:
+        self.fingerprints = [*self.fingerprints[1 - _REMEMBERED_BLOCKS :], header.fingerprint]
+
+
+def _resolution_s(stamp_s: float) -> float:
+    if stamp_s % 1:
+        return 0.0
+    # A 32-bit float is written with all its digits, with as few as identify it, or with seven.
+    single = np.float32(stamp_s)
+    is_single = stamp_s in (float(single), float(str(single))) or not stamp_s % 1000
+    return _FLOAT32_STEP_S if is_single else 1.0

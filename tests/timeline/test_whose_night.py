@@ -1,0 +1,71 @@
+"""No sample is ever in another sleeper's night. A sample's value is when it was taken."""
+
+import numpy as np
+import pytest
+
+from tests.support.bedside import ECG, EEG, RATE, Bedside, at_once, device
+
+
+def span_s(bed, serial, sensor=EEG):
+    """From a night's first sample to its last, between which none is missing or out of place."""
+    trace = bed.trace(sensor, serial)
+    known = trace[np.isfinite(trace)]
+    assert np.allclose(np.diff(known), 1 / RATE, atol=2e-3)
+    return round(float(known[0])), round(float(known[-1]))
+
+
+@pytest.mark.parametrize("commands", [["new"], ["end", "new"]])
+@pytest.mark.parametrize("block_s", [1, 15, 165])
+@pytest.mark.parametrize("sent_at_s", [262, 300])
+def test_a_buffer_that_repeats_some_signal_fills_its_own_sleepers_night(
+    commands, block_s, sent_at_s
+):
+    bed = Bedside().hear(device(EEG, 90))
+    for number, command in enumerate(commands):
+        bed.command(command, 240 + number)
+    buffer = at_once(device(EEG, 240, 75, block_s=block_s), sent_at_s)
+    bed.restart(250).hear(buffer, device(EEG, 362, 270))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 240), (270, 360)]
+
+
+@pytest.mark.parametrize("block_s", [1, 225])
+def test_a_buffer_that_runs_on_past_the_command_is_divided_there(block_s):
+    bed = Bedside().hear(device(EEG, 90)).command("new", 240)
+    bed.hear(at_once(device(EEG, 300, 75, block_s=block_s), 300), device(EEG, 332, 300))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 240), (240, 330)]
+
+
+@pytest.mark.parametrize("sent_at_s", [399.9, 401.1, 430])
+@pytest.mark.parametrize("command", [None, "new"])
+def test_a_buffer_fills_a_night_that_has_idled_out(sent_at_s, command):
+    bed = Bedside(idle_s=200).hear(device(EEG, 90))
+    if command:
+        bed.command(command, 390)
+    bed.hear(at_once(device(EEG, 390, 75), sent_at_s), device(EEG, 462, 400))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 390), (400, 460)]
+
+
+def test_a_repeat_of_the_last_seconds_does_not_open_the_next_night():
+    bed = Bedside().hear(device(EEG, 90), then_s=0).command("new", 90.1)
+    bed.hear(at_once(device(EEG, 90, 75), 95), device(EEG, 162, 100))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 90), (100, 160)]
+
+
+def test_a_sensor_that_was_offline_all_night_does_not_open_the_next():
+    bed = Bedside().hear(device(EEG, 120)).command("new", 125)
+    bed.hear(at_once(device(ECG, 120), 130), device(EEG, 202, 140))
+    assert bed.starts_s == [0, 140]
+    assert span_s(bed, 1, ECG) == (0, 120)
+
+
+def test_the_next_sleepers_device_with_a_slow_clock_is_not_a_buffer():
+    bed = Bedside().hear(device(EEG, 90)).command("new", 600)
+    bed.hear(device(EEG, 702, 610, clock=-300))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 90), (610, 700)]
+
+
+def test_after_a_backlog_only_a_buffer_that_repeats_it_goes_to_its_night():
+    for from_s, spans_s in ((75, [(0, 240)]), (90, [(0, 90), (90, 240)])):
+        bed = Bedside().hear(at_once(device(EEG, 90), 240)).command("new", 245)
+        bed.hear(at_once(device(EEG, 240, from_s), 246))
+        assert [span_s(bed, serial) for serial in bed.nights] == spans_s
