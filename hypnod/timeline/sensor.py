@@ -139,7 +139,10 @@ class SensorTiming(Struct, array_like=True):
         skip_s = self._skip(miss_s, length_s, in_order)
         start_s = self.end_s + skip_s
         self.blocks += 1
-        if self.blocks == 1 or not skip_s:
+        # A stamp that may be another device's says nothing of this one's clock.
+        fork = self.senders.fork
+        is_doubtful = fork and fork.is_last and abs(miss_s) > 6 * self.spread_s
+        if self.blocks == 1 or not (skip_s or is_doubtful):
             miss_s -= skip_s
             self.bias_s += miss_s * min(1, max(1 / self.blocks, length_s / _BIAS_MEMORY_S))
             self.spread_s += (abs(miss_s) - self.spread_s) / 8
