@@ -70,7 +70,7 @@ _BRAIN: Final[dict[Stage, _Brain]] = {
     "N2": _Brain((9, 14, 8.2, 4.8, 3.1, 2.5, 2.2, 1.6, 0.9, 0.55, 0.26, 0.03), 0, 0.4, 3, 1),
     "N3": _Brain((18, 50, 30, 9, 4.6, 3.3, 2.4, 1.6, 0.75, 0.55, 0.25, 0.03), 0, 0.2, 1),
     "R": _Brain(
-        (6, 7, 5.8, 4.2, 3.2, 2.7, 1.7, 1.0, 0.95, 0.7, 0.24, 0.02),
+        (4, 4.6, 4.0, 3.1, 2.5, 1.9, 1.2, 0.68, 0.66, 0.48, 0.16, 0.02),
         alpha_uv=0,
         muscle_uv=0,
         sawtooth_runs=2,
@@ -82,8 +82,8 @@ _BRAIN: Final[dict[Stage, _Brain]] = {
 _CHEST: Final[dict[Stage, _Chest]] = {
     "W": _Chest(73, 0.045, 0.050, 0.020, 16, 0.24),
     "N1": _Chest(65, 0.030, 0.035, 0.030, 15, 0.12),
-    "N2": _Chest(60, 0.015, 0.022, 0.040, 14, 0.06),
-    "N3": _Chest(58, 0.005, 0.008, 0.045, 14, 0.035),
+    "N2": _Chest(60, 0.018, 0.028, 0.036, 14, 0.085),
+    "N3": _Chest(58, 0.011, 0.023, 0.036, 14, 0.07),
     "R": _Chest(65, 0.055, 0.040, 0.020, 16.5, 0.17),
 }
 # The P, Q, R, S and T waves: seconds from the beat, width in seconds, height in mV.
@@ -192,6 +192,8 @@ def _ecg(chest: _Chest, counts: Floats, breathing: Floats, random: np.random.Gen
     hertz = np.fft.rfftfreq(len(breathing), 1 / RESP_HZ).astype(np.float64)
     waves = _noise(_bell(hertz, 0.06, 0.04), random)
     rate = 1 + chest.heart_waves * waves / waves.std() + 1.5 * chest.sinus_arrhythmia * breathing
+    # No two beats are timed quite alike.
+    rate += random.normal(0, 0.015, EPOCH_S).repeat(RESP_HZ)
     shares = np.cumsum([0, *rate]) / rate.sum()
     first, last = counts
     beats_s = np.interp(np.arange(np.ceil(first), last), first + (last - first) * shares, slow_s)

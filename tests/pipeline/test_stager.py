@@ -111,7 +111,7 @@ def test_batches_other_beds_and_a_restart_change_no_result(troubled, cuts):
 
 
 def test_a_sensor_that_is_not_selected_is_measured_only_at_probes():
-    epochs = with_twin(simulated()[:64], "eeg", simulated(1))
+    epochs = with_twin(simulated()[:64], "eeg", simulated())
     monitor = monitor_of()
     jobs = screen([(monitor.night, epoch) for epoch in epochs])
     monitor.stager.decide(jobs)
