@@ -9,7 +9,7 @@ from typing import Final, Literal
 from pydantic import ValidationError
 
 from hypnod.daemon.bed import Bed
-from hypnod.daemon.marks import corrected, is_for_ended, mark_at, mark_now
+from hypnod.daemon.marks import corrected, has_run_on, is_for_ended, mark_at, mark_now
 from hypnod.errors import HypnodError
 from hypnod.messages import NightCommand, NightReply
 from hypnod.sources.payloads import Refused
@@ -46,6 +46,10 @@ def run_command(bed: Bed, record: CommandRecord) -> None:
         until_s = record.wall_s + bed.plan.idle_end_s
         bed.site.tell(bed.site.ward.await_lights_off, bed.name, record.wall_s, until_s)
         detail = "no night is open yet; the next one starts with the lights off"
+    elif command.action == "lights-on" and state.lights_off_s and not command.at:
+        state.lights_off_s = None
+        bed.site.tell(bed.site.ward.await_lights_off, bed.name, None)
+        detail = "no night is open; the lights-off that waited for one is taken back"
     else:
         try:
             night, detail = _mark(bed, command, record.arrived_s)
@@ -92,13 +96,18 @@ def _mark(bed: Bed, command: NightCommand, time_s: float) -> tuple[str, str]:
     mark: Mark = "lights_off" if command.action == "lights-off" else "lights_on"
     run, last = bed.nights.open, bed.nights.last
     night = run.night if run else None
+    position_s = bed.timeline.position_s(time_s) if run else 0.0
     if last and command.at:
         night = last if night is None or is_for_ended(mark, command.at, last, night) else night
     elif last and not night and last.ended_by != "new" and not last.lights_on:
         night = last
+    elif last and night and mark == "lights_on" and has_run_on(night, position_s, last):
+        if last.lights_on:
+            raise HypnodError(f"{last.id} has ended, and has its lights-on already")
+        night = last
     if night is None:
         raise HypnodError("no night is open")
-    reached = night.end or night.start + timedelta(seconds=bed.timeline.position_s(time_s))
+    reached = night.end or night.start + timedelta(seconds=position_s)
     if command.at:
         night, text = mark_at(night, mark, command.at, reached)
     else:

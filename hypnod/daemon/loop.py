@@ -53,6 +53,8 @@ class StagingLoop:
         self.retention_days: float | None = None
         self.on_message: Callable[[Published], None] = site.ward.show
         """Called on the event loop for each message, once it is stored."""
+        self._expired: set[str] = set()
+        """The nights that retention has deleted and logged, until the store has tidied up."""
         self.on_bed_gone: Callable[[str], None] = site.ward.remove
         self.waiting_epochs = 0
         self.has_more = False
@@ -284,9 +286,9 @@ class StagingLoop:
             self._apply_retention(days, now)
         # Nights are also deleted by other processes.
         for night in writer.tidy():
-            log.info(
-                "night %s has been deleted, and what the broker retains of it is withdrawn", night
-            )
+            if night not in self._expired:
+                log.info("night %s has been deleted from the command line", night)
+            self._expired.discard(night)
             self.commits += 1
             site.tell(site.ward.forget, night)
             if bed := self.beds.get(night.partition("/")[0]):
@@ -311,6 +313,7 @@ class StagingLoop:
             for night in writer.store.ended_before(now.wall_s - days * 86400):
                 if writer.shard.has(night.bed):
                     writer.store.delete(night.id)
+                    self._expired.add(night.id)
                     log.info("night %s is deleted after %g days", night.id, days)
         except (sqlite3.Error, OSError, HypnodError) as error:
             log.error("cannot delete old nights: %s", error)

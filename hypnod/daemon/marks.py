@@ -10,6 +10,9 @@ from hypnod.store.nights import Mark, Night
 
 NEAR: Final = timedelta(hours=2)
 """A time this close to a night is taken to mean its first or last moment."""
+RUN_ON_S: Final = 900.0
+"""A device that sends for this long after its night was ended has a sleeper after all."""
+_DIRECTLY: Final = timedelta(minutes=3)
 
 
 def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
@@ -17,10 +20,13 @@ def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
     if mark == "lights_on":
         return replace(night, lights_on=time), _describe("on at", time, night)
     if night.lights_off is None:
-        return replace(night, lights_off=time, lights_on=None), _describe("off at", time, night)
+        text = _describe("off at", time, night)
+    else:
+        text = _describe("off since", night.lights_off, night) + "; the first lights-off stands"
     # If the lights were on, the sleeper was only up for a while.
-    text = _describe("off since", night.lights_off, night) + "; the first lights-off stands"
-    return replace(night, lights_on=None), text
+    if night.lights_on:
+        text += f"; the lights-on at {_utc(night.lights_on)} is taken back"
+    return replace(night, lights_off=night.lights_off or time, lights_on=None), text
 
 
 def mark_at(night: Night, mark: Mark, time: datetime, end: datetime) -> tuple[Night, str]:
@@ -51,6 +57,13 @@ def corrected(night: Night, marks: Mapping[Mark, datetime | None], end: datetime
 def is_for_ended(mark: Mark, time: datetime, ended: Night, open_night: Night) -> bool:
     """Whether a time is meant for the night that has ended rather than the one after it."""
     return time <= open_night.start if mark == "lights_on" else time < (ended.end or ended.start)
+
+
+def has_run_on(open_night: Night, position_s: float, ended: Night) -> bool:
+    """Whether a night is open only because the device has not been turned off since `end`."""
+    follows = ended.end is not None and abs(open_night.start - ended.end) < _DIRECTLY
+    is_bare = position_s < RUN_ON_S and not open_night.lights_off
+    return ended.ended_by == "end" and follows and is_bare
 
 
 def _describe(what: str, time: datetime, night: Night) -> str:

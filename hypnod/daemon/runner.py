@@ -81,12 +81,12 @@ class Runner:
             self.wake()
         return self._receipt.stored
 
-    async def command(self, bed: str, action: NightAction) -> NightReply:
+    async def command(self, bed: str, action: NightAction, origin: str) -> NightReply:
         """For the page. Returns once the change is stored. Cancelling does not undo it."""
         request = uuid.uuid4().hex
         reply = self._replies[request] = asyncio.Future[NightReply]()
         payload = NightCommand(action=action, request=request).model_dump_json()
-        self._inbox.command(bed, payload.encode(), "the ward page")
+        self._inbox.command(bed, payload.encode(), origin)
         try:
             return await reply
         finally:

@@ -88,7 +88,7 @@ class Access:
         """Where a request came from, for the log. It quotes nothing that the sender wrote."""
         proof = "the password" if self._basic else "the key" if self.key else "no key"
         proxy = "a proxy at " if _is_proxied(request) else ""
-        return f"HTTP from {proxy}{request.remote}, with {proof}"
+        return f"{proxy}{request.remote} over HTTP, with {proof}"
 
     def middleware(self) -> Middleware:
         @web.middleware

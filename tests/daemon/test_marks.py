@@ -56,6 +56,27 @@ def test_lights_on_after_the_end_marks_the_end(rig):
     assert marks_s(rig.nights[0]) == [None, 60]
 
 
+def test_lights_on_after_the_end_marks_it_though_the_device_is_still_on(rig):
+    rig.hear(breathing(0, 65)).command("end")
+    assert rig.hear(breathing(65, 100)).command("lights-on")["done"]
+    assert not rig.command("lights-on")["done"]
+    assert [marks_s(night) for night in rig.nights] == [[None, 60], [None, None]]
+
+
+def test_lights_on_takes_back_a_lights_off_that_waits_and_marks_no_other_night(rig):
+    rig.hear(breathing(0, 65)).command("end")
+    rig.wait_until(300).command("lights-off")
+    assert "taken back" in rig.kill().command("lights-on")["detail"]
+    assert rig.ward.beds["bed-1"].facts.lights_off is None
+    rig.hear(breathing(400, 410))
+    assert [marks_s(night) for night in rig.nights] == [[None, None]] * 2
+
+
+def test_lights_off_says_that_it_takes_back_a_lights_on(rig):
+    rig.hear(breathing(0, 10)).command("lights-on")
+    assert "lights-on at 2023-11-14T22:13:30Z is taken back" in rig.command("lights-off")["detail"]
+
+
 def test_a_stored_night_is_marked_without_a_daemon(tmp_path):
     night_id = store_night(tmp_path, ["W"] * 240)
     mark_ended_night(tmp_path, night_id, "lights_on", "00:30Z")

@@ -149,7 +149,7 @@ class Scene:
         self.health = health
         self.ward.report(health)
 
-    async def command(self, bed, action):
+    async def command(self, bed, action, origin):
         self.commands.append((bed, action))
         return self.obey(bed, action)
 

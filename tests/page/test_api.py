@@ -174,7 +174,7 @@ def test_a_night_that_a_dropout_split_is_one_account_with_one_pair_of_marks(ask,
     later = store_night(tmp_path, [labelled("R")] * 20, start=START + timedelta(hours=1))
     marks = {"lights_off": "2026-03-01T23:05:00Z", "lights_on": "2026-03-02T00:05:00Z"}
     assert ask(f"/api/nights/{later}/marks", body=marks)[0] == 200
-    assert "corrected, by HTTP from 127.0.0.1" in caplog.text
+    assert "corrected from 127.0.0.1 over HTTP" in caplog.text
     listed = json.loads(ask("/api/beds/bed-1/nights")[1])
     assert [(night["lights_off"], night["lights_on"]) for night in listed] == [
         (None, marks["lights_on"]),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
+from hypnod.daemon.marks import RUN_ON_S
 from hypnod.daemon.web.facts import QUIET_S, BedFacts, Heard, Refusal, signal_end_s
 from hypnod.messages import VALID_FOR_S, BedStatus, SensorsMessage, StageMessage
 from hypnod.sensors.labels import setting_for
@@ -14,8 +15,6 @@ from hypnod.terms import EPOCH_S, Stage, StageGroup
 RECENT_EPOCHS: Final = 120
 RECONNECT_S: Final = 45.0
 """What devices are given to find a daemon or a broker that has come back."""
-RUN_ON_S: Final = 900.0
-"""A device that sends for this long after its night was ended has a sleeper after all."""
 OVERLOADED_FOR_S: Final = 15.0
 """How long a bed counts as overloaded after a refusal for its rate."""
 REFUSAL_S: Final = 600.0
@@ -104,7 +103,7 @@ class Bed:
     def behind_s(self, now_s: float) -> float | None:
         """How old the signal is that is being staged. A backlog counts even once it has arrived."""
         facts, latest = self.facts, self.latest
-        if not self.is_open or self.is_current(now_s):
+        if not self.is_open or self.is_current(now_s) or self.is_cut_off(now_s):
             return None
         if latest and any(state != "missing" for state in latest.sensors.values()):
             late_s = facts.staged_s - signal_end_s(latest)

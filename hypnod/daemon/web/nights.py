@@ -118,7 +118,7 @@ class Nights:
         except HypnodError as error:
             return refuse(409, str(error))
         origin = self._access.origin_of(request)
-        log.info("night %s: %s corrected, by %s", night.id, " and ".join(marks), origin)
+        log.info("night %s: %s corrected from %s", night.id, " and ".join(marks), origin)
         return respond({"done": True})
 
     async def _make(

@@ -29,7 +29,8 @@ MAX_STREAMS: Final = 100
 COMMAND_S: Final = 10
 LEAVE_S: Final = 10
 
-Command = Callable[[str, NightAction], Awaitable[NightReply]]
+Command = Callable[[str, NightAction, str], Awaitable[NightReply]]
+"""Takes a bed, an action, and where it came from."""
 
 
 class _Request(BaseModel):
@@ -114,8 +115,9 @@ class Page:
             return refuse(404, "no such bed")
         if "night" in asked.model_fields_set and asked.night != bed.status.night:
             return refuse(409, "the bed's night has changed meanwhile, so nothing was done")
+        origin = self._access.origin_of(request)
         try:
-            reply = await asyncio.wait_for(self._command(name, asked.action), COMMAND_S)
+            reply = await asyncio.wait_for(self._command(name, asked.action, origin), COMMAND_S)
         except TimeoutError:
             return refuse(504, "the command is taken, but is not stored yet")
         self._described_at = 0

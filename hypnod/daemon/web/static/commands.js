@@ -8,9 +8,11 @@ const DOUBLE_TAP_MS = 800;
 const ANSWER_SHOWN_MS = 15_000;
 
 const QUESTIONS = {
-  new: ({ name }) => ({
+  new: ({ name, marks }) => ({
     title: `New sleeper in ${name}?`,
-    text: "This ends the present night, and the next signal starts another. It cannot be undone.",
+    text: marks.waiting_since
+      ? "This takes back the lights-off that waits for signal."
+      : "This ends the present night, and the next signal starts another. It cannot be undone.",
     yes: "Start a new night",
   }),
   end: ({ name }) => ({
@@ -18,14 +20,22 @@ const QUESTIONS = {
     text: "It cannot be opened again. Turn the device off too, or its signal starts a new night.",
     yes: "End the night",
   }),
-  "lights-off": ({ marks }) =>
-    marks.lights_on && {
-      title: "Is the same sleeper back in bed?",
-      text:
-        `This takes back the lights-on at ${clock(seconds(marks.lights_on))}, and the night goes ` +
-        "on. For another sleeper, cancel and choose New sleeper first.",
-      yes: "Take back lights on",
-    },
+  "lights-off": ({ marks, state, status }) => {
+    const otherwise = "For another sleeper, cancel and choose New sleeper first.";
+    if (marks.lights_on)
+      return {
+        title: "Is the same sleeper back in bed?",
+        text: `This takes back the lights-on at ${clock(seconds(marks.lights_on))}. ${otherwise}`,
+        yes: "Take back lights on",
+      };
+    // Such a night may be that of someone who has left without anyone ending it.
+    if (status.night && state.kind === "silent")
+      return {
+        title: "Is it the same sleeper?",
+        text: `The open night has had no signal since ${clock(state.since)}. ${otherwise}`,
+        yes: "Mark this night",
+      };
+  },
 };
 const DONE = { new: "Ready for a new sleeper.", end: "The night has ended." };
 const NIGHT_ID = /( in| of)? ?[\w.-]+\/\d{4}-\d\d-\d\dT[\d:]{8}Z(-\d+)?/g;
