@@ -5,7 +5,7 @@ import math
 from typing import Final
 
 from hypnod.daemon import now as provisional
-from hypnod.daemon import outlets, pauses, totals
+from hypnod.daemon import outlets, pauses, restaging, totals
 from hypnod.daemon.clock import Moment
 from hypnod.daemon.listeners import BedHandle, Listeners
 from hypnod.daemon.metrics import BedFigures
@@ -26,7 +26,13 @@ from hypnod.terms import EPOCH_S
 from hypnod.timeline.context import Context, Header
 from hypnod.timeline.timeline import Timeline
 
-LISTENERS: Final = (provisional.listen, pauses.listen, outlets.listen, totals.listen)
+LISTENERS: Final = (
+    provisional.listen,
+    pauses.listen,
+    outlets.listen,
+    restaging.listen,
+    totals.listen,
+)
 """Each returns a bed's listener, or None if its settings turn the feature off."""
 STEADY_TICK_S: Final = 5.0
 SAVE_EVERY_S: Final = 55.0

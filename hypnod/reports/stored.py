@@ -1,22 +1,19 @@
 """A `Night` from the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
-from safetensors import SafetensorError
-
 from hypnod.errors import HypnodError
 from hypnod.messages import Episode, StageMessage
-from hypnod.pipeline.hindsight import Hindsight
 from hypnod.reports.night import Night, Part
 from hypnod.reports.stays import Stay, find_stay, only_bed, some, stays_of, without_stubs
 from hypnod.reports.unscreened import without_staged_noise
 from hypnod.sensors.intake import Marker
 from hypnod.store.answers import read_answers
-from hypnod.store.nights import Night as Stored
 from hypnod.store.nights import Store, open_store
+from hypnod.store.restaged import DamagedModelError, in_hindsight
 from hypnod.terms import EPOCH_S
 
 SIMULATED = "SIMULATED: these signals are not a person's"
@@ -79,9 +76,13 @@ def of_stay(
         since_s = (stored.start - stay.start).total_seconds()
         first = max(round(since_s / EPOCH_S), max(results, default=-1) + 1)
         parts.append(Part(stored.id, first))
-        messages: Sequence[StageMessage] = store.stages(stored.id)
-        if hindsight and (later := _in_hindsight(store, stored, messages, notes)):
-            messages, restaged = later, True
+        later = None
+        try:
+            later = in_hindsight(store, stored) if hindsight else None
+        except DamagedModelError:
+            notes.append("the store's copy of the model is damaged, so there is no hindsight")
+        messages = later or store.stages(stored.id)
+        restaged |= bool(later)
         results |= {first + each.epoch: each for each in without_staged_noise(messages)}
         shift_s = first * EPOCH_S
         events += [
@@ -120,15 +121,3 @@ def of_stay(
         parts=tuple(parts),
         zone=zone,
     )
-
-
-def _in_hindsight(
-    store: Store, stored: Stored, messages: Sequence[StageMessage], notes: list[str]
-) -> list[StageMessage] | None:
-    if not (blob := store.hindsight(stored)):
-        return None
-    try:
-        return Hindsight.load(blob).restage(messages, store.spectra(stored.id))
-    except (SafetensorError, KeyError, ValueError):
-        notes.append("the store's copy of the model is damaged, so there is no hindsight")
-        return None
