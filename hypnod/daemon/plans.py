@@ -147,6 +147,7 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
         if checked.fault:
             raise error_at(checked.fault, "beds", name, "sources")
         notes += [f"{name}: {note}" for note in checked.notes]
+    notes += _shared_signals(settings)
     if settings.model:
         from hypnod.models.bundle import load_model
 
@@ -155,3 +156,17 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
         except HypnodError as error:
             raise error_at(error, "model") from None
     return settings, notes
+
+
+def _shared_signals(settings: Settings) -> list[str]:
+    """A copied bed whose topic was not changed would show another sleeper's stages."""
+    first_beds: dict[tuple[str | None, str], str] = {}
+    notes = {}
+    for name, bed in settings.beds.items():
+        for device in bed.devices:
+            for channel in device.channels.values():
+                if (
+                    first := first_beds.setdefault((device.topic, channel.expression), name)
+                ) != name:
+                    notes[name] = f"{name} reads the same signal on {device.topic} as {first}"
+    return list(notes.values())

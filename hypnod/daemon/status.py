@@ -68,7 +68,12 @@ class StatusReporter:
             state = "silent" if run.timing.ending is None and timeline.is_silent(time_s) else "live"
         if run and not run.timing.is_played:
             behind_s = _behind_s(run, now.wall_s - skew_s, is_live=state == "live")
-            errors_s = run.timing.clock_errors_s(skew_s)
+            stamps = timeline.state.stamps
+            errors_s = {
+                name: error_s
+                for name, error_s in run.timing.clock_errors_s(skew_s).items()
+                if name not in stamps or stamps[name].has_dates
+            }
         self._figures.night_active, self._figures.clock_errors_s = bool(run), errors_s
         night = run.night.id if run else None
         if self._has_changed(state, night, behind_s, errors_s, now):
@@ -84,7 +89,7 @@ class StatusReporter:
             self.trouble(f"source {index}", source.trouble)
         for name, stamps in timeline.state.stamps.items():
             if stamps.fault and self._stamp_faults.get(name) != stamps.fault:
-                text = "%s: the `t` of %s %s, so its blocks are placed by counting"
+                text = "%s: the time stamp of %s %s, so its blocks are placed by counting"
                 warn_rarely(log, (self._bed, "stamps"), text, self._bed, name, stamps.fault)
         self._stamp_faults = {name: stamps.fault for name, stamps in timeline.state.stamps.items()}
         sensors = run.timing.sensors.items() if run and not run.timing.ending else ()

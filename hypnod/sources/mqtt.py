@@ -109,7 +109,7 @@ class MqttSource:
             paths = ", ".join(device.channels[name].expression for name in found)
             raise Refused("malformed", f"the message has nothing at {paths}")
         for name, values in found.items():
-            if values is not None:
+            if values not in (None, []):
                 self._unseen_since_s[name] = math.inf
             elif now_s - self._unseen_since_s.setdefault(name, now_s) > _ABSENT_FOR_S:
                 self._unseen_since_s[name] = math.inf

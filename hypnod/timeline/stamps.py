@@ -12,6 +12,9 @@ _FLOAT32_STEP_S: Final = 128.0
 """What a 32-bit float resolves of today's Unix time."""
 _UNITS_PER_S: Final = (1e3, 1e6)
 _REMEMBERED_BLOCKS: Final = 64
+_LAG_S: Final = 1.5
+_LAGGING_FOR_S: Final = 10.0
+"""A count that stays `_LAG_S` behind the arrivals for this long has missed some blocks."""
 
 
 class StampRepair(Struct, array_like=True):
@@ -31,6 +34,16 @@ class StampRepair(Struct, array_like=True):
     units_per_s: float = 1.0
     first_stamp: float = 0.0
     fingerprints: list[int] = []
+    lag_s: float = 0.0
+    """How much later the last counted block came than the quickest, for its place in the count."""
+    lagging: tuple[float, float] | None = None
+    """Since when that has been over `_LAG_S`, and the least that it has been."""
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether the stamps are read from a clock, which can be right or wrong."""
+        is_counted = math.isnan(self.stamp_s) or (self.is_coarse and self.resolution_s > 1)
+        return self.units_per_s == 1 and not is_counted
 
     @property
     def fault(self) -> str | None:
@@ -96,6 +109,32 @@ class StampRepair(Struct, array_like=True):
         header.stamp_s = self.next_s
         waited_s = header.arrived_s - self.arrived_s
         header.after_silence = waited_s > header.length_s + min(2 + header.length_s / 2, JUMP_S)
+        if header.after_silence:
+            self.lag_s = 0.0
+            self.lagging = None
+        else:
+            self.lag_s = max(self.lag_s + waited_s - header.length_s, 0)
+            header.stamp_s += self._missed_s(header)
+
+    def _missed_s(self, header: Header) -> float:
+        """The gap to leave for single lost blocks, or for a device that is slower than it says.
+
+        Without it the night would fall ever further behind, and no result would be current.
+        """
+        since_s, least_s = self.lagging or (header.arrived_s, math.inf)
+        least_s = min(least_s, self.lag_s)
+        self.lagging = (since_s, least_s) if least_s > _LAG_S else None
+        if not self.lagging or header.arrived_s - since_s < _LAGGING_FOR_S:
+            return 0.0
+        # A larger gap would be taken for a jump of the clock.
+        gap_s = min(least_s, JUMP_S - 1)
+        # What was lost is whole blocks or beats. Any other gap would pass for an irregular beat.
+        step_s = header.length_s / (1 if header.sensor.rate_hz else header.count - 1)
+        if 0 < step_s <= gap_s:
+            gap_s -= gap_s % step_s
+        self.lag_s -= gap_s
+        self.lagging = None
+        return gap_s
 
     def _remember(self, header: Header) -> None:
         self.fingerprints = [*self.fingerprints[1 - _REMEMBERED_BLOCKS :], header.fingerprint]

@@ -121,10 +121,11 @@ def test_a_message_that_cannot_be_read_is_refused_with_its_cause(payload, text):
         source_of(BAND).receive_device(0, payload, 0)
 
 
-def test_other_news_between_signals_passes_and_a_channel_that_never_comes_is_named(caplog):
+@pytest.mark.parametrize("rr", [None, []])
+def test_other_news_between_signals_passes_and_a_channel_that_never_comes_is_named(caplog, rr):
     source = source_of(BAND)
     for now_s in range(0, 200, 10):
-        assert source.receive_device(0, json.dumps(band(rr=None)).encode(), now_s).delivery
+        assert source.receive_device(0, json.dumps(band(rr=rr)).encode(), now_s).delivery
         assert source.receive_device(0, b'{"battery": 80}', now_s).delivery is None
     assert caplog.text.count("anything at rr, so strap has no signal") == 1
     with pytest.raises(Refused):
@@ -198,6 +199,13 @@ def test_check_names_a_bad_setting(tmp_path, source, problem):
 def test_two_devices_of_a_bed_cannot_share_a_channels_name(tmp_path):
     with pytest.raises(HypnodError, match="two devices have a channel 'strap'"):
         check_file(write_config(tmp_path, f"topic: a, {STRAP}", f"topic: b, {STRAP}"))
+
+
+def test_check_names_two_beds_that_read_one_signal(tmp_path):
+    copy = f"  b: {{sources: [{{type: mqtt, topic: a, {STRAP}}}]}}"
+    assert check_file(write_config(tmp_path, f"topic: a, {STRAP}", top=copy))[1] == [
+        "b reads the same signal on a as a"
+    ]
 
 
 def test_check_says_that_home_assistant_needs_another_broker(tmp_path):

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,14 @@ def test_an_outage_of_devices_without_a_clock_stays_where_it_was(stampless):
     stages = play(stampless, 185, lost=range(60, 120))
     states = [set(message["sensors"].values()) for message in stages]
     assert [states[epoch] == {"ok"} for epoch in range(6)] == [True, True, False, False, True, True]
+
+
+def test_milliseconds_since_boot_are_not_reported_as_a_wrong_clock(tmp_path):
+    rig = Rig(tmp_path, beds={"bed-1": {"sources": [device("band", EEG, time="ms")]}})
+    with closing(rig):
+        for second, samples in enumerate(np.tile(samples_of(0), 2).reshape(-1, 100)):
+            payload = json.dumps({"ms": 5230 + 1000 * second, "v": samples.tolist()}).encode()
+            rig.wait_until(second + 1)
+            rig.inbox.receive("hypnod/bed-1/device/0", payload, False, False, 1)
+        assert rig.on("stage")[0]["stage"]
+        assert not any(status["clock_errors_s"] for status in rig.on("status"))

@@ -53,6 +53,17 @@ def test_counted_blocks_that_were_only_held_up_leave_none(style):
     bed.assert_true(EEG, 120)
 
 
+@pytest.mark.parametrize("block_s", [0.2, 1, 10])
+@pytest.mark.parametrize(("kept", "crystal"), [(0.95, 1), (1, 0.97), (1, 1.03)])
+def test_a_count_that_loses_single_blocks_or_runs_off_stays_current(block_s, kept, crystal):
+    chance = random.Random(0).random
+    sent = stamped(device(EEG, 900, block_s=block_s), "none")
+    messages = [replace(one, at_s=one.at_s / crystal) for one in sent if chance() < kept]
+    bed = Bedside().hear(messages, then_s=0)
+    assert bed.now_s - bed.night.time_of(bed.night.front_s) < 4
+    assert np.isfinite(bed.trace(EEG)).mean() > 0.9
+
+
 def test_a_repeat_of_a_coarsely_stamped_block_moves_nothing():
     messages = stamped(device(EEG, 62, block_s=0.2), "whole seconds")
     bed = Bedside().hear(messages, [replace(messages[101], at_s=messages[102].at_s + 0.01)])
