@@ -14,7 +14,6 @@ from hypnod.config.sources import MqttSourceSettings
 from hypnod.sensors.signals import Samples
 from hypnod.sources.payloads import (
     MAX_BLOCK_S,
-    MAX_STAMP_S,
     Reading,
     Refused,
     checked,
@@ -23,6 +22,9 @@ from hypnod.sources.payloads import (
 
 MAX_SEARCHED_VALUES: Final = 100_000
 """For expressions that visit each element, which is far slower than following a path."""
+DATES_S: Final = (1.5e9, 4.2e9)
+"""From 2017 to 2103."""
+_LARGEST_COUNTER: Final = 1e15
 _VISITS_ELEMENTS: Final = re.compile(r"[*?:(]|\[\s*\]")
 _NUMBERS: Final = list[float | None]
 
@@ -108,7 +110,7 @@ def form_of(channel: DeviceChannel, start_s: float, values: Samples) -> Reading:
 
 
 def _seconds(stamp: object) -> float | None:
-    """A number's size tells its unit, since only one unit gives a date near ours."""
+    """A date's size tells its unit. Any other number may be a counter, and is left as it is."""
     try:
         number = msgspec.convert(stamp, float, strict=False)
     except msgspec.ValidationError:
@@ -120,10 +122,10 @@ def _seconds(stamp: object) -> float | None:
             )
         except (ValueError, OverflowError, OSError):
             return None
-    for per_second in 1, 1e3, 1e6, 1e9:
-        if abs(number / per_second) <= MAX_STAMP_S:
+    for per_second in 1e3, 1e6, 1e9:
+        if DATES_S[0] <= number / per_second < DATES_S[1]:
             return number / per_second
-    return None
+    return number if abs(number) <= _LARGEST_COUNTER else None
 
 
 def _kind_of(value: object) -> str:

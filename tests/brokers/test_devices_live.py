@@ -92,7 +92,7 @@ def play(rig, seconds, lost=range(0), speed=1.0):
         rig.wait_until((second + 1) / speed + chance.uniform(0, 0.3))
         band = {"v": eeg[100 * second : 100 * second + 100].tolist()}
         strap = {"rr": intervals_ms[beat_seconds == second].tolist()}
-        ring = 96 + second // 7 % 2
+        ring = 96 + second // 15 % 2
         for number, message in enumerate([band, ring, strap] * (second not in lost)):
             payload = json.dumps(message).encode()
             rig.inbox.receive(f"hypnod/bed-1/device/{number}", payload, False, False, 1)
@@ -117,12 +117,19 @@ def test_an_outage_of_devices_without_a_clock_stays_where_it_was(stampless):
     assert [states[epoch] == {"ok"} for epoch in range(6)] == [True, True, False, False, True, True]
 
 
-def test_milliseconds_since_boot_are_not_reported_as_a_wrong_clock(tmp_path):
+@pytest.mark.parametrize(
+    ("first", "per_second"),
+    [(5230, 1e3), (946684800e3, 1e3), (1e11 - 20e6, 1e6), (946684800e6, 1e6)],
+    ids=["ms since boot", "ms in the year 2000", "µs for over a day", "µs in the year 2000"],
+)
+def test_a_counter_is_staged_and_not_reported_as_a_wrong_clock(tmp_path, first, per_second):
     rig = Rig(tmp_path, beds={"bed-1": {"sources": [device("band", EEG, time="ms")]}})
     with closing(rig):
         for second, samples in enumerate(np.tile(samples_of(0), 2).reshape(-1, 100)):
-            payload = json.dumps({"ms": 5230 + 1000 * second, "v": samples.tolist()}).encode()
+            payload = json.dumps(
+                {"ms": first + per_second * second, "v": samples.tolist()}
+            ).encode()
             rig.wait_until(second + 1)
             rig.inbox.receive("hypnod/bed-1/device/0", payload, False, False, 1)
-        assert rig.on("stage")[0]["stage"]
+        assert_staged_as_sent(rig.on("stage"), 1)
         assert not any(status["clock_errors_s"] for status in rig.on("status"))

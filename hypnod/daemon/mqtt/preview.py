@@ -17,12 +17,11 @@ from hypnod.formats.text import decode
 from hypnod.messages import Topics
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Block
+from hypnod.sources.devices import DATES_S
 from hypnod.sources.mqtt import MqttSource
 from hypnod.sources.payloads import MAGIC, Refused
 
 _SHOWN_VALUES: Final = 4
-_DATES_S: Final = (1e9, 1e10)
-"""From 2001 to 2286."""
 
 
 class _Reading(NamedTuple):
@@ -114,8 +113,8 @@ def _describe(reading: _Reading) -> list[str]:
 def _time_of(start_s: float) -> str:
     if math.isnan(start_s):
         return "none, so blocks are placed by their arrival and by counting samples"
-    if not _DATES_S[0] <= start_s < _DATES_S[1]:
-        return f"{start_s:.15g}, which is no date, so the daemon's clock dates the night"
+    if not DATES_S[0] <= start_s < DATES_S[1]:
+        return f"{start_s:.15g}, which is no recent date, so the daemon's clock dates the night"
     date = datetime.fromtimestamp(start_s, UTC).isoformat(timespec="milliseconds")
     return date.replace("+00:00", "Z") + (", in the future" if start_s > time.time() + 5 else "")
 
