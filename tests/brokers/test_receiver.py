@@ -48,6 +48,12 @@ def test_a_message_goes_once_to_each_device_whose_topic_it_matches():
     assert names_of("hypnod/b/signal/II") == ["hypnod/b/signal/II"]
 
 
+def test_the_topic_of_a_removed_device_reaches_no_bed():
+    _, names_of = receiver_for({"a": []})
+    assert names_of("sensor/a/signal/II") == []
+    assert names_of("hypnod/misspelt/signal/II") == ["hypnod/misspelt/signal/II"]
+
+
 def test_home_assistant_gets_the_discovery_again_when_it_starts(mosquitto):
     async def deliver(publisher):
         for topic in "homeassistant/sensor/a/config", "hypnod/a/status":

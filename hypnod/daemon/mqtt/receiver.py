@@ -31,6 +31,7 @@ class Receiver:
         self, topics: Topics, beds: Mapping[str, Sequence[str]], *, to_any_bed: bool
     ) -> None:
         self._routes = Routes(topics, beds, to_any_bed=to_any_bed)
+        self._prefix = f"{topics.prefix}/"
         self.filters = self._routes.filters
 
     def wants(self, topic: str) -> bool:
@@ -43,5 +44,6 @@ class Receiver:
         elif self._routes.renames and (names := self._routes.names_of(topic)):
             for name in names:
                 self._receive(name, payload, retain, dup, packet_id)
-        else:
+        # The broker may still have a subscription for a device that was removed during a stop.
+        elif topic.startswith(self._prefix):
             self._receive(topic, payload, retain, dup, packet_id)
