@@ -50,6 +50,8 @@ _LONGEST_PART_EPOCHS = 36 * 120
 class Signs:
     """What one sensor's epoch says of a sleep period."""
 
+    like_noise: bool
+    """Whether the window passed the quality check, but looks like noise or another signal."""
     seen_epochs: float
     """About how many of the sensor's epochs the model has seen in this night."""
     log_odds: float = np.nan
@@ -137,7 +139,8 @@ def evidence_of(signs: Signs, by_stage: Sequence[float]) -> float:
         return signs.log_odds
     wake, _, n2, n3, _ = by_stage
     own = 0.5 - float(logit(wake)) if isnan(signs.log_odds) else signs.log_odds
-    return max(own, _CLEAR_EVIDENCE if n2 + n3 >= _CLEAR_PROBABILITY else _MOST_AGAINST)
+    evidence = max(own, _CLEAR_EVIDENCE if n2 + n3 >= _CLEAR_PROBABILITY else _MOST_AGAINST)
+    return min(evidence, 0.0) if signs.like_noise else evidence
 
 
 def advance(log_odds: float, evidence: float, by_heart: bool, *, backwards: bool = False) -> float:

@@ -63,4 +63,5 @@ def _signs(
         columns += [ensemble(network, inputs)[:, 0], x[:, 0]]
     elif encoder.settings.wake_hidden:
         columns.append(ensemble(network, x)[:, 0])
-    return [wake.Signs(*row) for row in np.column_stack(columns).tolist()]
+    rows = zip(examined, np.column_stack(columns).tolist(), strict=True)
+    return [wake.Signs(reading.evidence < 0, *row) for (_, reading), row in rows]

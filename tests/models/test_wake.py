@@ -11,10 +11,11 @@ from hypnod.models.model import Model
 from hypnod.pipeline.auxiliary import with_auxiliary_views
 from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.training.data.sequences import running_sums
+from tests.support.people import labelled_sleep
 from tests.support.sleepers import monitor_of, shipped, simulated, staged
 
 CLEAR_N2, LIGHT = [0.03, 0.04, 0.88, 0.03, 0.02], [0.2, 0.3, 0.4, 0.0, 0.1]
-SURE_OF_WAKE = wake.Signs(seen_epochs=1, log_odds=-8)
+SURE_OF_WAKE = wake.Signs(like_noise=False, seen_epochs=1, log_odds=-8)
 
 
 def after(log_odds, by_stage, epochs):
@@ -33,6 +34,13 @@ def test_sleep_has_to_be_shown_again_only_after_a_long_wake():
     asleep = after(wake.AT_START, CLEAR_N2, 100)
     assert after(asleep, LIGHT, 15) > wake.ESTABLISHED
     assert after(asleep, LIGHT, 35) < 0
+
+
+def test_the_first_epochs_of_noise_with_the_slope_of_deep_sleep_show_no_sleep():
+    white = np.fft.rfft(np.random.default_rng(0).normal(size=128 * 300))
+    noise = np.fft.irfft(white / np.fft.rfftfreq(128 * 300, 1 / 128).clip(min=0.3))
+    results = monitor_of().push("C4-M1", 20 * noise / noise.std(), rate_hz=128, unit="uV")
+    assert results[0].stage and not labelled_sleep(results).any()
 
 
 def test_hindsight_puts_the_changes_where_the_evidence_turns():
