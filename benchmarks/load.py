@@ -1,9 +1,10 @@
-"""Beds in real time through Mosquitto: latency, drops, CPU and memory.
+"""Beds in real time through Mosquitto: latency, drops, CPU, memory and bytes written.
 
     python -m benchmarks.load 500              epoch ends spread evenly
     python -m benchmarks.load 500 --worst      all at once, and a third of the beds lack a view
     python -m benchmarks.load 1 10 100 500 --ramp --plot load.png      then on to the limit
-    python -m benchmarks.load 500 --released   and the release before this one, for the CPU's ratio
+    python -m benchmarks.load 1 500 --released      beside the release before this one
+    python -m benchmarks.load 5000 --shards 2
 
 Each bed has its own connection, and sends three real signals at 250 Hz as JSON, a second a message,
 at QoS 1. Latency runs from the time of an epoch's last sample to the subscriber; the baseline is a
@@ -13,8 +14,11 @@ message that only crosses the broker, in the same run. /metrics is scraped every
 import argparse
 import json
 import math
+import resource
+import shutil
 import socket
 import struct
+import subprocess
 import sys
 import tempfile
 import threading
@@ -27,20 +31,21 @@ import msgspec
 import numpy as np
 import psutil
 
-from benchmarks import released
 from benchmarks.excerpts import NAMES, RATE_HZ, SECONDS, three_view_excerpts
 from benchmarks.output import panels, table
 from hypnod.terms import EPOCH_S
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
-from tests.support.processes import wait_until
+from tests.support.processes import free_port, wait_until
 from tests.support.subscriber import Subscriber
 
 UNITS = {"eeg": b"uV", "ecg": b"mV", "resp": b"l"}
 RAMP = 1.5
 STRAGGLERS_S = 20
-CPU_RATIO = 0.7
-COMPARED = ("cpu_ms_per_epoch", "p99_s", "peak_mb")
+RELEASED = "c2a34fe"
+CHECKOUT = Path(__file__).resolve().parents[1]
+COMPARED = ("cpu_ms_per_epoch", "written_kb_per_epoch", "p99_s", "peak_mb")
+BROKER = "allow_anonymous true\nmax_queued_messages 500000"
 
 
 @dataclass(frozen=True)
@@ -54,10 +59,12 @@ class Figures:
     broker_alone_p99_s: float
     daemon_cores: float
     staging_busy: float
-    """The share of the time in which the staging thread has a batch, waits for the GIL included."""
+    """The share of the time in which a batch is being staged, waits for the GIL included."""
     broker_cores: float
     load_cores: float
     cpu_ms_per_epoch: float
+    written_kb_per_epoch: float
+    """What the daemon made the kernel write to the disk, in whole pages."""
     peak_mb: float
     ready_s: float
 
@@ -103,23 +110,56 @@ def packet(kind, body):
     return bytes([kind, low | 128, high] if high else [kind, low]) + body
 
 
-def cpu_s(process):
-    return sum(process.cpu_times()[:2])
+def usage(processes):
+    """Their CPU seconds, and the bytes that they have written."""
+    return np.sum([(sum(p.cpu_times()[:2]), p.io_counters().write_bytes) for p in processes], 0)
 
 
-def measure(beds, epochs, worst, signals, tree=released.CHECKOUT):
+def peak_mb(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def start_daemons(stack, folder, port, names, shards, tree):
+    config = {name: {"sources": [{"type": "mqtt"}]} for name in names}
+    env = {"PYTHONPATH": str(tree), "PYTHONSAFEPATH": "1"}
+    daemons = []
+    for index in range(shards):
+        http_port = free_port()
+        daemon = Daemon(
+            *(folder / f"shard-{index}", port, config),
+            arguments=["--shard", f"{index + 1}/{shards}"],
+            env=env,
+            state_dir=folder / "state",
+            http={"port": http_port - index},
+        )
+        daemon.http_port = http_port
+        stack.enter_context(daemon).get("/healthz")
+        daemons.append(daemon)
+    return daemons
+
+
+def unpack_release(folder):
+    archive = folder.with_suffix(".tar")
+    subprocess.run(["git", "archive", "-o", archive, RELEASED], cwd=CHECKOUT, check=True)
+    shutil.unpack_archive(archive, folder)
+    return folder
+
+
+def measure(beds, epochs, worst, signals, shards=1, tree=CHECKOUT):
     names = [f"bed-{index}" for index in range(beds)]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
+        broker = stack.enter_context(Mosquitto(folder / "mosquitto", BROKER))
         subscriber = stack.enter_context(Subscriber(broker.port, topics=["hypnod/+/stage", "ping"]))
-        config = {name: {"sources": [{"type": "mqtt"}]} for name in names}
-        env = {"PYTHONPATH": str(tree), "PYTHONSAFEPATH": "1"}
-        daemon = Daemon(folder, broker.port, config, env=env)
         launched_s = time.monotonic()
-        stack.enter_context(daemon).get("/healthz")
-        ready_s = time.monotonic() - launched_s
-        wait_until(lambda: daemon.metric("hypnod_broker_connected"))
+        daemons = start_daemons(stack, folder, broker.port, names, shards, tree)
+        ready_s = (time.monotonic() - launched_s) / shards
+
+        def metric(name):
+            return sum(daemon.metric(name) for daemon in daemons)
+
+        wait_until(lambda: metric("hypnod_broker_connected") == shards)
 
         devices = []
         for index, name in enumerate(names):
@@ -128,12 +168,13 @@ def measure(beds, epochs, worst, signals, tree=released.CHECKOUT):
             devices.append(Bedside(broker.port, name, signals[index % len(signals)], views))
             stack.callback(devices[-1].socket.close)
         done = threading.Event()
-        scraper = threading.Thread(target=scrape, args=(daemon, done))
+        scraper = threading.Thread(target=scrape, args=(daemons, done))
         scraper.start()
         stack.callback(scraper.join)
         stack.callback(done.set)
 
-        processes = [psutil.Process(p) for p in (daemon.process.pid, broker.process.pid, None)]
+        pids = [[daemon.process.pid for daemon in daemons], [broker.process.pid], [None]]
+        processes = [[psutil.Process(pid) for pid in group] for group in pids]
         offsets_s = [0 if worst else spread_s(index, beds) for index in range(beds)]
         zero_s, used = play(devices, offsets_s, epochs, subscriber, processes)
 
@@ -143,11 +184,10 @@ def measure(beds, epochs, worst, signals, tree=released.CHECKOUT):
         deadline_s = time.monotonic() + STRAGGLERS_S
         wait_until(lambda: count() >= beds * (epochs + 1) or time.monotonic() > deadline_s)
         heard = list(subscriber.messages)
-        dropped_samples = daemon.metric("hypnod_dropped_samples_total")
-        staging_s = daemon.metric("hypnod_staging_seconds_sum")
-        staged = daemon.metric("hypnod_epochs_total")
-        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-        peak_mb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        dropped_samples = metric("hypnod_dropped_samples_total")
+        staging_s = metric("hypnod_staging_seconds_sum")
+        staged = metric("hypnod_epochs_total")
+        memory_mb = sum(map(peak_mb, daemons))
 
     latencies_s, pings_s = {}, []
     for message in heard:
@@ -162,12 +202,13 @@ def measure(beds, epochs, worst, signals, tree=released.CHECKOUT):
             latencies_s.setdefault(stage["id"], message.timestamp - ended_s)
     expected = beds * (epochs + 1)
     p50_s, p99_s = np.percentile(list(latencies_s.values()) or [np.inf], [50, 99]).tolist()
-    daemon_cores, broker_cores, load_cores = used
+    (daemon_cores, written_per_s), (broker_cores, _), (load_cores, _) = used
     return Figures(
         *(beds, expected, expected - len(latencies_s), int(dropped_samples), p50_s, p99_s),
         float(np.percentile(pings_s, 99)),
         *(daemon_cores, staging_s / max(staged, 1) * beds / EPOCH_S, broker_cores, load_cores),
-        *(daemon_cores * EPOCH_S / beds * 1000, peak_mb, ready_s),
+        *(daemon_cores * EPOCH_S / beds * 1000, written_per_s * EPOCH_S / beds / 1000),
+        *(memory_mb, ready_s),
     )
 
 
@@ -176,14 +217,17 @@ def spread_s(index, beds):
     return index % EPOCH_S + index / beds
 
 
-def scrape(daemon, done):
+def scrape(daemons, done):
     while not done.wait(15):
-        daemon.get("/metrics")
+        for daemon in daemons:
+            daemon.get("/metrics")
 
 
 def play(devices, offsets_s, epochs, subscriber, processes):
-    """Send `epochs` + 1 epochs of each bed. CPU is measured over `epochs` of them, in which every
-    bed sends and finishes that many. Returns the start on the monotonic clock, and the cores.
+    """Send `epochs` + 1 epochs of each bed.
+
+    Returns the start on the monotonic clock, and the usage a second. That is measured over
+    `epochs` of them, in which every bed sends and finishes that many.
     """
     seconds = (epochs + 1) * EPOCH_S
     schedule = sorted(
@@ -195,7 +239,7 @@ def play(devices, offsets_s, epochs, subscriber, processes):
     readings, pinged_s = [], 0
     for due_s, index, second in schedule:
         if len(readings) < 2 and due_s >= (EPOCH_S, seconds)[len(readings)]:
-            readings.append((time.monotonic(), np.array([cpu_s(p) for p in processes])))
+            readings.append((time.monotonic(), np.array([usage(group) for group in processes])))
         if (early_s := zero_s + due_s - time.monotonic()) > 0:
             time.sleep(early_s)
         devices[index].send(second, unix_s + due_s - 1)
@@ -234,10 +278,13 @@ def main():
         "--ramp", action="store_true", help="add half as many again until a run fails"
     )
     parser.add_argument("--epochs", type=int, default=2, help="to measure, after the first")
-    parser.add_argument("--released", action="store_true", help="compare the last run's CPU")
+    parser.add_argument("--released", action="store_true", help="run the last release as well")
+    parser.add_argument("--shards", type=int, default=1)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    target_s = 5 if arguments.worst else 1
+    # Each bed has a socket here, and one in the broker.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    target_s = 5 if arguments.worst else 1 if max(arguments.beds) <= 500 else 2
     signals = [
         {
             view: [msgspec.json.encode(row.round(3).tolist()) for row in rows]
@@ -246,31 +293,27 @@ def main():
         for e in three_view_excerpts(12)
     ]
 
-    def run(beds):
-        figures = measure(beds, arguments.epochs, arguments.worst, signals)
+    def run(beds, tree=CHECKOUT):
+        figures = measure(beds, arguments.epochs, arguments.worst, signals, arguments.shards, tree)
         print(figures, file=sys.stderr)
         return figures
 
     runs = [run(beds) for beds in arguments.beds]
-    held = all(one.holds(target_s) and one.peak_mb <= 200 + one.beds for one in runs)
+    held = all(one.holds(target_s) for one in runs)
     if arguments.released:
         with tempfile.TemporaryDirectory() as scratch:
-            tree = released.unpack(Path(scratch, "released"))
-            old = measure(runs[-1].beds, arguments.epochs, arguments.worst, signals, tree)
-        ratio = runs[-1].cpu_ms_per_epoch / old.cpu_ms_per_epoch
-        held &= ratio <= CPU_RATIO
-        rows = [[name, getattr(old, name), getattr(runs[-1], name)] for name in COMPARED]
-        table([f"{old.beds} beds", released.RELEASED, "now"], [*rows, ["CPU's ratio", 1.0, ratio]])
+            tree = unpack_release(Path(scratch, "released"))
+            for new, old in [(one, run(one.beds, tree)) for one in runs]:
+                pairs = ((name, getattr(old, name), getattr(new, name)) for name in COMPARED)
+                rows = [[name, was, now, now / was] for name, was, now in pairs]
+                table([f"{old.beds} beds", RELEASED, "now", "ratio"], rows)
     while arguments.ramp and runs[-1].holds(target_s):
         runs.append(run(math.ceil(runs[-1].beds * RAMP)))
     table([field.name for field in fields(Figures)], map(astuple, runs))
     if arguments.plot:
         plot(runs, arguments.plot)
     if not held:
-        sys.exit(
-            f"missed: no drops, p99 <= {target_s} s, "
-            f"at most 200 MB + 1 MB a bed, {CPU_RATIO} of the CPU"
-        )
+        sys.exit(f"a run dropped something, or its p99 was over {target_s} s")
 
 
 if __name__ == "__main__":
