@@ -58,6 +58,8 @@ class Recorder:
     def __init__(self, path: Path, start: datetime, *, simulated: bool = False) -> None:
         self._path = path
         self._start = start.astimezone()
+        # Milliseconds fit in the room that a record has for its time stamp.
+        self._first_s = start.microsecond // 1000 / 1000
         equipment = f"hypnod {edf.GAPS_AT_ZERO}{' simulated' if simulated else ''}"
         self._recording = f"{edf.start_date(self._start)} X X {equipment}"
         self._layout: Layout | None = None
@@ -66,7 +68,7 @@ class Recorder:
     def write(self, epoch: Epoch) -> None:
         """Put an epoch in its place, over any that is there. Those never written are gaps."""
         if self._layout is None and self._path.exists():
-            self._layout = Layout(edf.read_header(self._path))
+            self._layout = Layout.of_file(self._path, self._first_s)
         signals = list(self._layout.signals) if self._layout else []
         steps, notes = {}, []
         for window in epoch.windows:
@@ -96,7 +98,9 @@ class Recorder:
 
     def _lay_out(self, signals: Sequence[edf.Signal]) -> Layout:
         """EDF fixes its signals in the header, so a sensor that joins means a new copy."""
-        old, new = self._layout, Layout.fitting(signals, self._recording, self._start)
+        old = self._layout
+        first_s = old.first_s if old else self._first_s
+        new = Layout.fitting(signals, self._recording, self._start, first_s)
         epochs = old.epochs_in(self._path) if old else 0
         with replacing(self._path, 0o600) as target:
             target.write(bytes(replace(new.header, records=epochs * new.records)))

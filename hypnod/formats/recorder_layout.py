@@ -28,15 +28,24 @@ _WAVEFORM_HZ: Final = 10
 
 
 class Layout:
-    def __init__(self, header: edf.Header) -> None:
+    def __init__(self, header: edf.Header, first_s: float) -> None:
         self.header = header
+        self.first_s = first_s
+        """The header's start is in whole seconds. EDF+ adds the rest to every annotation's time."""
         self.records = round(EPOCH_S / header.record_s)
         """In an epoch."""
         self.signals = [replace(s, samples=s.samples * self.records) for s in header.signals[:-1]]
         """Without the annotations, and with their samples in an epoch."""
 
     @classmethod
-    def fitting(cls, signals: Sequence[edf.Signal], recording: str, start: datetime) -> Self:
+    def of_file(cls, path: Path, first_s: float) -> Self:
+        """`first_s` is for a file that has no record yet. Any other keeps its own."""
+        header = edf.read_header(path)
+        stamps = edf.read_annotations(path, header, range(min(header.records_in(path), 1)))
+        return cls(header, next((stamp.onset_s for stamp in stamps), first_s))
+
+    @classmethod
+    def fitting(cls, signals: Sequence[edf.Signal], recording: str, start: datetime, first_s: float) -> Self:
         """The longest records within the limit, at which as few signals as possible change rate."""
 
         def header(records: int) -> edf.Header:
@@ -47,7 +56,7 @@ class Layout:
             return edf.Header(recording, start, 0, EPOCH_S / records, tuple(split))
 
         fits = [n for n in _RECORDS if header(n).record_bytes <= MAX_RECORD_BYTES] or _RECORDS[-1:]
-        return cls(header(min(fits, key=lambda n: sum(s.samples % n > 0 for s in signals))))
+        return cls(header(min(fits, key=lambda n: sum(s.samples % n > 0 for s in signals))), first_s)
 
     def place(self, number: int) -> int:
         """The byte at which an epoch begins."""
@@ -68,7 +77,7 @@ class Layout:
             gaps[f"{GAP_IN_ONE}@@{signal.label}"] = tuple(_spans_s(missing))
         if len(set(gaps.values())) == 1:
             gaps = {GAP_IN_ALL: next(iter(gaps.values()))}
-        start_s = number * EPOCH_S
+        start_s = self.first_s + number * EPOCH_S
         notes = [edf.Annotation(start_s, EPOCH_S, text) for text in texts]
         for text, spans_s in gaps.items():
             notes += [edf.Annotation(start_s + a, b - a, text) for a, b in spans_s]

@@ -170,3 +170,13 @@ def test_a_recording_whose_gaps_lie_below_its_range_is_read_and_continued(path):
     epochs[0].windows[0].samples[:10] = np.nan
     assert_holds(list(epochs_of(open_recording(path))), epochs[:1])
     assert_holds(record(path, epochs[1]), epochs)
+
+
+def test_the_start_keeps_its_fraction_of_a_second_when_the_file_is_continued(path):
+    start = START.replace(microsecond=625_000)
+    Recorder(path, start).write(epoch(0, EEG))
+    Recorder(path, start).write(epoch(2, EEG, ECG))
+    recording, outside = open_recording(path), edfio.read_edf(path)
+    assert recording.start.time() == outside.starttime == start.time()
+    assert [note.onset for note in outside.annotations] == [0, 30]
+    assert_holds(list(epochs_of(recording)), [epoch(0, EEG), epoch(2, EEG, ECG)])
