@@ -1,18 +1,22 @@
 """Seeded faults against the daemon as a process, with real signals: nothing acknowledged is lost.
 
-    python -m benchmarks.campaign [--faults 1000] [--seed 0]
+    python -m benchmarks.campaign [--faults 1000] [--nights 70] [--seed 0]
 
 Half of the faults meet Mosquitto, with persistence, and half the embedded broker. Devices
 send two seconds a message at QoS 1, far faster than real time, and repeat what is unacknowledged
-when they reconnect. Every night must equal `score` on the same samples, unless the daemon died
-after counting messages that a full disk had kept from the journal. With Mosquitto, a persistent
-subscriber must also end up with what is stored.
+when they reconnect. Each night has another sleeper, and must equal `score` on their samples, unless
+the daemon died after counting messages that a full disk had kept from the log. With Mosquitto, a
+persistent subscriber must also end up with what is stored.
+
+Faults that need real time to pass are in `sleepers_in_turn`, which runs `--nights` nights.
+After a finding, the stores, the logs and `findings.json` are kept, and their folder is named.
 """
 
 import argparse
 import json
 import random
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -21,27 +25,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import paho.mqtt.client as mqtt
 
-from benchmarks.excerpts import NAMES, RATE_HZ, SECONDS, three_view_excerpts
+from benchmarks.excerpts import three_view_excerpts
 from benchmarks.output import table
-from hypnod.pipeline.monitor import Monitor
-from hypnod.sensors.signals import Block, Epoch, Sensor, Window
+from benchmarks.sleepers_in_turn import SENSORS, agree, samples_of, scored, sleepers_in_turn
+from hypnod.sensors.signals import Block
 from hypnod.sources.payloads import encode
 from hypnod.store.nights import open_store
 from hypnod.terms import EPOCH_S
 from tests.support.broker import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.processes import free_port, wait_until
+from tests.support.rig import cut_log
 from tests.support.subscriber import Subscriber
 
 BLOCK_S = 2
 NIGHT_STEPS = 40
 """A step is an epoch from each bed, with the faults that befall it."""
-SENSORS = [Sensor(name, kind, RATE_HZ) for kind, name in NAMES.items()]
 WEIGHTS = {
-    "kill": 10,
+    "kill": 5,
+    "power cut": 5,
     "stop": 2,
     "broker restart": 5,
     "full disk": 4,
@@ -51,11 +55,27 @@ WEIGHTS = {
     "reordering": 24,
 }
 BROKER = "allow_anonymous true\npersistence true\nmax_queued_messages 500000"
+# The real daemon, which notes how far its log is synced. A mapped file works on a full disk too.
+NOTING_SYNCS = """
+import mmap, os
+from hypnod.cli import main
+from hypnod.store.log import SignalLog
+
+note, sync = mmap.mmap(os.open(os.environ["SYNCED"], os.O_RDWR), 8), SignalLog.sync
+
+def noting(log):
+    sync(log)
+    note[:] = log.end.to_bytes(8)
+
+SignalLog.sync = noting
+main()
+"""
 
 
 class Device:
-    def __init__(self, bed, excerpt, port, steps):
-        self.bed, self.excerpt, self.steps = bed, excerpt, steps
+    def __init__(self, bed, excerpts, port, steps):
+        self.bed, self.excerpts, self.steps = bed, excerpts, steps
+        self.night = 0
         self.sent, self.unacknowledged = [], []
         self.buffers = []
         """Of each: the sensors cut off, until which step, when it is sent, and its blocks."""
@@ -65,12 +85,14 @@ class Device:
         self.client.connect_async("127.0.0.1", port)
         self.client.loop_start()
 
-    def samples(self, kind, from_s, seconds):
-        return self.excerpt[kind][from_s % SECONDS :][:seconds].ravel().astype(np.float32)
+    def excerpt(self, night):
+        return self.excerpts[night % len(self.excerpts)]
 
     def blocks(self, step):
         return [
-            Block(sensor, from_s, self.samples(sensor.kind, from_s, BLOCK_S))
+            Block(
+                sensor, from_s, samples_of(self.excerpt(self.night), sensor.kind, from_s, BLOCK_S)
+            )
             for from_s in range(step * EPOCH_S, (step + 1) * EPOCH_S, BLOCK_S)
             for sensor in SENSORS
         ]
@@ -97,6 +119,13 @@ class Device:
         for block in blocks:
             self.publish(f"signal/{block.sensor.name}", encode(block, origin_s, binary=True))
 
+    def change_sleeper(self, origin_s, chance):
+        """The last sleeper's signal may be repeated after the command."""
+        self.publish("night", "new")
+        for block in self.blocks(self.steps - 1)[-24:] if chance.random() < 0.5 else ():
+            self.publish(f"signal/{block.sensor.name}", encode(block, origin_s, binary=True))
+        self.night += 1
+
     def publish(self, topic, payload):
         self.unacknowledged.append(self.client.publish(f"hypnod/{self.bed}/{topic}", payload, 1))
 
@@ -107,13 +136,6 @@ class Device:
         self.unacknowledged = [r for r in self.unacknowledged if not r.is_published()]
         return not self.unacknowledged
 
-    def scored(self):
-        def window(sensor, number):
-            return Window(sensor, self.samples(sensor.kind, number * EPOCH_S, EPOCH_S))
-
-        numbers = range(self.steps)
-        return Monitor().analyse([Epoch(n, tuple(window(s, n) for s in SENSORS)) for n in numbers])
-
     def close(self):
         self.client.disconnect()
         self.client.loop_stop()
@@ -122,23 +144,29 @@ class Device:
 
 class Campaign:
     def __init__(self, stack, folder, excerpts, embedded, seed, steps):
-        self.steps = steps
+        self.folder, self.steps = folder, steps
         self.chance, self.tally = random.Random(seed), Counter()
         self.broker = (
             None if embedded else stack.enter_context(Mosquitto(folder / "broker", BROKER))
         )
         port = self.broker.port if self.broker else free_port()
-        beds = {f"bed-{n}": {"sources": [{"type": "mqtt"}]} for n in range(len(excerpts))}
-        self.daemon = stack.enter_context(Daemon(folder, port, beds, mqtt={"embedded": embedded}))
+        beds = {f"bed-{n}": {"sources": [{"type": "mqtt"}]} for n in range(2)}
+        self.synced = folder / "synced"
+        env = {"SYNCED": str(self.synced)}
+        self.daemon = Daemon(folder, port, beds, env=env, mqtt={"embedded": embedded})
+        self.daemon.command[:3] = [sys.executable, "-c", NOTING_SYNCS]
+        self.synced.write_bytes(bytes(8))
+        stack.enter_context(self.daemon)
         wait_until(lambda: self.daemon.metric("hypnod_broker_connected"))
         self.subscriber = self.broker and stack.enter_context(
             Subscriber(port, name="campaign", topics=["hypnod/+/stage", "hypnod/+/revision"])
         )
-        self.devices = [Device(*bed, port, steps) for bed in zip(beds, excerpts, strict=True)]
+        self.devices = [Device(bed, excerpts[n::2], port, steps) for n, bed in enumerate(beds)]
         for device in self.devices:
             stack.callback(device.close)
         self.excused = set()
         self.nights = 0
+        self.history, self.evidence = [], []
 
     def run(self, faults):
         """Returns the tally of faults and findings."""
@@ -148,6 +176,9 @@ class Campaign:
         while plan:
             self.night(plan)
         self.judge()
+        if findings(self.tally):
+            kept = {"epochs": self.evidence, "faults": self.history}
+            (self.folder / "findings.json").write_text(json.dumps(kept, indent=1))
         return self.tally
 
     def night(self, plan):
@@ -158,6 +189,8 @@ class Campaign:
             faults = [plan.pop() for _ in range(min(count, len(plan)))]
             victims = [self.chance.choice(self.devices) for _ in faults]
             self.tally.update(faults)
+            named = [f"{f} ({victim.bed})" for f, victim in zip(faults, victims, strict=True)]
+            self.history += [f"{time.strftime('%X')} night {self.nights}, epoch {step}: {named}"]
             self.fill_disk(any("full disk" in fault for fault in faults))
             for device in self.devices:
                 own = [f for f, victim in zip(faults, victims, strict=True) if victim is device]
@@ -171,7 +204,7 @@ class Campaign:
             if step == 0:
                 self.wait_for_nights(lambda night: True)
         for device in self.devices:
-            device.publish("night", "new")
+            device.change_sleeper(origin_s, self.chance)
         if plan and self.chance.random() < 0.5:
             self.tally["kill"] += 1
             time.sleep(self.chance.uniform(0, 0.3))
@@ -189,10 +222,12 @@ class Campaign:
         if fault == "broker restart":
             self.broker.stop()
             self.broker.start()
-        elif fault in ("kill", "kill on a full disk", "stop"):
+        elif fault in ("kill", "power cut", "kill on a full disk", "stop"):
             if daemon.metric("hypnod_unjournaled_messages_total"):
                 self.excused.add(self.nights - 1)
             daemon.stop() if fault == "stop" else daemon.kill()
+            if fault == "power cut":
+                cut_log(daemon.state_dir, int.from_bytes(self.synced.read_bytes()), self.chance)
             daemon.start()
 
     def stored(self):
@@ -211,12 +246,18 @@ class Campaign:
         wait_until(lambda: not self.daemon.metric("hypnod_outbox_messages"))
         with open_store(self.daemon.state_dir) as store:
             for device, nights in zip(self.devices, self.stored(), strict=True):
-                scored = device.scored()
                 tally["FOUND: nights too many"] += len(nights) - self.nights
                 for number, night in enumerate(nights):
                     stages = store.stages(night.id)
                     everything |= {message.id: message for message in stages}
-                    equal = sum(map(agree, stages, scored))
+                    pairs = zip(stages, scored(device.excerpt(number), self.steps), strict=False)
+                    unlike = [
+                        (message, result) for message, result in pairs if not agree(message, result)
+                    ]
+                    self.evidence += [
+                        {"stored": m.model_dump_json(), "scored": repr(r)} for m, r in unlike
+                    ]
+                    equal = min(len(stages), self.steps) - len(unlike)
                     tally["epochs equal to score"] += equal
                     unequal = (
                         "epochs lost to a full disk, and counted"
@@ -242,19 +283,9 @@ class Campaign:
         return {payload["id"]: payload for payload in payloads}
 
 
-def agree(message, result):
-    found, expected = ([*(one.probabilities or {}).values()] for one in (message, result))
-    same = (message.epoch, message.sensors, message.vitals) == (
-        result.epoch,
-        result.sensors,
-        result.vitals,
-    )
-    return same and np.allclose(found, expected, atol=2e-4)
-
-
 def campaign(folder, faults, seed, *, embedded, steps=NIGHT_STEPS):
     with ExitStack() as stack:
-        return Campaign(stack, folder, three_view_excerpts(2), embedded, seed, steps).run(faults)
+        return Campaign(stack, folder, three_view_excerpts(6), embedded, seed, steps).run(faults)
 
 
 def findings(tally):
@@ -267,22 +298,31 @@ def main():
     )
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="a new folder for the stores and logs")
+    parser.add_argument("--nights", type=int, default=70)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.keep or Path(scratch)
-        faults = -(-arguments.faults // 2)
+    folder, faults = Path(tempfile.mkdtemp(prefix="hypnod-campaign-")), -(-arguments.faults // 2)
+    is_clean = False
+    try:
         with ThreadPoolExecutor() as threads:
-            runs = [
-                threads.submit(
-                    campaign, folder / name, faults, arguments.seed + n, embedded=bool(n)
+            runs = {
+                name: threads.submit(
+                    campaign, folder / name, faults, 2 * arguments.seed + n, embedded=bool(n)
                 )
-                for n, name in enumerate(("mosquitto", "embedded"))
-            ]
-        tallies = [run.result() for run in runs]
-    rows = dict.fromkeys([*WEIGHTS, *sorted({*tallies[0], *tallies[1]}, reverse=True)])
-    table(["", "Mosquitto", "embedded"], ([row, *(t[row] for t in tallies)] for row in rows))
-    sys.exit(any(map(findings, tallies)))
+                for n, name in enumerate(("Mosquitto", "embedded"))
+            }
+        tallies = {name: run.result() for name, run in runs.items()}
+        # It fills the disk for this whole process, so it runs alone.
+        clock_folder = folder / "made-up-clock"
+        tallies["made-up clock"] = sleepers_in_turn(clock_folder, arguments.nights, arguments.seed)
+        rows = dict.fromkeys([*WEIGHTS, *sorted(set().union(*tallies.values()), reverse=True)])
+        table(["", *tallies], ([row, *(t[row] for t in tallies.values())] for row in rows))
+        is_clean = not any(map(findings, tallies.values()))
+    finally:
+        if is_clean:
+            shutil.rmtree(folder)
+        else:
+            print(f"the evidence is kept in {folder}", file=sys.stderr)
+    sys.exit(not is_clean)
 
 
 if __name__ == "__main__":

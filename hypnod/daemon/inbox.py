@@ -38,7 +38,7 @@ class Message(Struct, gc=False):
     """The level of its topic after the bed, or `source` for what another source has delivered."""
     name: str
     """The rest of the topic, a source's number, or where a command has come from."""
-    content: bytes | Delivery | Refused
+    content: bytes | Delivery | Refused | None
     now_s: float
     wall_s: float
     cost: int = 0

@@ -28,15 +28,47 @@ _FLOAT64: Final = np.dtype("<f8")
 log = logging.getLogger(__name__)
 
 
-def ingest(bed: Bed, message: Message) -> None:
-    """A message that is refused, or meets a fault, costs only itself."""
+def decode(bed: Bed, message: Message) -> None:
+    """Replace a signal's payload by its blocks. A message that is refused is left with none."""
+    payload, mqtt = message.content, bed.sources.mqtt
+    if not isinstance(payload, bytes) or message.kind not in ("signal", "device"):
+        return
+    message.content, sensor = None, message.name if message.kind == "signal" else ""
     try:
-        _ingest(bed, message)
-    except Refused as refusal:
-        is_of_a_sensor = message.kind in ("signal", "refused")
-        _refuse(bed, message.name if is_of_a_sensor else "", refusal.reason, str(refusal))
-    except Exception:
-        _refuse(bed, message.name if message.kind == "signal" else "", "error", "a fault in hypnod")
+        if mqtt is None:
+            raise Refused("unknown_bed", "the bed has no source of type mqtt")
+        if message.kind == "signal":
+            message.content = mqtt.receive(sensor, payload, message.now_s)
+        elif message.name.isdecimal() and int(message.name) < len(mqtt.devices):
+            read = mqtt.receive_device(int(message.name), payload, message.now_s)
+            message.content = read.delivery
+            for channel, refusal in read.refusals.items():
+                _refuse(bed, channel, refusal)
+        else:
+            raise Refused("unknown_bed", "a reload has removed the device")
+    except Exception as error:
+        _refuse(bed, sensor, error)
+
+
+def ingest(bed: Bed, message: Message) -> None:
+    """Append a decoded message to the log, and have the bed act on it."""
+    content, arrived_s = message.content, bed.time_at(message.now_s)
+    try:
+        if isinstance(content, Delivery):
+            if not bed.has_played:
+                _add_delivery(bed, content, message, arrived_s)
+        elif isinstance(content, Refused):
+            _refuse(bed, message.name, content)
+        elif content is not None and message.kind == "status":
+            bed.status.hear_other_daemon(content, bed.now)
+        elif content is not None:
+            command_of(content)
+            details = message.packet_id, message.redelivered, message.name
+            record = CommandRecord(arrived_s, message.wall_s, content, *details)
+            bed.log.append(Kind.COMMAND, pack(record))
+            run_command(bed, record)
+    except Exception as error:
+        _refuse(bed, "", error)
 
 
 def replay(bed: Bed, record: Record) -> None:
@@ -88,40 +120,9 @@ def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
     )
 
 
-def _ingest(bed: Bed, message: Message) -> None:
-    content, arrived_s = message.content, bed.time_at(message.now_s)
-    if isinstance(content, Refused):
-        raise content
-    if isinstance(content, Delivery):
-        if not bed.has_played:
-            _add_delivery(bed, content, message, arrived_s, int(message.name))
-    elif message.kind == "night":
-        command_of(content)
-        details = message.packet_id, message.redelivered, message.name
-        record = CommandRecord(arrived_s, message.wall_s, content, *details)
-        bed.log.append(Kind.COMMAND, pack(record))
-        run_command(bed, record)
-    elif message.kind == "status":
-        bed.status.hear_other_daemon(content, bed.now)
-    elif (mqtt := bed.sources.mqtt) is None:
-        raise Refused("unknown_bed", "the bed has no source of type mqtt")
-    elif message.kind == "device":
-        # A reload may have removed the device since its message came.
-        if not message.name.isdecimal() or int(message.name) >= len(mqtt.devices):
-            raise Refused("unknown_bed", "the bed has no such device")
-        read = mqtt.receive_device(int(message.name), content, message.now_s)
-        for sensor, refusal in read.refusals.items():
-            _refuse(bed, sensor, refusal.reason, str(refusal))
-        if read.delivery:
-            _add_delivery(bed, read.delivery, message, arrived_s)
-    elif delivery := mqtt.receive(message.name, content, message.now_s):
-        _add_delivery(bed, delivery, message, arrived_s)
-
-
-def _add_delivery(
-    bed: Bed, delivery: Delivery, message: Message, arrived_s: float, source: int = -1
-) -> None:
+def _add_delivery(bed: Bed, delivery: Delivery, message: Message, arrived_s: float) -> None:
     played, wall_s = bed.sources.played, message.wall_s
+    source = int(message.name) if message.kind == "source" else -1
     if delivery.ends_night:
         _add_note(bed, NoteRecord(arrived_s, wall_s, source, played=played, ends_night=True))
     for block in delivery.blocks:
@@ -141,8 +142,12 @@ def _add_note(bed: Bed, note: NoteRecord) -> None:
     bed.add_note(note)
 
 
-def _refuse(bed: Bed, sensor: str, reason: str, why: str) -> None:
+def _refuse(bed: Bed, sensor: str, error: Exception) -> None:
+    """A message that is refused, or that meets a fault, costs only itself."""
     site = bed.site
+    reason, why = "error", "a fault in hypnod"
+    if isinstance(error, Refused):
+        reason, why = error.reason, str(error)
     site.metrics.reject(bed.name, reason)
     site.tell(site.ward.refuse, bed.name, sensor or None, reason, why)
     key, text = (bed.name, "message", reason), "%s: refused a message (%s): %s"

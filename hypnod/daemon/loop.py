@@ -14,7 +14,7 @@ from hypnod.daemon import stager
 from hypnod.daemon.bed import Bed
 from hypnod.daemon.clock import Moment
 from hypnod.daemon.inbox import Batch
-from hypnod.daemon.ingest import ingest, replay
+from hypnod.daemon.ingest import decode, ingest, replay
 from hypnod.daemon.logs import log_fault, warn_rarely
 from hypnod.daemon.night_run import NightRun
 from hypnod.daemon.plans import CheckedBed
@@ -29,7 +29,7 @@ from hypnod.store.beds import BedState
 from hypnod.store.history import History
 from hypnod.store.records import BedLog
 
-GATHER_S: Final = 0.6
+GATHER_S: Final = 0.45
 """Batches that are not full are staged this far apart, since an epoch alone costs much more."""
 SYNC_EVERY_S: Final = 1.0
 POLL_EVERY_S: Final = 0.1
@@ -72,25 +72,32 @@ class StagingLoop:
 
     def step(self, now: Moment, batch: Batch) -> None:
         site, writer = self.site, self.site.writer
-        # 1. Each message is decoded and appended to the log, and the timeline places its blocks.
-        for name, messages in batch.messages.items():
-            if bed := self.beds.get(name):
-                bed.set_clock(now)
-                site.unsaved_from.setdefault(name, writer.log.end)
-                for message in messages:
-                    ingest(bed, message)
-                # 2. Features that cannot wait for an epoch read the newest samples.
-                bed.listeners.hear(now.wall_s)
-                self._follow_up(bed)
-        # 3. Time passes, which closes the epochs that nothing will complete.
+        # 1. Messages are decoded into blocks.
+        heard = [
+            (self.beds[name], sent) for name, sent in batch.messages.items() if name in self.beds
+        ]
+        for bed, messages in heard:
+            for message in messages:
+                decode(bed, message)
+        # 2. They are appended to the log, and the timeline places their blocks.
+        for bed, messages in heard:
+            bed.set_clock(now)
+            site.unsaved_from.setdefault(bed.name, writer.log.end)
+            for message in messages:
+                ingest(bed, message)
+        # 3. Features that cannot wait for an epoch read the newest samples.
+        for bed, _ in heard:
+            bed.listeners.hear(now.wall_s)
+            self._follow_up(bed)
+        # 4. Time passes, which closes the epochs that nothing will complete.
         if self._is_due("poll", POLL_EVERY_S, now):
             self._poll(now, batch)
-        # 4. Closed epochs are read from the log and staged, from a snapshot where signal was late.
+        # 5. Closed epochs are read from the log and staged, from a snapshot where signal was late.
         self._stage(now)
         self._let_go()
         if self._is_due("tidy", TIDY_EVERY_S, now):
             self._tidy(now)
-        # 5. The log is synced. One transaction stores the results, the outbox and the beds' states.
+        # 6. The log is synced. One transaction stores the results, the outbox and the beds' states.
         is_time = self._is_due("sync", SYNC_EVERY_S, now)
         if site.to_save or is_time or (self._to_erase and not writer.failure):
             self.commit()
@@ -125,6 +132,7 @@ class StagingLoop:
             bed.is_leaving = name in leaving
             if history.earlier_format:
                 for message in waiting_messages(history.earlier_format, now):
+                    decode(bed, message)
                     ingest(bed, message)
             added[bed_log.bed_hash] = bed, one, history, replay_after
         if self._started_s is None:

@@ -24,7 +24,7 @@ from hypnod.messages import NightAction, NightCommand, NightReply, Published
 from hypnod.store.nights import Mark
 
 IDLE_S: Final = 0.25
-REST_S: Final = (0.01, 0.05)
+REST_S: Final = (0.01, 0.1)
 """The pause between steps: at first, and once the broker has shown that it does not wait for us."""
 HELD_UP_S: Final = 1.5
 SMALLEST_WINDOW: Final = 10

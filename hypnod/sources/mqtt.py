@@ -137,7 +137,7 @@ class MqttSource:
             raise Refused("malformed", f"{name}: rr_ms is too short for milliseconds")
         self._known[name], known.heard_s = known, now_s
         if known.factor != 1:
-            samples *= known.factor
+            samples = samples * known.factor
         return Block(known.sensor, reading.start_s, samples)
 
     def _recognise(self, name: str, reading: Reading, now_s: float) -> _Known:

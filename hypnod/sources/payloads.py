@@ -99,7 +99,9 @@ def decode(payload: bytes) -> Reading:
 def checked(reading: Reading) -> Reading:
     if reading.rails and not -MAX_VALUE <= reading.rails[0] < reading.rails[1] <= MAX_VALUE:
         raise Refused("malformed", "rails should be the lowest and the highest value")
-    if np.count_nonzero(np.abs(reading.samples) > MAX_VALUE):
+    # The sum of squares settles the usual case at a fraction of the cost.
+    is_small = np.vdot(reading.samples, reading.samples) <= MAX_VALUE**2
+    if not is_small and np.count_nonzero(np.abs(reading.samples) > MAX_VALUE):
         raise Refused("non_finite", f"a sample is infinite, or beyond ±{MAX_VALUE:g}")
     return reading
 
@@ -119,8 +121,15 @@ def _from_json(payload: bytes) -> Reading:
         return Reading(signal.t, None, "", None, np.cumsum([0.0, *signal.rr_ms]) / 1000)
     if signal.rr_ms is not None or signal.samples is None or signal.fs is None:
         raise Refused("malformed", "a message has either fs and samples, or rr_ms")
-    samples = np.fromiter(signal.samples, np.float64, len(signal.samples))
-    return Reading(signal.t, signal.fs, signal.unit, signal.rails, samples)
+    return Reading(signal.t, signal.fs, signal.unit, signal.rails, _array_of(signal.samples))
+
+
+def _array_of(values: list[float | None]) -> Samples:
+    try:
+        # This is twice as fast as numpy, but takes no missing sample.
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    except struct.error:
+        return np.fromiter(values, np.float64, len(values))
 
 
 def _from_binary(payload: bytes) -> Reading:

@@ -162,6 +162,8 @@ class SignalLog:
             with suppress(OSError), segment.path.open("rb") as file:
                 file.seek(base & _OFFSET_MASK)
                 data = memoryview(file.read())
+                # A daemon that was killed had not synced its last records, which are used now.
+                os.fsync(file.fileno())
             offset = 0
             while fields := _fields_of(data[offset : offset + HEADER_BYTES]):
                 checksum, length, _, bed_hash, kind = fields

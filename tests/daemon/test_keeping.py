@@ -1,10 +1,10 @@
 """How long samples stay on the disk, and that they are gone after that."""
 
-import os
 import random
 import tracemalloc
 from contextlib import closing
 from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
@@ -144,20 +144,14 @@ def test_a_night_goes_on_from_its_log_when_the_beds_are_divided_anew(rig):
     assert_as_scored(rig.stored(), 0, 2)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_power_cut_costs_nothing_once_the_unacknowledged_is_sent_again(tmp_path, seed):
     chance, sent = random.Random(seed), signal(0, 90)
-    count = chance.randrange(10, 250)
     with closing(Rig(tmp_path)) as rig:
-        rig.hear(sent[:count]).step()
-        rig.writer.sync()
-        path = max((tmp_path / "log").iterdir())
-        synced = path.stat().st_size
-        rig.refuse_writes()
-        rig.hear(sent[count : count + 15])
-        rig.kill(5, lambda: os.truncate(path, chance.randint(synced, path.stat().st_size)))
-        rig.hear(sent[count : count + 15], redelivered=True).hear(sent[count + 15 :])
-        assert_as_scored(rig.wait_until(100).stored(), 0, 3)
+        cuts = sorted(chance.sample(range(len(sent)), 8))
+        for first, stop in pairwise([0, *cuts]):
+            rig.hear(sent[first:stop]).cut_power(chance, down_s=0.1)
+        assert_as_scored(rig.hear(sent[cuts[-1] :]).wait_until(100).stored(), 0, 3)
 
 
 def test_an_open_night_holds_no_samples_in_memory(rig):

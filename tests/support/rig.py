@@ -1,6 +1,7 @@
 """The daemon's own inbox and step with a real store, on a made-up clock and without a broker."""
 
 import json
+import os
 from functools import cache
 
 import pytest
@@ -56,6 +57,16 @@ def assert_as_scored(stages, first, count):
         assert message.vitals == result.vitals
 
 
+def cut_log(state_dir, synced_end, chance):
+    """Leave the segments as a power cut may: cut off or zeroed from any byte that is not synced."""
+    number, offset = divmod(synced_end, 2**32)
+    for path in (state_dir / "log").glob("*.log"):
+        if (own := int(path.name.partition("-")[0])) >= number:
+            size = path.stat().st_size
+            os.truncate(path, chance.randint(min(offset, size) if own == number else 0, size))
+            os.truncate(path, chance.choice([size, path.stat().st_size]))
+
+
 class Rig:
     """Messages go to `bed-1`, unless their sensor is given as `bed/sensor`."""
 
@@ -64,6 +75,7 @@ class Rig:
         self.settings, self.shard = Settings(state_dir=state_dir, **settings), shard or Shard()
         self.time_s, self.published, self.sent_at_once = time_s, [], []
         self.step_s = 0.25
+        self.unacknowledged, self.synced_end = [], 0
         self.start()
 
     @property
@@ -85,6 +97,7 @@ class Rig:
         checked = check_beds(settings, self.shard, {})
         removed = self.writer.stored_beds() - settings.beds.keys()
         self.loop.add([*checked, *(leaving_bed(n, settings) for n in removed)], self.now, removed)
+        self.synced_end = self.writer.log.end
         for one in checked:
             self.inbox.open(one.plan.name, settings.limits, is_urgent=False)
 
@@ -93,9 +106,23 @@ class Rig:
         self.refuse_writes()
         self.step()
         self.writer.close()
+        self.unacknowledged = []
         self.time_s += down_s
         meanwhile()
         self.start()
+        return self
+
+    def cut_power(self, chance, down_s=1.0):
+        """The log loses its unsynced end from any byte, and the broker sends that again."""
+        self.step()
+        self.writer.log.close()
+        self.writer.store.connection.close()
+        cut_log(self.settings.state_dir, self.synced_end, chance)
+        again, self.unacknowledged = self.unacknowledged, []
+        self.time_s += down_s
+        self.start()
+        for topic, payload, packet_id in again:
+            self.receive(topic, payload, True, packet_id)
         return self
 
     def refuse_writes(self, refuse=True):
@@ -109,12 +136,16 @@ class Rig:
             self.wait_until(at_s)
             bed, _, sensor = sensor.rpartition("/")
             topic = f"hypnod/{bed or 'bed-1'}/signal/{sensor}"
-            self.inbox.receive(topic, payload, False, redelivered, 1)
+            self.receive(topic, payload, redelivered, 1)
         return self
+
+    def receive(self, topic, payload, redelivered, packet_id):
+        self.unacknowledged.append((topic, payload, packet_id))
+        self.inbox.receive(topic, payload, False, redelivered, packet_id)
 
     def command(self, payload, *, packet_id=0, redelivered=False):
         payload = payload if isinstance(payload, str) else json.dumps(payload)
-        self.inbox.receive("hypnod/bed-1/night", payload.encode(), False, redelivered, packet_id)
+        self.receive("hypnod/bed-1/night", payload.encode(), redelivered, packet_id)
         self.turn()
         return [None, *self.on("night/reply")][-1]
 
@@ -126,7 +157,9 @@ class Rig:
         return self
 
     def step(self):
-        self.loop.step(self.now, self.inbox.take())
+        self.loop.step(self.now, batch := self.inbox.take())
+        if not (self.writer.log.unsynced_bytes or batch.unfinished):
+            self.unacknowledged, self.synced_end = [], self.writer.log.end
 
     def turn(self):
         """Steps until nothing is left to do at once. A broker then takes the outbox."""
