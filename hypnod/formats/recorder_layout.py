@@ -45,7 +45,9 @@ class Layout:
         return cls(header, next((stamp.onset_s for stamp in stamps), first_s))
 
     @classmethod
-    def fitting(cls, signals: Sequence[edf.Signal], recording: str, start: datetime, first_s: float) -> Self:
+    def fitting(
+        cls, signals: Sequence[edf.Signal], recording: str, start: datetime, first_s: float
+    ) -> Self:
         """The longest records within the limit, at which as few signals as possible change rate."""
 
         def header(records: int) -> edf.Header:
@@ -56,7 +58,9 @@ class Layout:
             return edf.Header(recording, start, 0, EPOCH_S / records, tuple(split))
 
         fits = [n for n in _RECORDS if header(n).record_bytes <= MAX_RECORD_BYTES] or _RECORDS[-1:]
-        return cls(header(min(fits, key=lambda n: sum(s.samples % n > 0 for s in signals))), first_s)
+        return cls(
+            header(min(fits, key=lambda n: sum(s.samples % n > 0 for s in signals))), first_s
+        )
 
     def place(self, number: int) -> int:
         """The byte at which an epoch begins."""
