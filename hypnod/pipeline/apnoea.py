@@ -8,8 +8,8 @@ import numpy as np
 
 from hypnod.models import apnoea
 from hypnod.models.apnoea import beats, breaths
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.pauses import SHORTEST_S
-from hypnod.pipeline.reading import Job
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:

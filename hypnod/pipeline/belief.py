@@ -12,9 +12,9 @@ from hypnod.models.calibration import Calibration
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
 from hypnod.pipeline.auxiliary import with_auxiliary_views
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.night import Loss, NightState
 from hypnod.pipeline.notes import NOTES
-from hypnod.pipeline.reading import Job
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES, View

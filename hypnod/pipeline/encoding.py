@@ -9,8 +9,9 @@ from hypnod.models import context, spectral, two_way, wake
 from hypnod.models.encoder import Encoder
 from hypnod.models.model import Model
 from hypnod.models.networks import ensemble
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.night import SensorPast
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 

@@ -9,8 +9,9 @@ import numpy as np
 from hypnod.messages import Episode
 from hypnod.pipeline import hypopnoeas
 from hypnod.pipeline.desaturations import DesaturationDetector
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.pauses import LONGEST_S, Pause, PauseDetector, hypopnoea_order, pause_order
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.signals import Floats, Samples, Window
 from hypnod.terms import EPOCH_S
 

@@ -15,7 +15,7 @@ from hypnod.models.bundle import load_model
 from hypnod.models.model import Model
 from hypnod.pipeline import apnoea, episodes, vitals
 from hypnod.pipeline.feed import WAIT_S, Feed
-from hypnod.pipeline.reading import Job
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.screening import screen
 from hypnod.pipeline.stager import Stager

@@ -12,7 +12,8 @@ from typing import Final
 
 import numpy as np
 
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.job import Job
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.kinds.spo2 import is_enough
 
 # In points. Even in a long apnoea, the saturation falls by at most about 2 a second.

@@ -12,7 +12,8 @@ from typing import Final
 import numpy as np
 
 from hypnod.models.breathing import breathing_logits
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.job import Job
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.signals import Window
 
 # A window counts for breaths above these log odds, which one window of noise in thirty reaches. A

@@ -1,14 +1,10 @@
-"""One epoch after the quality check, as the analysers are given it."""
+"""One sensor's window after the quality check, and what the analysers find in it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats, Window
 from hypnod.terms import Rhythm, SensorState, View
-
-if TYPE_CHECKING:
-    from hypnod.pipeline.night import NightState
 
 
 @dataclass(slots=True, eq=False)
@@ -55,21 +51,3 @@ class Reading:
     def sound_series(self) -> Floats | None:
         """The series, unless anything speaks against measuring a sleeper by it."""
         return self.series if self.state == "ok" and self.evidence >= 0 else None
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    """One epoch of one night. The preferred sensor of each kind comes first."""
-
-    night: "NightState"
-    epoch: int
-    readings: list[Reading]
-
-    def feeding(self, view: View) -> list[Reading]:
-        return [reading for reading in self.readings if reading.view == view]
-
-    @property
-    def oximeter(self) -> Reading | None:
-        """The first SpO2 sensor that works, or else the first."""
-        readings = (reading for reading in self.readings if reading.kind == "spo2")
-        return min(readings, key=lambda reading: reading.sound_series is None, default=None)

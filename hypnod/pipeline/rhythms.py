@@ -9,7 +9,8 @@ from hypnod.models import rhythm
 from hypnod.models.breathing import mismatch
 from hypnod.models.rhythm.intervals import summary
 from hypnod.pipeline.breaths import breath_rates
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.job import Job
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.signals import Floats
 from hypnod.terms import Rhythm, View
 

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from hypnod.pipeline import oximetry, presence, rhythms
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.night import NightState
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.quality import Checked, check, pool, settled
 from hypnod.sensors.signals import Epoch, Window
 

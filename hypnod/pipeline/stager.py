@@ -11,8 +11,9 @@ from hypnod.models import wake
 from hypnod.models.model import Model
 from hypnod.pipeline.belief import believe
 from hypnod.pipeline.encoding import encode
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.night import NightState
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.selection import Choice, Need, Selector
 from hypnod.sensors.kinds import KINDS, VIEWS

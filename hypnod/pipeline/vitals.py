@@ -8,8 +8,8 @@ import numpy as np
 from hypnod.messages import Oxygen, Vitals
 from hypnod.pipeline.desaturations import without_spikes
 from hypnod.pipeline.heart_rate import heart_rate
+from hypnod.pipeline.job import Job
 from hypnod.pipeline.pauses import SHORTEST_S
-from hypnod.pipeline.reading import Job
 from hypnod.pipeline.rhythms import rhythm_in
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S

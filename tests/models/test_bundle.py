@@ -9,7 +9,8 @@ import pytest
 
 from hypnod.errors import HypnodError
 from hypnod.models.bundle import SHIPPED, load_model, save_model
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.job import Job
+from hypnod.pipeline.reading import Reading
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Epoch, Sensor, Window
 from hypnod.terms import STAGES

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from hypnod.pipeline.reading import Job, Reading
+from hypnod.pipeline.job import Job
+from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import Result
 from hypnod.pipeline.stager import Stager
 from hypnod.terms import View
