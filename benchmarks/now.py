@@ -17,7 +17,7 @@ from hypnod.config.now import NowSettings
 from hypnod.models.bundle import load_model
 from hypnod.pipeline import arousal
 from hypnod.pipeline.monitor import Monitor
-from hypnod.pipeline.now import NEEDS_S, CueGate, Moment, observe
+from hypnod.pipeline.now import NEEDS_S, CueGate, Snapshot, observe
 from hypnod.terms import EPOCH_S
 from hypnod.training.data.datasets import find_scored
 from hypnod.training.fit.train import subject_digest
@@ -59,7 +59,7 @@ def fit():
 def watch(signals, monitor, ends_s):
     """As the daemon does: the monitor takes each epoch when it is over."""
     for number, within in groupby(ends_s, lambda end_s: (end_s - 1) // EPOCH_S):
-        moments = [Moment(s, signals.blocks(s - NEEDS_S, NEEDS_S), s - EVERY_S) for s in within]
+        moments = [Snapshot(s, signals.blocks(s - NEEDS_S, NEEDS_S), s - EVERY_S) for s in within]
         yield from observe(monitor, moments)
         monitor.analyse([signals.epoch(number)])
 

@@ -137,7 +137,10 @@ def fit(cases):
 def coverage(name, cases, figures_of, keys=KEYS):
     """Rows of: held by any range, its median width, and held by the ranges that a report shows."""
     figures = [figures_of(case) for case in cases]
-    shown = [sleep.told(f, c.stages, c.has_eeg) for c, f in zip(cases, figures, strict=True)]
+    shown = [
+        sleep.without_unsupported(f, c.stages, c.has_eeg)
+        for c, f in zip(cases, figures, strict=True)
+    ]
 
     def held(all_figures, keys):
         found = [hit for c, f in zip(cases, all_figures, strict=True) for hit in hits(c, f, keys)]
@@ -190,7 +193,7 @@ def outside_night(bundle):
 
     rows = [["scorer", *(truth(whole)[key] for key in KEYS)]]
     for name, case in cases.items():
-        figures = sleep.told(ranged(case), case.stages, case.has_eeg)
+        figures = sleep.without_unsupported(ranged(case), case.stages, case.has_eeg)
         rows.append([name, *(cell(figures[key]) for key in KEYS)])
     table(["ucddb-night", *KEYS], rows, digits=1)
 

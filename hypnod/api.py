@@ -18,7 +18,7 @@ from hypnod.reports.night import Night
 from hypnod.reports.report import Report, report_on
 from hypnod.reports.rows import as_table
 from hypnod.reports.sources import of_recording
-from hypnod.sensors.kinds import KINDS, kinds_named
+from hypnod.sensors.kinds import kinds_to_use
 from hypnod.sensors.labels import by_channel, checked_roles
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ def stage(
     `use` names the kinds of sensor to take, such as ["ecg", "resp"]. `model` is a bundle's folder
     or a loaded model. `sensors` and `units` give the kind and the unit of channels, by label.
     """
-    kinds = _kinds(use)
+    kinds = kinds_to_use(use)
     sensors, units = checked_roles(sensors), by_channel("units", units)
     if isinstance(source, Recording):
         if sensors or units:
@@ -175,13 +175,3 @@ def _paths(source: Any) -> list[Path]:
     """Empty unless the source is a path, or a list of them."""
     listed = source if isinstance(source, list | tuple) else [source]
     return list(map(Path, listed)) if all(isinstance(s, str | PathLike) for s in listed) else []
-
-
-def _kinds(use: str | Collection[str] | None) -> tuple[str, ...]:
-    listed = (
-        KINDS if use is None else use.replace(",", " ").split() if isinstance(use, str) else use
-    )
-    names = {name.lower() for name in listed}
-    if not names or not names <= set(KINDS):
-        raise HypnodError(f"use={use!r}: name one or more of {', '.join(KINDS)}")
-    return tuple(KINDS) if use is None else kinds_named(names)

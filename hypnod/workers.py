@@ -14,6 +14,7 @@ from pebble import ProcessExpired, ProcessPool
 from threadpoolctl import threadpool_limits
 
 from hypnod.errors import HypnodError, option
+from hypnod.extras import import_extra
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -108,10 +109,7 @@ def _end_with_parent() -> None:
 def _on_cluster(
     task: Callable[[Item], Value], items: Sequence[Item], address: str
 ) -> Iterator[tuple[int, Value | HypnodError]]:
-    try:
-        import distributed
-    except ImportError:
-        raise HypnodError("a cluster needs Dask: pip install 'hypnod[dask]'") from None
+    distributed = import_extra("distributed", "dask", "a cluster")
     try:
         client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

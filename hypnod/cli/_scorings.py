@@ -54,6 +54,14 @@ TimesOption = Annotated[
         help="What a table's times are, if it does not say: onsets, ends, durations or epochs.",
     ),
 ]
+ScoringStartOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scoring-start",
+        metavar="TIME",
+        help="When in NIGHT the scoring begins, if their clocks disagree.",
+    ),
+]
 SubjectOption = Annotated[
     str | None,
     typer.Option(

@@ -33,12 +33,12 @@ def night(
     import asyncio
     from datetime import UTC, datetime, timedelta
 
-    from hypnod.config.settings import default_state_dir, load_settings
+    from hypnod.config.settings import load_settings
     from hypnod.daemon.commands import ask, delete_night, list_nights, mark_ended_night, time_meant
     from hypnod.messages import NightAction
 
     settings = load_settings(config) if config else None
-    folder = state_dir or (settings.state_dir if settings else default_state_dir())
+    folder = options.state_dir_of(config, state_dir)
     actions: dict[str, NightAction] = {action: action for action in get_args(NightAction)}
     if at and words[-1] not in ("lights-off", "lights-on"):
         raise HypnodError("--at goes with lights-off or lights-on")

@@ -21,12 +21,11 @@ def open_page(
     browser: Annotated[bool, typer.Option(help="Open the link if there is a display.")] = True,
 ) -> None:
     """Print the link that signs a browser in to the ward page, and open it."""
-    from hypnod.config.settings import HttpSettings, default_state_dir, load_settings
+    from hypnod.config.settings import HttpSettings, load_settings
     from hypnod.web.keys import open_browser, page_link, read_key
 
-    settings = load_settings(config) if config else None
-    http = settings.http if settings else HttpSettings()
-    folder = state_dir or (settings.state_dir if settings else default_state_dir())
+    http = load_settings(config).http if config else HttpSettings()
+    folder = options.state_dir_of(config, state_dir)
     key = None
     if not (http.open or http.password_file):
         try:

@@ -11,9 +11,9 @@ SensorOption = Annotated[
     list[str] | None,
     typer.Option(
         "--sensor",
-        metavar="NAME=VIEW",
-        help="Use this channel as eeg, ecg or resp in place of the recognised ones, "
-        "or leave it out with none. Repeatable.",
+        metavar="NAME=KIND",
+        help="Use this channel as eeg, eog, ecg, ppg, resp or spo2, in place of the recognised"
+        " ones, or leave it out with none. Repeatable.",
     ),
 ]
 UnitOption = Annotated[
@@ -32,7 +32,7 @@ JoinOption = Annotated[
 ]
 UseOption = Annotated[
     str | None,
-    typer.Option("--use", metavar="VIEWS", help="The views to use, separated by commas."),
+    typer.Option("--use", metavar="KINDS", help="The kinds of sensor to use, separated by commas."),
 ]
 ModelOption = Annotated[
     Path | None,
@@ -74,11 +74,11 @@ def parse_bed(name: str, what: str = "--bed") -> str:
 def parse_sensors(pairs: list[str] | None) -> dict[str, str]:
     from hypnod.sensors.kinds import KINDS
 
-    roles = {name: role.lower() for name, role in _split("--sensor", "VIEW", pairs).items()}
+    roles = {name: role.lower() for name, role in _split("--sensor", "KIND", pairs).items()}
     for name, role in roles.items():
         if role not in (*KINDS, "none"):
             raise HypnodError(
-                f"--sensor {name}={role}: the view must be {', '.join(KINDS)} or none"
+                f"--sensor {name}={role}: the kind must be {', '.join(KINDS)} or none"
             )
     return roles
 
@@ -95,20 +95,17 @@ def parse_units(pairs: list[str] | None) -> dict[str, str]:
 
 def parse_use(text: str | None) -> tuple[str, ...]:
     """The kinds of sensor that `--use` names."""
-    from hypnod.sensors.kinds import KINDS, kinds_named
+    from hypnod.sensors.kinds import kinds_to_use
 
-    names = set(KINDS if text is None else text.lower().replace(",", " ").split())
-    if not names or not names <= set(KINDS):
-        raise HypnodError(f"--use {text!r}: name one or more of {','.join(KINDS)}")
-    return kinds_named(names)
+    return kinds_to_use(text)
 
 
-def _split(option: str, kind: str, pairs: list[str] | None) -> dict[str, str]:
+def _split(option: str, placeholder: str, pairs: list[str] | None) -> dict[str, str]:
     values: dict[str, str] = {}
     for pair in pairs or ():
         name, _, value = (part.strip() for part in pair.rpartition("="))
         if not name or not value:
-            raise HypnodError(f"{option} {pair!r}: write it as NAME={kind}")
+            raise HypnodError(f"{option} {pair!r}: write it as NAME={placeholder}")
         if values.setdefault(name, value) != value:
             raise HypnodError(f"{option} gives {name} both {values[name]} and {value}")
     return values

@@ -7,7 +7,13 @@ import typer
 
 from hypnod.cli import app, complain, options, with_flags
 from hypnod.cli._nights import LiveOption, NightOptions, NightsArgument
-from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
+from hypnod.cli._scorings import (
+    CodesOption,
+    ColumnOption,
+    EpochOption,
+    ScoringStartOption,
+    TimesOption,
+)
 from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
@@ -58,12 +64,7 @@ def report(
     live: LiveOption = False,
     config: options.StoreConfigOption = None,
     state_dir: options.StateDirOption = None,
-    scoring_start: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME", help="When in NIGHT the scoring begins, if their clocks disagree."
-        ),
-    ] = None,
+    scoring_start: ScoringStartOption = None,
     codes: CodesOption = None,
     epoch_s: EpochOption = None,
     column: ColumnOption = None,

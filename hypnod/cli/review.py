@@ -5,7 +5,13 @@ import typer
 
 from hypnod.cli import app, complain, options
 from hypnod.cli._nights import NightOptions, NightsArgument
-from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
+from hypnod.cli._scorings import (
+    CodesOption,
+    ColumnOption,
+    EpochOption,
+    ScoringStartOption,
+    TimesOption,
+)
 
 
 @app.command()
@@ -38,12 +44,7 @@ def review(
     ] = 0,
     config: options.StoreConfigOption = None,
     state_dir: options.StateDirOption = None,
-    scoring_start: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME", help="When in NIGHT the scoring begins, if their clocks disagree."
-        ),
-    ] = None,
+    scoring_start: ScoringStartOption = None,
     codes: CodesOption = None,
     epoch_s: EpochOption = None,
     column: ColumnOption = None,

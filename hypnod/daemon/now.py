@@ -9,7 +9,7 @@ from hypnod.daemon.listeners import BedHandle, Listener
 from hypnod.daemon.outlets import NowOutlet
 from hypnod.messages import NowMessage
 from hypnod.pipeline import arousal
-from hypnod.pipeline.now import NEEDS_S, CueGate, Moment, Observation, observe
+from hypnod.pipeline.now import NEEDS_S, CueGate, Observation, Snapshot, observe
 from hypnod.sensors.kinds import KINDS
 from hypnod.store.nights import at
 
@@ -57,7 +57,7 @@ class Now(Listener):
         self._due_s = (math.floor(end_s / every_s + 1e-3) + 1) * every_s - 1e-3
         self._decided_s = now_s
         began_s = time.monotonic()
-        moment = Moment(end_s, self._bed.recent(NEEDS_S, end_s, _KINDS), self._gate.last_s)
+        moment = Snapshot(end_s, self._bed.recent(NEEDS_S, end_s, _KINDS), self._gate.last_s)
         (seen,) = observe(self._bed.monitor(), [moment])
         self._publish_result(seen, sampled_s, now_s + time.monotonic() - began_s)
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from hypnod.atomic import replacing
 from hypnod.formats import edf
-from hypnod.formats.recorder_layout import TOP, Layout
+from hypnod.formats.recorder_layout import TOP, RecordLayout
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import meaning_of
 from hypnod.sensors.signals import Epoch, Floats, Sensor, Window
@@ -62,13 +62,13 @@ class Recorder:
         self._first_s = start.microsecond // 1000 / 1000
         equipment = f"hypnod {edf.GAPS_AT_ZERO}{' simulated' if simulated else ''}"
         self._recording = f"{edf.start_date(self._start)} X X {equipment}"
-        self._layout: Layout | None = None
+        self._layout: RecordLayout | None = None
         self._scalings: dict[str, _Scaling] = {}
 
     def write(self, epoch: Epoch) -> None:
         """Put an epoch in its place, over any that is there. Those never written are gaps."""
         if self._layout is None and self._path.exists():
-            self._layout = Layout.of_file(self._path, self._first_s)
+            self._layout = RecordLayout.of_file(self._path, self._first_s)
         signals = list(self._layout.signals) if self._layout else []
         steps, notes = {}, []
         for window in epoch.windows:
@@ -96,11 +96,11 @@ class Recorder:
             file.seek(edf.COUNT_AT)
             file.write(b"%-8d" % (max(epochs, epoch.number + 1) * layout.records))
 
-    def _lay_out(self, signals: Sequence[edf.Signal]) -> Layout:
+    def _lay_out(self, signals: Sequence[edf.Signal]) -> RecordLayout:
         """EDF fixes its signals in the header, so a sensor that joins means a new copy."""
         old = self._layout
         first_s = old.first_s if old else self._first_s
-        new = Layout.fitting(signals, self._recording, self._start, first_s)
+        new = RecordLayout.fitting(signals, self._recording, self._start, first_s)
         epochs = old.epochs_in(self._path) if old else 0
         with replacing(self._path, 0o600) as target:
             target.write(bytes(replace(new.header, records=epochs * new.records)))

@@ -27,7 +27,7 @@ _NOTE_BYTES: Final = 72
 _WAVEFORM_HZ: Final = 10
 
 
-class Layout:
+class RecordLayout:
     def __init__(self, header: edf.Header, first_s: float) -> None:
         self.header = header
         self.first_s = first_s

@@ -1,4 +1,4 @@
-"""The one way in which the bytes of a user's file become text."""
+"""The one way in which the bytes of a user's file become text, and text becomes safe to show."""
 
 from pathlib import Path
 from typing import TextIO
@@ -17,6 +17,11 @@ def open_text(path: Path) -> TextIO:
     """As `decode`, for a file that is too large to hold in memory."""
     with path.open("rb") as file:
         return path.open(encoding=_encoding_of(file.read(_HEAD_BYTES)), errors="replace")
+
+
+def printable(text: str, replacement: str = " ") -> str:
+    """The text with each control character replaced, and without space around it."""
+    return "".join(c if c.isprintable() else replacement for c in text).strip()
 
 
 def _encoding_of(content: bytes) -> str:

@@ -58,7 +58,7 @@ _LONGEST_ANNOTATION_BYTES: Final = 260
 
 
 @dataclass(frozen=True, slots=True)
-class Signal:
+class SignalSpec:
     """A signal's line in a header, with WFDB's defaults filled in."""
 
     file: str
@@ -92,12 +92,12 @@ class Signal:
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class RecordHeader:
     frame_hz: float
     frames: int | None
     start: datetime | None
     notes: list[str]
-    signals: list[Signal]
+    signals: list[SignalSpec]
     segments: list[tuple[str, int]]
     """The name and the frames of each, in a record that has segments in place of signals."""
 
@@ -115,7 +115,7 @@ class Annotations:
     whole: bool
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> RecordHeader:
     import wfdb
 
     if path.stat().st_size > MAX_HEADER_MB * 1e6:
@@ -139,20 +139,20 @@ def read_header(path: Path) -> Header:
         segments = [(segment.name, segment.n_frames) for segment in header.segments]
         check_claim("segments", len(segments), MAX_SEGMENTS)
         check_duration(sum(length for _, length in segments) / frame_hz)
-        return Header(frame_hz, frames, start, notes, [], segments)
+        return RecordHeader(frame_hz, frames, start, notes, [], segments)
     signals = [_signal(line, frame_hz) for line in header.signals]
     if signals and len(signals) != header.n_signals:
         raise HypnodError(f"the header claims {header.n_signals} signals and lists {len(signals)}")
-    return Header(frame_hz, frames, start, notes, signals, [])
+    return RecordHeader(frame_hz, frames, start, notes, signals, [])
 
 
 def frame_rate_hz(recording: Path) -> float | None:
     return read_header(recording).frame_hz if recording.suffix == ".hea" else None
 
 
-def _signal(line: Any, frame_hz: float) -> Signal:
+def _signal(line: Any, frame_hz: float) -> SignalSpec:
     zero = line.adc_zero or 0
-    signal = Signal(
+    signal = SignalSpec(
         file=line.file_name,
         format=line.format,
         samples=line.samples_per_frame or 1,
@@ -191,7 +191,7 @@ class SignalFile:
     """One file of samples, and the signals that are interleaved in it."""
 
     path: Path
-    signals: Sequence[Signal]
+    signals: Sequence[SignalSpec]
 
     def count_frames(self, most: int) -> int:
         """How many frames are really there, up to `most`."""

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from hypnod.models import context, spectral
 from hypnod.models.features import trailing
-from hypnod.pipeline.selection import Selection
+from hypnod.pipeline.result import RankedSensor
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 
@@ -45,6 +45,27 @@ class SensorPast:
         self.sums = context.advance(self.sums, terms, epoch - self.epoch) if known else terms.copy()
         self.epoch = epoch
         return self.sums
+
+
+@dataclass(slots=True)
+class Selection:
+    """One night's choice, and what it rests on."""
+
+    ranking: tuple[RankedSensor, ...] = ()
+    chosen_at: int | None = None
+    probes: list[dict[str, list[float]]] = field(default_factory=list)
+    """At each recent probe, the class probabilities from each working sensor's window alone."""
+    health: dict[str, float] = field(default_factory=dict)
+    """The share of recent epochs in which each sensor worked."""
+    contamination: dict[str, float] = field(default_factory=dict)
+    """Each sensor's cumulative sum."""
+
+    @property
+    def selected(self) -> set[str]:
+        return {sensor.name for sensor in self.ranking if sensor.selected}
+
+    def level(self, sensor: str) -> float:
+        return self.contamination.get(sensor, 0.0)
 
 
 @dataclass(frozen=True)

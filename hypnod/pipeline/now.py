@@ -22,12 +22,12 @@ WITHHOLD_FROM: Final = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class Snapshot:
     end_s: float
     recent: Sequence[Block]
     """Each sensor's `NEEDS_S` before the end."""
     last_s: float
-    """The end of the moment that was observed before."""
+    """The end of the snapshot that was observed before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +42,14 @@ class Observation:
         return None if self.p_arousal is None else self.p_arousal >= AROUSAL_FROM
 
 
-def observe(monitor: Monitor, moments: Sequence[Moment]) -> list[Observation]:
-    """What the monitor would say, were its next epoch to end at each moment. It stays as it is."""
+def observe(monitor: Monitor, snapshots: Sequence[Snapshot]) -> list[Observation]:
+    """What the monitor would say if its next epoch ended at each snapshot. It is not changed."""
     saved, batch = monitor.dump(), []
-    for moment in moments:
+    for snapshot in snapshots:
         copy = Monitor(monitor.model, selection=monitor.stager.selection, saved=saved)
-        number = max(copy.night.staged_at + 1, math.ceil(moment.end_s / EPOCH_S) - 1)
-        batch.append((copy, Epoch(number, tuple(map(_window, moment.recent)))))
-    pairs = zip(moments, analyse_batch(batch), strict=True)
+        number = max(copy.night.staged_at + 1, math.ceil(snapshot.end_s / EPOCH_S) - 1)
+        batch.append((copy, Epoch(number, tuple(map(_window, snapshot.recent)))))
+    pairs = zip(snapshots, analyse_batch(batch), strict=True)
     return [Observation(each.end_s, result, _arousal(each, result)) for each, result in pairs]
 
 
@@ -93,13 +93,13 @@ def _window(block: Block, back_s: float = 0) -> Window:
     return Window(block.sensor, beats_s[beats_s >= 0])
 
 
-def _arousal(moment: Moment, result: Result) -> float | None:
-    """The highest probability since the moment before, in any EEG that the stage rests on."""
-    unseen_s = moment.end_s - moment.last_s if _follows(moment.last_s, moment.end_s) else 0
+def _arousal(snapshot: Snapshot, result: Result) -> float | None:
+    """The highest probability since the snapshot before, in any EEG that the stage rests on."""
+    unseen_s = snapshot.end_s - snapshot.last_s if _follows(snapshot.last_s, snapshot.end_s) else 0
     used = {s.name for s in result.ranking if s.selected and result.sensors.get(s.name) == "ok"}
     found = [
         arousal.probability(_window(block, back_s).samples, block.sensor.rate_hz)
-        for block in moment.recent
+        for block in snapshot.recent
         if block.sensor.kind == arousal.KIND and block.sensor.name in used and block.sensor.rate_hz
         for back_s in range(0, max(1, math.ceil(unseen_s)), arousal.LAST_S)
     ]

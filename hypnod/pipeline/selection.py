@@ -6,13 +6,14 @@ rejects a lead that is much more contaminated than another of its view.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from hypnod.config.selection import SelectionSettings
 from hypnod.models.calibration import normalised
 from hypnod.models.multiview.las import Las, SearchSettings
+from hypnod.pipeline.night import Selection
 from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import RankedSensor
 from hypnod.sensors.kinds import KINDS
@@ -34,29 +35,8 @@ _SUSPECT, _REJECTED, _CEILING = 0.5, 3.0, 6.0
 _SEARCH = SearchSettings(eta=0.8, alpha=0.1)
 
 
-@dataclass(slots=True)
-class Selection:
-    """One night's choice, and what it rests on."""
-
-    ranking: tuple[RankedSensor, ...] = ()
-    chosen_at: int | None = None
-    probes: list[dict[str, list[float]]] = field(default_factory=list)
-    """At each recent probe, the class probabilities from each working sensor's window alone."""
-    health: dict[str, float] = field(default_factory=dict)
-    """The share of recent epochs in which each sensor worked."""
-    contamination: dict[str, float] = field(default_factory=dict)
-    """Each sensor's cumulative sum."""
-
-    @property
-    def selected(self) -> set[str]:
-        return {sensor.name for sensor in self.ranking if sensor.selected}
-
-    def level(self, reading: Reading) -> float:
-        return self.contamination.get(reading.name, 0.0)
-
-
 @dataclass(frozen=True, slots=True)
-class Need:
+class FeatureRequest:
     """The readings of an epoch that need features, and at a probe probabilities too."""
 
     readings: list[Reading]
@@ -85,13 +65,13 @@ class Selector:
         self._prior = prior
         self._probe_every = max(1, settings.every_epochs // 2)
 
-    def need(
+    def request(
         self,
         selection: Selection,
         epoch: int,
         readings: Sequence[Reading],
         after: int | None = None,
-    ) -> Need:
+    ) -> FeatureRequest:
         """The selected sensors, or all that work if it is time to probe them.
 
         With `after`, this is a forecast for when the epochs up to that one have been taken in.
@@ -102,9 +82,9 @@ class Selector:
             or _suspect(selection, working)
             or self._must_choose(selection, epoch, working, after)
         ):
-            return Need(working, probe=True)
+            return FeatureRequest(working, probe=True)
         selected = selection.selected
-        return Need([r for r in working if r.name in selected], probe=False)
+        return FeatureRequest([r for r in working if r.name in selected], probe=False)
 
     def must_change(self, selection: Selection, readings: Sequence[Reading]) -> bool:
         """Whether a selected sensor has failed, or a working one could fill a place better."""
@@ -118,17 +98,17 @@ class Selector:
 
     def choose(self, selection: Selection, epoch: int, readings: Sequence[Reading]) -> Choice:
         """Take in one epoch, whose readings are in order of preference, and reselect if due."""
-        need = self.need(selection, epoch, readings)
+        request = self.request(selection, epoch, readings)
         working = _working(readings)
         self._note_health(selection, readings, working)
-        if working and need.probe:
+        if working and request.probe:
             self._note_probe(selection, working)
         if self._must_choose(selection, epoch, working):
             selection.ranking = self._rank(selection, readings, _sound(selection, working))
             selection.chosen_at = epoch
         selected = selection.selected
         return Choice(
-            need.readings,
+            request.readings,
             [reading for reading in working if reading.name in selected],
             selection.ranking,
         )
@@ -140,7 +120,7 @@ class Selector:
             levels = [other.contamination for other in working if other.view == reading.view]
             if len(levels) > 1:
                 step = min(reading.contamination - min(levels) - TOLERANCE, _LARGEST_STEP)
-                total = max(selection.level(reading) + step, 0.0)
+                total = max(selection.level(reading.name) + step, 0.0)
                 # A rejected lead needs several clean probes to come back.
                 rejected = step > 0 and total >= _REJECTED
                 selection.contamination[reading.name] = _CEILING if rejected else total
@@ -189,8 +169,8 @@ class Selector:
                 return scores[reading.name] * factor + MARGIN
             probed = sum(reading.name in probe for probe in selection.probes)
             # A spoilt lead can be very sure of a wrong stage, which the score would reward.
-            levels = [selection.level(each) for each in holders if each.view == reading.view]
-            as_clean = not levels or selection.level(reading) <= max(levels)
+            levels = [selection.level(each.name) for each in holders if each.view == reading.view]
+            as_clean = not levels or selection.level(reading.name) <= max(levels)
             return scores[reading.name] if probed >= PROBES_TO_CHALLENGE and as_clean else -1
 
         chosen = self._within_budget(sorted(working, key=claim, reverse=True))
@@ -251,7 +231,7 @@ def _sound(selection: Selection, working: list[Reading], limit: float = _REJECTE
     """Without the contaminated ones, where their view has a healthy one that is not."""
     if not selection.contamination:
         return working
-    clean = [reading for reading in working if selection.level(reading) < limit]
+    clean = [reading for reading in working if selection.level(reading.name) < limit]
     covered = {r.view for r in clean if selection.health.get(r.name, 1.0) >= HEALTHY}
     return [reading for reading in working if reading in clean or reading.view not in covered]
 

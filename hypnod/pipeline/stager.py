@@ -15,7 +15,7 @@ from hypnod.pipeline.job import Job
 from hypnod.pipeline.night import NightState
 from hypnod.pipeline.reading import Reading
 from hypnod.pipeline.result import Result
-from hypnod.pipeline.selection import Choice, Need, Selector
+from hypnod.pipeline.selection import Choice, FeatureRequest, Selector
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View, ViewState
@@ -59,7 +59,7 @@ class Stager:
     def _select(self, jobs: Sequence[Job]) -> list[Choice]:
         choices = []
         for index, job in enumerate(jobs):
-            while not self._need(job).met:
+            while not self._request(job).met:
                 self._examine([*self._forecast(jobs[index:])])
             choices.append(self.selector.choose(job.night.selection, job.epoch, self._known(job)))
         return choices
@@ -67,10 +67,10 @@ class Stager:
     def _known(self, job: Job) -> list[Reading]:
         return [reading for reading in job.readings if reading.view in self.model.views]
 
-    def _need(self, job: Job, after: int | None = None) -> Need:
-        return self.selector.need(job.night.selection, job.epoch, self._known(job), after)
+    def _request(self, job: Job, after: int | None = None) -> FeatureRequest:
+        return self.selector.request(job.night.selection, job.epoch, self._known(job), after)
 
-    def _forecast(self, jobs: Sequence[Job]) -> Iterator[Need]:
+    def _forecast(self, jobs: Sequence[Job]) -> Iterator[FeatureRequest]:
         """What each night's next job needs, and its later ones unless the choice changes.
 
         They cost less as one batch. A night that is about to change its sensors has no forecast.
@@ -83,12 +83,12 @@ class Stager:
             if after is None and self.selector.must_change(night.selection, self._known(job)):
                 changing.add(night)
             if after is None or night not in changing:
-                yield self._need(job, after)
+                yield self._request(job, after)
 
-    def _examine(self, needs: Sequence[Need]) -> None:
+    def _examine(self, requests: Sequence[FeatureRequest]) -> None:
         """Give readings their features and, at a probe, probabilities."""
         for view, encoder in self.model.encoders.items():
-            own = [(r, need.probe) for need in needs for r in need.readings if r.view == view]
+            own = [(r, each.probe) for each in requests for r in each.readings if r.view == view]
             if not own:
                 continue
             new = [(r, r.series) for r, _ in own if r.features is None and r.series is not None]

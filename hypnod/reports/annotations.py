@@ -1,8 +1,12 @@
-"""A night as a list of annotations, which each export and hand-over writes in its own way."""
+"""A night as a list of annotations, which each export and hand-over writes in its own way.
 
-from dataclasses import dataclass
+Onsets count from the recording's first sample.
+"""
+
 from typing import Final
 
+from hypnod.formats.edf import Annotation
+from hypnod.formats.text import printable
 from hypnod.reports.epochs import Told, runs
 from hypnod.reports.night import Night
 from hypnod.terms import EPOCH_S
@@ -12,14 +16,6 @@ _EVENTS: Final = {
     "hypopnoea": "Hypopnoea",
     "desaturation": "Desaturation",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Annotation:
-    onset_s: float
-    """From the recording's first sample."""
-    duration_s: float | None
-    text: str
 
 
 def stage_text(stage: Told | None) -> str:
@@ -58,7 +54,3 @@ def of_events(night: Night) -> list[Annotation]:
 
 def of_night(night: Night) -> list[Annotation]:
     return [*of_stages(night), *of_lights(night), *of_events(night)]
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text).strip()

@@ -123,10 +123,10 @@ def stages_of(labels: Sequence[Label | None]) -> tuple[Stage | None, ...]:
     return tuple(stage_of(label) if label else None for label in labels)
 
 
-def stages_in(scoring: Scoring, lead_s: float, count: int) -> Stages:
-    """A scoring on the epochs of a night that starts `lead_s` before it."""
-    stages = stages_of(on_grid(scoring.spans, lead_s, count))
-    unstaged = unstaged_on_grid(scoring.spans, lead_s, count)
+def stages_in(scoring: Scoring, offset_s: float, count: int) -> Stages:
+    """A scoring on the epochs of a night that starts `offset_s` before it."""
+    stages = stages_of(on_grid(scoring.spans, offset_s, count))
+    unstaged = unstaged_on_grid(scoring.spans, offset_s, count)
     return tuple("sleep" if asleep else s for s, asleep in zip(stages, unstaged, strict=True))
 
 

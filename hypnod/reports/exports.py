@@ -12,9 +12,10 @@ import edfio
 import numpy as np
 
 from hypnod.errors import HypnodError
+from hypnod.formats.edf import Annotation
 from hypnod.formats.scorings import signature
+from hypnod.formats.text import printable
 from hypnod.reports import annotations, rows
-from hypnod.reports.annotations import printable
 from hypnod.reports.night import Night
 from hypnod.reports.period import epoch_from
 from hypnod.reports.spreadsheets import as_csv_bytes, never_a_formula
@@ -119,7 +120,7 @@ def as_edf(night: Night) -> bytes:
 def as_luna(night: Night) -> bytes:
     """Luna's `.annot`: a class, a start and a stop in seconds. Luna counts each epoch's stage."""
     marks = [
-        annotations.Annotation(night.offset_s + number * EPOCH_S, EPOCH_S, stage or "?")
+        Annotation(night.offset_s + number * EPOCH_S, EPOCH_S, stage or "?")
         for number, stage in enumerate(night.stages)
     ]
     lines = [f"# {_signature(night)}"] * _is_automatic(night)

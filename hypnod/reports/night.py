@@ -35,7 +35,7 @@ _LEAST_IN_BED_S: Final = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class StoredPart:
     """One of the stored nights that a dropout has split a night into."""
 
     id: str
@@ -86,7 +86,7 @@ class Night:
     recording: Recording | None = None
     bed: str | None = None
     state_dir: Path | None = None
-    parts: tuple[Part, ...] = ()
+    parts: tuple[StoredPart, ...] = ()
     zone: tzinfo | None = None
     """The reader's time zone, if it is not this machine's."""
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from hypnod.reports import tables, wording
 from hypnod.reports.figures import minutes_text, name_of
 from hypnod.reports.limits import has_only_oxygen
-from hypnod.reports.pictures import ALONE, ON_PAGE, ON_PHONE, Layout, render
+from hypnod.reports.pictures import ALONE, ON_PAGE, ON_PHONE, PlotLayout, render
 from hypnod.reports.plot import draw_night
 from hypnod.reports.report import Report
 from hypnod.reports.trend import Trend
@@ -68,7 +68,7 @@ def as_html(report: Report | Trend) -> bytes:
     return html.encode(errors="replace")
 
 
-def _painter(report: Report | Trend) -> Callable[[Figure, Layout], None]:
+def _painter(report: Report | Trend) -> Callable[[Figure, PlotLayout], None]:
     return partial(draw_trend, report) if isinstance(report, Trend) else partial(draw_night, report)
 
 

@@ -10,26 +10,28 @@ from typing import Final, Literal
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hypnod.formats.text import printable
+
 INK, DIM, WARN = "#22252b", "#6b7079", "#b4531a"
 # Matplotlib's caches of fonts are shared, and not safe for two threads.
 _drawing: Final = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class PlotLayout:
     width: float
     """In inches. Text has one size, so a narrow picture is legible on a narrow screen."""
     most_ticks: int
     titled: bool = False
 
 
-ALONE: Final = Layout(9, 11, titled=True)
-ON_PAGE: Final = Layout(9, 11)
-ON_PHONE: Final = Layout(3.7, 4)
+ALONE: Final = PlotLayout(9, 11, titled=True)
+ON_PAGE: Final = PlotLayout(9, 11)
+ON_PHONE: Final = PlotLayout(3.7, 4)
 
 
 def render(
-    paint: Callable[[Figure, Layout], None], layout: Layout, kind: Literal["png", "svg"]
+    paint: Callable[[Figure, PlotLayout], None], layout: PlotLayout, kind: Literal["png", "svg"]
 ) -> bytes:
     figure, content = Figure(), io.BytesIO()
     with _drawing, warnings.catch_warnings():
@@ -40,7 +42,7 @@ def render(
 
 
 def put_title(figure: Figure, *lines: str) -> None:
-    title = "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+    title = "\n".join(printable(line, "") for line in lines)
     figure.suptitle(title, x=0.01, ha="left", fontsize=10, color=INK, parse_math=False)
 
 

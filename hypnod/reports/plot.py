@@ -13,7 +13,7 @@ from hypnod.reports import tables, wording
 from hypnod.reports.epochs import runs
 from hypnod.reports.limits import has_only_oxygen
 from hypnod.reports.night import Night
-from hypnod.reports.pictures import DIM, INK, WARN, Layout, put_title, restyle
+from hypnod.reports.pictures import DIM, INK, WARN, PlotLayout, put_title, restyle
 from hypnod.reports.report import Report
 from hypnod.reports.stored import SIMULATED
 from hypnod.sensors.kinds import KINDS
@@ -54,7 +54,7 @@ _Panel = tuple[str, float, Callable[[Axes], None]]
 """Its title, its height in inches, and what draws it."""
 
 
-def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
+def draw_night(report: Report, figure: Figure, layout: PlotLayout) -> None:
     night = report.night
     titles, heights, painters = zip(*_panels(report), strict=True)
     axes = _stack(figure, heights, layout)
@@ -82,7 +82,7 @@ def draw_night(report: Report, figure: Figure, layout: Layout) -> None:
         put_title(figure, "   ".join([night.title[:80], *simulated]), wording.span(report))
 
 
-def _stack(figure: Figure, heights: Sequence[float], layout: Layout) -> list[Axes]:
+def _stack(figure: Figure, heights: Sequence[float], layout: PlotLayout) -> list[Axes]:
     """Panels above each other. Margins are fixed, since fitting them takes as long as drawing."""
     legend_rows = math.ceil(_MOST_KEYS / int(layout.width / 1.25))
     top, bottom = _TITLE_IN + 0.45 * layout.titled, 0.5 + 0.2 * legend_rows

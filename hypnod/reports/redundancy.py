@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from hypnod.formats.text import printable
 from hypnod.models.redundancy import MOST_PER_KIND, Redundancy
 from hypnod.reports.inspection import aligned
 
@@ -47,7 +48,7 @@ def as_table(redundancy: Redundancy) -> Iterator[str]:
 def as_png(redundancy: Redundancy) -> bytes:
     from matplotlib.figure import Figure
 
-    names = ["".join(filter(str.isprintable, sensor.name))[:30] for sensor in redundancy.sensors]
+    names = [printable(sensor.name, "")[:30] for sensor in redundancy.sensors]
     percent = np.ma.array(_percent(redundancy), mask=np.eye(len(names), len(names) + 1, dtype=bool))
     side = 0.5 * len(names)
     figure = Figure((side + 4.5, side + 2.5), layout="constrained")

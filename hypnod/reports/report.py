@@ -152,7 +152,9 @@ def _estimated(night: Night, period: Period) -> Figures:
         # An epoch in a brief loss of the EEG has a stage, which those around it vouch for.
         staged = has_eeg | np.array([stage not in (None, "W", "sleep") for stage in stages])
         why = "Stages cannot be told for the time without an EEG" if has_eeg.any() else sleep.NO_EEG
-        figures = sleep.told(sleep.with_ranges(stages, draws, sizes), measured, staged, why)
+        figures = sleep.without_unsupported(
+            sleep.with_ranges(stages, draws, sizes), measured, staged, why
+        )
     if limits.has_only_oxygen(night):
         figures |= {k: unknown(limits.OXIMETER_ALONE) for k, f in figures.items() if f.why_unknown}
     if signals := limits.body_signals(night, period.epochs):

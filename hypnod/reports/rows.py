@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 from hypnod.messages import StageMessage
 from hypnod.pipeline.result import Result
-from hypnod.sensors.kinds import KINDS, VIEWS
+from hypnod.sensors.kinds import KINDS, USUAL_VIEWS, VIEWS
 from hypnod.terms import EPOCH_S, STAGES
 
-_USUAL = [view for view in VIEWS if not KINDS[view].optional]
 _OPTIONAL = [view for view in VIEWS if KINDS[view].optional]
 _VITALS = ["heart_rate_bpm", "breath_rate_per_min", "spo2_percent"]
 
@@ -15,7 +14,7 @@ _VITALS = ["heart_rate_bpm", "breath_rate_per_min", "spo2_percent"]
 FIRST_COLUMNS = [
     *["onset_s", "duration_s", "stage", "confidence", "reliable"],
     *(f"p_{stage}" for stage in STAGES),
-    *_USUAL,
+    *USUAL_VIEWS,
 ]
 LATER_COLUMNS = ["label", "asleep", *_OPTIONAL, *_VITALS, "p_apnoea"]
 RHYTHM_COLUMNS = ["breathing_rhythm", "heart_rhythm"]
@@ -55,7 +54,7 @@ def _number(value: float | None, digits: int) -> str:
 def gap_cells(epoch: int) -> dict[str, str]:
     """For an epoch of which nothing was stored."""
     return cells_of(
-        Result(epoch, None, None, False, None, None, dict.fromkeys(_USUAL, "missing"), {}, ())
+        Result(epoch, None, None, False, None, None, dict.fromkeys(USUAL_VIEWS, "missing"), {}, ())
     )
 
 

@@ -127,7 +127,9 @@ def _step_and_most(key: str, epochs: int) -> tuple[float, float]:
     return (max(100 / epochs, 0.01), 100) if "percent" in key else (EPOCH_MIN, epochs * EPOCH_MIN)
 
 
-def told(figures: Figures, stages: Stages, has_eeg: Mask, no_eeg: str = NO_EEG) -> Figures:
+def without_unsupported(
+    figures: Figures, stages: Stages, has_eeg: Mask, no_eeg: str = NO_EEG
+) -> Figures:
     """The same figures, less those that the signals cannot tell.
 
     `stages` is None where there was no signal. `no_eeg` says why `has_eeg` is false where it is.

@@ -9,7 +9,7 @@ import numpy as np
 from hypnod.models.agreement import kappa
 from hypnod.reports.epochs import Stages
 from hypnod.reports.night import Night
-from hypnod.sensors.kinds import KINDS, VIEWS
+from hypnod.sensors.kinds import USUAL_VIEWS
 from hypnod.terms import STAGES, Stage, View, observed_in
 
 
@@ -43,9 +43,8 @@ def signal_figures(night: Night, epochs: range) -> SignalFigures:
     # An epoch that hindsight bridged has a stage, but no signal of its own.
     staged = [result for result in results if result.stage and observed_in(result.views)]
     sensors = dict.fromkeys(name for result in results for name in result.sensors)
-    usual = [view for view in VIEWS if not KINDS[view].optional]
     had = (view for result in results for view, state in result.views.items() if state != "missing")
-    views = dict.fromkeys([*usual, *had])
+    views = dict.fromkeys([*USUAL_VIEWS, *had])
 
     def share(facts: Iterable[bool]) -> float | None:
         return percent(sum(facts), len(staged))

@@ -117,7 +117,7 @@ def only_bed(store: Store, bed: str | None, wanted: str | None) -> str:
     if not beds:
         raise _not_found(store, wanted)
     if len(beds) > 1:
-        raise HypnodError(f"name a bed or a night; the beds are {some(beds)}")
+        raise HypnodError(f"name a bed or a night; the beds are {listed(beds)}")
     return beds[0]
 
 
@@ -137,7 +137,7 @@ def _of_date(
         raise _not_found(store, f"{stays[0].bed}/{day}")
     best = [stay for stay in ranks if ranks[stay] == min(ranks.values())]
     if len(best) > 1:
-        ids = some([stay.id for stay in best])
+        ids = listed([stay.id for stay in best])
         raise HypnodError(f"several nights began on that date; name one of {ids}")
     return best[0], [stay for stay in ranks if stay is not best[0]]
 
@@ -180,5 +180,5 @@ def _is_stub(store: Store, stay: Stay, earlier: Sequence[Stay]) -> bool:
     return asleep < (min(_STUB_EPOCHS, earlier[0].epochs / 2) if stay.ended else _STUB_EPOCHS)
 
 
-def some(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

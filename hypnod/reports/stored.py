@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hypnod.errors import HypnodError
 from hypnod.messages import Episode, StageMessage
-from hypnod.reports.night import Night, Part
-from hypnod.reports.stays import Stay, find_stay, only_bed, some, stays_of, without_stubs
+from hypnod.reports.night import Night, StoredPart
+from hypnod.reports.stays import Stay, find_stay, listed, only_bed, stays_of, without_stubs
 from hypnod.reports.unscreened import without_staged_noise
 from hypnod.sensors.intake import Marker
 from hypnod.store.answers import read_answers
@@ -28,7 +28,7 @@ def of_store(
         night = of_stay(store, stay, hindsight=hindsight, zone=zone)
     if not others:
         return night
-    note = f"another night may be meant: {some([other.about(zone) for other in others])}"
+    note = f"another night may be meant: {listed([other.about(zone) for other in others])}"
     return replace(night, notes=(*night.notes, note))
 
 
@@ -67,7 +67,7 @@ def of_stay(
 ) -> Night:
     """Each later part is placed on the nearest epoch, which moves it by at most 15 s."""
     results: dict[int, StageMessage] = {}
-    parts: list[Part] = []
+    parts: list[StoredPart] = []
     events: list[Episode] = []
     markers: list[Marker] = []
     notes = [] if stay.ended else ["the night has not ended"]
@@ -75,7 +75,7 @@ def of_stay(
     for stored in stay.parts:
         since_s = (stored.start - stay.start).total_seconds()
         first = max(round(since_s / EPOCH_S), max(results, default=-1) + 1)
-        parts.append(Part(stored.id, first))
+        parts.append(StoredPart(stored.id, first))
         later = None
         try:
             later = in_hindsight(store, stored) if hindsight else None
@@ -94,7 +94,7 @@ def of_stay(
     if not results:
         raise HypnodError(f"the night {stay.id} has no epochs yet")
     if len(parts) > 1:
-        later_ids = some([part.id for part in parts[1:]])
+        later_ids = listed([part.id for part in parts[1:]])
         notes.append(f"the signals dropped out and returned, so this night includes {later_ids}")
     if simulated := stay.parts[0].simulated:
         notes.insert(0, SIMULATED)

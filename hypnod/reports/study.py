@@ -30,7 +30,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class StudyResult:
     index: int
     """The recording's place among those given."""
     figures: Json | HypnodError
@@ -65,7 +65,7 @@ class Study:
 
     def run(
         self, paths: Sequence[Path], workers: Workers, receipts: Path | None
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[StudyResult]:
         """An outcome for each recording, as they finish. A failure stops no other."""
         paths = [path.absolute() for path in paths]
         beside = scorings_among(path for path in paths if path.is_file())
@@ -77,17 +77,17 @@ class Study:
             try:
                 key = self._key(task)
             except (HypnodError, OSError) as error:
-                yield Outcome(index, HypnodError(str(error)))
+                yield StudyResult(index, HypnodError(str(error)))
                 continue
             if receipts and (figures := _kept(_receipt(receipts, path), key)):
-                yield Outcome(index, figures, reused=True)
+                yield StudyResult(index, figures, reused=True)
             else:
                 todo.append((index, task, key))
         for at, made in workers.as_finished(self._make, [task for _, task, _ in todo]):
             index, task, key = todo[at]
             if isinstance(made, HypnodError):
                 named = isinstance(made, WorkerLostError) or str(task.path) not in str(made)
-                yield Outcome(index, HypnodError(f"{task.path}: {made}") if named else made)
+                yield StudyResult(index, HypnodError(f"{task.path}: {made}") if named else made)
                 continue
             for folder in self.pages:
                 write_pair(folder, names[task.path], made.files)
@@ -95,7 +95,7 @@ class Study:
                 receipts.mkdir(parents=True, exist_ok=True)
                 content = json.dumps({"key": key, "figures": made.figures})
                 write_atomically(_receipt(receipts, task.path), content.encode())
-            yield Outcome(index, made.figures)
+            yield StudyResult(index, made.figures)
 
     def _key(self, task: _Task) -> str:
         files = [*task.scorings, review_table.beside(task.path)]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from hypnod.errors import HypnodError
-from hypnod.reports.annotations import printable
+from hypnod.formats.text import printable
 from hypnod.reports.destinations import write
 from hypnod.reports.outputs import RECEIPTS
 from hypnod.reports.spreadsheets import as_csv_bytes, never_a_formula

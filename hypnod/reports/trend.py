@@ -11,7 +11,7 @@ from hypnod.reports.breathing import DISTURBED
 from hypnod.reports.figures import Figure, Figures, minutes_text, unknown
 from hypnod.reports.night import Night, safe_stem
 from hypnod.reports.report import Report, report_on
-from hypnod.reports.stays import evening_of, some
+from hypnod.reports.stays import evening_of, listed
 from hypnod.reports.stored import last_stays, of_stay
 from hypnod.store.nights import open_store
 from hypnod.terms import EPOCH_S
@@ -139,7 +139,7 @@ def trend_of(
         for remark, dates in remarks.items()
     ]
     if naps:
-        notes.append(f"naps are left out: {some([nap.about(zone) for nap in naps])}")
+        notes.append(f"naps are left out: {listed([nap.about(zone) for nap in naps])}")
     return Trend(stays[0].bed, tuple(nights), tuple(notes))
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hypnod.reports import figures
-from hypnod.reports.pictures import DIM, INK, Layout, put_title, restyle
+from hypnod.reports.pictures import DIM, INK, PlotLayout, put_title, restyle
 from hypnod.reports.trend import Trend, TrendNight, night_of
 
 _SLEEP, _IN_BED, _BREATHING = "#8fb4dc", "#e3e5e8", "#e0b08c"
@@ -19,7 +19,7 @@ _Slot = tuple[float, float]
 """A bar's middle and width, in days."""
 
 
-def draw_trend(trend: Trend, figure: Figure, layout: Layout) -> None:
+def draw_trend(trend: Trend, figure: Figure, layout: PlotLayout) -> None:
     figure.set_size_inches(layout.width, 5.9 + 0.5 * layout.titled)
     figure.set_layout_engine("constrained")
     sleep, timing, breathing = axes = figure.subplots(3, sharex=True, height_ratios=(1, 1.4, 1))

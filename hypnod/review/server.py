@@ -24,8 +24,6 @@ _REPORT_POLICY: Final = (
 
 def application(review: Review, access: Access) -> web.Application:
     screen = Screen(review, "report.html", review.reviewer)
-    # matplotlib draws one figure at a time.
-    drawing = asyncio.Lock()
 
     def page() -> bytes:
         from hypnod.reports.page import as_html
@@ -34,8 +32,7 @@ def application(review: Review, access: Access) -> web.Application:
 
     async def report(_: web.Request) -> web.Response:
         try:
-            async with drawing:
-                body = await asyncio.to_thread(page)
+            body = await asyncio.to_thread(page)
         except HypnodError as error:
             return refuse(409, f"the report cannot be made: {error}")
         headers = {"Content-Security-Policy": _REPORT_POLICY}

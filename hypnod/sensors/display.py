@@ -7,10 +7,10 @@ from typing import Final
 import numpy as np
 from scipy import fft
 
+from hypnod.sensors.conditioning import MAINS_HZ
 from hypnod.sensors.labels import meaning_of
 from hypnod.sensors.signals import Floats, Sensor
 
-_MAINS_HZ: Final = (50, 60)
 _NOTCH_WIDTH_HZ: Final = 1.0
 _CORNER: Final = (2**0.5 - 1) ** 0.5
 """A first-order filter that is run both ways is 3 dB down at 1, if its own corner is here."""
@@ -100,6 +100,6 @@ def filtered(samples: Floats, rate_hz: float, display: Display, *, notch: bool) 
     gain = hz**2 / (hz**2 + (_CORNER * display.high_pass_hz) ** 2)
     if display.low_pass_hz:
         gain /= np.sqrt(1 + np.square(np.square(np.square(hz / display.low_pass_hz))))
-    for mains_hz in _MAINS_HZ if notch else ():
+    for mains_hz in MAINS_HZ if notch else ():
         gain *= 1 - np.exp(-np.square(np.square((hz - mains_hz) / _NOTCH_WIDTH_HZ)))
     return np.where(known, fft.idct(spectrum * gain)[: len(known)], np.nan)

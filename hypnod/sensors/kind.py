@@ -67,7 +67,7 @@ class Kind:
     labels: Labels
     min_rate_hz: float
     check: Callable[[Sequence[Window]], list[Checked]]
-    """Judges windows of one length, each by itself. See `screening.WaveformCheck`."""
+    """Judges windows of one length, each by itself. See `waveform_check.WaveformCheck`."""
     check_beats: Callable[[Window], Checked] | None = None
     """Given by the one kind whose sensors may deliver beat times in place of samples."""
     features: Features | None = None

@@ -160,7 +160,7 @@ def checked_roles(sensors: object) -> dict[str, Role]:
     return roles
 
 
-def question(label: str, kind: str) -> str:
+def label_mismatch(label: str, kind: str) -> str:
     """A warning if a user gives `kind` to a channel whose label plainly says otherwise."""
     meaning = meaning_of(label)
     if meaning.kind and not meaning.doubtful and KINDS[meaning.kind].view != KINDS[kind].view:

@@ -4,6 +4,7 @@ import re
 
 from hypnod.errors import HypnodError, option
 from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.waveform_check import NUMERIC_HZ
 
 _MICROVOLTS_IN = {
     r"n|nano": 1e-3,
@@ -16,7 +17,6 @@ _SUMMARY = r"k(ohms?|ω)|[bcr]pm|(1|b|br|beats|breaths)?/min|hz|db|m?s(ec)?"
 _NO_POTENTIAL = r"m?(ohms?|ω)|%|\W?c|deg\w*|mmhg|cmh2o|(u|μ|m)?v(\^?2|²)(/hz)?"
 # Monitors give "pm" as the unit of the breathing rate, and of the breathing wave too.
 _MONITOR_RATE = "pm"
-_FASTEST_NUMERIC_HZ = 2
 
 
 def microvolts_in(unit: str) -> float | None:
@@ -57,7 +57,7 @@ def rules_out(unit: str, kind: str, rate_hz: float | None = None) -> bool:
     patterns = [_SUMMARY]
     if microvolts_in(KINDS[kind].unit):
         patterns.append(_NO_POTENTIAL)
-    if rate_hz and rate_hz <= _FASTEST_NUMERIC_HZ:
+    if rate_hz and rate_hz <= NUMERIC_HZ:
         patterns.append(_MONITOR_RATE)
     return re.fullmatch("|".join(patterns), _plain(unit)) is not None
 

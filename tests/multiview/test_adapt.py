@@ -20,7 +20,7 @@ from hypnod.training.data.datasets import find_scored
 from hypnod.training.data.examples import Example, Track
 from hypnod.training.evaluation.choose import candidates_of
 from hypnod.training.fit.adapt import adapt, corrected, deal, fit
-from hypnod.training.fit.site import Site
+from hypnod.training.fit.site import SiteEpochs
 from tests.support.recordings import brainlike, channel, write_edf
 
 
@@ -38,7 +38,7 @@ def site_of(subjects, recordings, scored, bias=0.0, spread=1.0):
     probabilities = softmax(2 * signal + bias * np.eye(5)[0], axis=1)
     classes = np.where(scored, truth, -1)
     subjects, recordings = np.array(subjects), np.array(recordings)
-    return Site(codes, probabilities, classes, subjects, recordings, np.zeros(n, bool))
+    return SiteEpochs(codes, probabilities, classes, subjects, recordings, np.zeros(n, bool))
 
 
 PEOPLE = np.arange(600) // 200

@@ -9,7 +9,7 @@ from hypnod.config.now import NowSettings
 from hypnod.models.bundle import load_model
 from hypnod.pipeline import arousal
 from hypnod.pipeline.monitor import Monitor
-from hypnod.pipeline.now import NEEDS_S, CueGate, Moment, Observation, observe
+from hypnod.pipeline.now import NEEDS_S, CueGate, Observation, Snapshot, observe
 from hypnod.sensors.signals import Block, Sensor
 from tests.support.cues import RATE_HZ, deep_sleep_and_wake
 
@@ -35,7 +35,7 @@ def cues(model, eeg, ends_s, **settings):
         monitor.push(EEG.name, eeg[pushed:end], rate_hz=RATE_HZ, unit="uV")
         pushed, before = end, monitor.dump()
         block = Block(EEG, end_s - NEEDS_S, eeg[end - NEEDS_S * RATE_HZ : end])
-        found[end_s] = gate.allows(*observe(monitor, [Moment(end_s, [block], gate.last_s)]))
+        found[end_s] = gate.allows(*observe(monitor, [Snapshot(end_s, [block], gate.last_s)]))
         assert monitor.dump() == before
     return found
 
@@ -105,7 +105,7 @@ def test_a_bed_without_eeg_never_cues(model):
     gate = CueGate(NowSettings(cue_in=["W", "N1", "N2", "N3", "R"], quiet_s=0))
     beats_s = np.cumsum(np.random.default_rng(0).normal(1, 0.03, 59))
     strap = Block(Sensor("RR", "ecg", None), 0, beats_s)
-    (seen,) = observe(Monitor(model), [Moment(60, [strap], 58)])
+    (seen,) = observe(Monitor(model), [Snapshot(60, [strap], 58)])
     assert seen.result.probabilities
     assert (seen.arousal, gate.allows(seen)) == (None, False)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hypnod.errors import HypnodError, option
-from hypnod.sensors.labels import kind_of, preference, question, setting_for
+from hypnod.sensors.labels import kind_of, label_mismatch, preference, setting_for
 from hypnod.sensors.units import rules_out, unit_factor
 
 LABELS = {
@@ -92,12 +92,12 @@ def test_labels_are_known_by_their_kind(source):
     ],
 )
 def test_a_kind_that_contradicts_the_label_is_questioned(label, kind, seems):
-    assert f"by its label it is {seems}" in question(label, kind)
+    assert f"by its label it is {seems}" in label_mismatch(label, kind)
 
 
 @pytest.mark.parametrize(("label", "kind"), [("ch3", "eeg"), ("Thor", "resp"), ("A1-A2", "eeg")])
 def test_a_kind_that_the_label_allows_is_not_questioned(label, kind):
-    assert not question(label, kind)
+    assert not label_mismatch(label, kind)
 
 
 def test_a_monitors_unit_rules_out_only_a_slow_channel():

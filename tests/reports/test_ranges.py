@@ -158,7 +158,7 @@ def test_any_figure_is_in_its_range_or_has_none(stages, eeg):
     stages, has_eeg = tuple(stages), np.array([eeg and bool(stage) for stage in stages])
     certain = np.array([[s == each if s else np.nan for each in STAGES] for s in stages], float)
     figures = sleep.with_ranges(stages, draw_hypnograms(certain, has_eeg), WITH_EEG)
-    for figure in sleep.told(figures, stages, has_eeg).values():
+    for figure in sleep.without_unsupported(figures, stages, has_eeg).values():
         if figure.value is None:
             assert figure.range is None
         else:

@@ -11,17 +11,14 @@ from hypnod.pipeline.hindsight import in_hindsight
 from hypnod.pipeline.monitor import Monitor
 from hypnod.reports.night import Night
 from hypnod.reports.report import report_on
-from hypnod.sensors.signals import Epoch, Sensor, Window
+from hypnod.sensors.signals import Epoch
 from hypnod.terms import EPOCH_S
+from hypnod.training.data.beats import STRAP, epochs_of_beats
 from hypnod.training.data.days import EVENING_S
-
-STRAP = Sensor("strap", "ecg", None)
 
 
 def beat_epochs(beats_s):
-    starts_s = EPOCH_S * np.arange(int(beats_s[-1] // EPOCH_S) + 1)
-    parts = np.split(beats_s, np.searchsorted(beats_s, starts_s))[1:-1]
-    return [Epoch(n, (Window(STRAP, part - n * EPOCH_S),)) for n, part in enumerate(parts)]
+    return epochs_of_beats(beats_s, int(beats_s[-1] // EPOCH_S))
 
 
 def recorded_epochs(path, *kinds):

@@ -12,7 +12,7 @@ from hypnod.pipeline.result import Result
 from hypnod.terms import GROUPS, STAGES
 from hypnod.training.data.composing import Composer
 from hypnod.training.data.hypnograms import fit_chain, trimmed
-from hypnod.training.data.sequences import Run
+from hypnod.training.data.sequences import FeatureRun
 from hypnod.training.evaluation.metrics import epochs_of, score
 from hypnod.training.fit.calibrating import fit_filter, reliable_from
 from hypnod.training.fit.relevance import select_calculators
@@ -146,7 +146,7 @@ def test_only_a_calculator_that_adds_something_is_selected():
 def test_a_borrowed_stage_takes_on_the_level_of_its_host():
     def run(level, stages):
         classes = np.repeat(stages, 10)
-        return Run(level + classes[:, None].astype(float), classes >= 0, classes)
+        return FeatureRun(level + classes[:, None].astype(float), classes >= 0, classes)
 
     pieces = [("whole", run(0, [0, 1, 2])), ("patchy", run(100, [0, 2]))]
     composer, rng = Composer(pieces, [np.arange(90) % 3]), np.random.default_rng(0)

@@ -24,8 +24,8 @@ from hypnod.formats.recordings.xdf import XdfReader
 from hypnod.formats.scorings import lights_among
 from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.labels import Role, meaning_of
-from hypnod.sensors.screening import NUMERIC_HZ, WaveformCheck
 from hypnod.sensors.signals import Block, Floats, Sensor
+from hypnod.sensors.waveform_check import NUMERIC_HZ, WaveformCheck
 from hypnod.terms import EPOCH_S
 
 # The rounding error, in samples, that a time which lies exactly on a sample may have.

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import combinations, pairwise
 
 from hypnod.errors import HypnodError
-from hypnod.formats.recordings.merged import MAX_OVERLAP_S, MergedReader, Part
+from hypnod.formats.recordings.merged import MAX_OVERLAP_S, MergedReader, PlacedReader
 from hypnod.formats.recordings.reader import Reader, gap_notes
 from hypnod.formats.starts import CLOCK_CHANGE, NO_DATE, clock_change_s, has_clock
 
@@ -17,7 +17,7 @@ class JoinedReader(MergedReader):
     """Places each file by its start time, and refuses files that cannot be one night."""
 
     def __init__(self, readers: Sequence[Reader]) -> None:
-        parts = [Part(reader.files[0].name, reader, 0) for reader in readers]
+        parts = [PlacedReader(reader.files[0].name, reader, 0) for reader in readers]
         if any(reader.start and has_clock(reader.start) for reader in readers):
             starts = _starts(readers)
             self.start = min(starts)
@@ -34,7 +34,7 @@ class JoinedReader(MergedReader):
         self.notes = notes + self.notes
 
 
-def _place_by_clock(parts: list[Part], starts: list[datetime]) -> list[str]:
+def _place_by_clock(parts: list[PlacedReader], starts: list[datetime]) -> list[str]:
     """Set each part's start, and return the notes on it."""
     placed = sorted(zip(starts, parts, strict=True), key=lambda pair: pair[0])
     first = placed[0][0]
@@ -49,7 +49,7 @@ def _place_by_clock(parts: list[Part], starts: list[datetime]) -> list[str]:
     return [CLOCK_CHANGE] if changed_s else []
 
 
-def _place_in_order(parts: list[Part]) -> list[str]:
+def _place_in_order(parts: list[PlacedReader]) -> list[str]:
     """Without a clock, a file follows those before it that have one of its channels."""
     ends_s: dict[str, float] = {}
     for part in parts:
@@ -62,7 +62,7 @@ def _place_in_order(parts: list[Part]) -> list[str]:
     ]
 
 
-def _refuse_overlaps(parts: list[Part]) -> None:
+def _refuse_overlaps(parts: list[PlacedReader]) -> None:
     for earlier, later in combinations(parts, 2):
         if not later.follows(earlier) and later.has_channels_of(earlier):
             overlap_s = min(earlier.end_s, later.end_s) - later.start_s
@@ -72,7 +72,7 @@ def _refuse_overlaps(parts: list[Part]) -> None:
             )
 
 
-def _measure_gaps(parts: list[Part]) -> float:
+def _measure_gaps(parts: list[PlacedReader]) -> float:
     gaps_s = 0.0
     last = parts[0]
     for part in parts[1:]:

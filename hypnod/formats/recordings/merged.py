@@ -22,7 +22,7 @@ _LONGEST_READ_S = 600
 
 
 @dataclass
-class Part:
+class PlacedReader:
     name: str
     reader: Reader
     start_s: float
@@ -33,16 +33,16 @@ class Part:
     def end_s(self) -> float:
         return self.start_s + self.reader.duration_s
 
-    def follows(self, earlier: "Part") -> bool:
+    def follows(self, earlier: "PlacedReader") -> bool:
         """Whether it comes after that part, as opposed to being recorded beside it."""
         return earlier.end_s - self.start_s <= min(MAX_OVERLAP_S, earlier.reader.duration_s / 2)
 
-    def has_channels_of(self, other: "Part") -> bool:
+    def has_channels_of(self, other: "PlacedReader") -> bool:
         return [*map(_identity, self.reader.channels)] == [*map(_identity, other.reader.channels)]
 
 
 class MergedReader(Reader):
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[PlacedReader]) -> None:
         self.parts = sorted(parts, key=lambda part: part.start_s)
         self.channels = self._join_channels()
         check_claim("channels", len(self.channels), MAX_CHANNELS)
@@ -69,7 +69,12 @@ class MergedReader(Reader):
                 yield Stretch(from_s, to_s, samples)
 
     def _fill(
-        self, samples: dict[int, Floats], from_s: float, to_s: float, part: Part, stretch: Stretch
+        self,
+        samples: dict[int, Floats],
+        from_s: float,
+        to_s: float,
+        part: PlacedReader,
+        stretch: Stretch,
     ) -> None:
         """Copy into `samples` what a part's stretch holds of the time from `from_s` to `to_s`."""
         origin_s = part.start_s + stretch.start_s
@@ -90,7 +95,7 @@ class MergedReader(Reader):
 
     def _join_channels(self) -> list[Channel]:
         channels: list[Channel] = []
-        latest: dict[tuple[object, ...], dict[int, Part]] = {}
+        latest: dict[tuple[object, ...], dict[int, PlacedReader]] = {}
         for part in self.parts:
             for channel in part.reader.channels:
                 same = latest.setdefault(_identity(channel), {})
@@ -112,7 +117,7 @@ class MergedReader(Reader):
 class _Cursor:
     """Reads a part once from front to back, for spans of time that follow one another."""
 
-    def __init__(self, part: Part, numbers: Sequence[int], start_s: float) -> None:
+    def __init__(self, part: PlacedReader, numbers: Sequence[int], start_s: float) -> None:
         self.part = part
         own = [at for at, number in enumerate(part.numbers) if number in numbers]
         from_s = max(int(start_s) - part.start_s, 0)

@@ -9,8 +9,17 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.recordings.reader import Channel
+from hypnod.formats.text import printable
 from hypnod.sensors.kinds import BEAT_KIND, KINDS
-from hypnod.sensors.labels import Meaning, Role, matches, meaning_of, preference, question, site_of
+from hypnod.sensors.labels import (
+    Meaning,
+    Role,
+    label_mismatch,
+    matches,
+    meaning_of,
+    preference,
+    site_of,
+)
 from hypnod.sensors.signals import OTHER, Floats, Sensor
 from hypnod.sensors.units import rules_out, unit_factor
 
@@ -91,7 +100,9 @@ class Montage:
             if kind in sensors.values():
                 for numbers in dict.fromkeys(n for n, role in named if n and role == kind):
                     self._add(numbers, kind)
-                    if len(numbers) == 1 and (doubt := question(self._names[numbers[0]], kind)):
+                    if len(numbers) == 1 and (
+                        doubt := label_mismatch(self._names[numbers[0]], kind)
+                    ):
                         self.notes.append(doubt)
             else:
                 self._choose(kind, taken)
@@ -296,14 +307,14 @@ def _with_unique_labels(channels: Sequence[Channel]) -> list[Channel]:
     """The channels under labels that are printable and all different."""
     named: dict[str, Channel] = {}
     for number, channel in enumerate(channels, 1):
-        name = label = _printable(channel.label) or f"channel {number}"
+        name = label = _tidied(channel.label) or f"channel {number}"
         copy = 1
         while name in named:
             copy += 1
             name = f"{label} ({copy})"
-        named[name] = replace(channel, label=name, unit=_printable(channel.unit))
+        named[name] = replace(channel, label=name, unit=_tidied(channel.unit))
     return list(named.values())
 
 
-def _printable(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+def _tidied(text: str) -> str:
+    return " ".join(printable(text).split())

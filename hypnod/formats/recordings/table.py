@@ -23,8 +23,8 @@ from hypnod.formats.recordings.sampling import (
 from hypnod.formats.starts import NO_DATE
 from hypnod.formats.tables.body import read_rows
 from hypnod.formats.tables.devices import recognise
-from hypnod.formats.tables.head import HEAD_CHARACTERS, Column, Head
-from hypnod.formats.tables.layout import Layout
+from hypnod.formats.tables.head import HEAD_CHARACTERS, Head, SignalColumn
+from hypnod.formats.tables.layout import TableLayout
 from hypnod.formats.tables.stamps import StampColumn, Times
 from hypnod.formats.text import open_text
 from hypnod.sensors.kinds import KINDS
@@ -46,12 +46,12 @@ class _Contents:
     notes: list[str]
 
 
-def table_in(path: Path) -> tuple[Head, Layout] | None:
+def table_in(path: Path) -> tuple[Head, TableLayout] | None:
     with open_text(path) as file:
         return recognise(file.read(HEAD_CHARACTERS))
 
 
-def open_table(path: Path, head: Head, layout: Layout) -> Reader:
+def open_table(path: Path, head: Head, layout: TableLayout) -> Reader:
     limit_mb = MAX_INTERVALS_MB if layout.intervals else MAX_MB
     if path.stat().st_size > limit_mb * 1e6:
         raise HypnodError(f"over the limit of {limit_mb:,} MB for {layout.format}")
@@ -85,7 +85,7 @@ def _shifted(start: datetime, shift_s: float) -> datetime:
     return max(shifted, datetime.combine(NO_DATE, datetime.min.time()))
 
 
-def _beats(contents: _Contents, layout: Layout) -> IntervalReader:
+def _beats(contents: _Contents, layout: TableLayout) -> IntervalReader:
     intervals = np.array(contents.samples[:, 0], np.float64)
     # Straps write 0 where they have no beat.
     given = intervals > 0
@@ -100,7 +100,7 @@ def _beats(contents: _Contents, layout: Layout) -> IntervalReader:
     return IntervalReader(intervals[given], stamps_s)
 
 
-def _sampling(contents: _Contents, layout: Layout) -> Sampling:
+def _sampling(contents: _Contents, layout: TableLayout) -> Sampling:
     counted = _count(contents.counter, len(contents.samples))
     if contents.times is None:
         return Sampling(layout.rates_hz[0], counted)
@@ -126,7 +126,7 @@ def _sampling(contents: _Contents, layout: Layout) -> Sampling:
     return sampling
 
 
-def _has_no_unit(column: Column) -> bool:
+def _has_no_unit(column: SignalColumn) -> bool:
     return not (column.has_unit or column.is_clock) and column.numbers[0] < 1e9
 
 
@@ -141,7 +141,7 @@ def _count(counter: Floats | None, rows: int) -> Counts:
     return np.arange(rows)
 
 
-def _stamp_columns(head: Head, layout: Layout) -> list[StampColumn]:
+def _stamp_columns(head: Head, layout: TableLayout) -> list[StampColumn]:
     """The column that places the rows. Another follows if only that one tells the time of day."""
     columns = {StampColumn(column, head): len({*column.cells}) for column in layout.times}
     if not columns:
@@ -152,7 +152,7 @@ def _stamp_columns(head: Head, layout: Layout) -> list[StampColumn]:
     return [clock] if 2 * columns[clock] > columns[finest] else [finest, clock]
 
 
-def _read(path: Path, head: Head, layout: Layout) -> _Contents:
+def _read(path: Path, head: Head, layout: TableLayout) -> _Contents:
     values = [layout.intervals] if layout.intervals else [each.column for each in layout.signals]
     stamps = _stamp_columns(head, layout)
     counters = [layout.counter] if layout.counter else []

@@ -9,7 +9,14 @@ import numpy as np
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_DAYS, check_duration
 from hypnod.formats.recordings.reader import READ_SAMPLES, Channel, Reader, Stretch, cut_short
-from hypnod.formats.wfdb import NULL, Header, Signal, SignalFile, read_annotations, read_header
+from hypnod.formats.wfdb import (
+    NULL,
+    RecordHeader,
+    SignalFile,
+    SignalSpec,
+    read_annotations,
+    read_header,
+)
 from hypnod.sensors.signals import Floats
 from hypnod.sensors.units import microvolts_in
 
@@ -43,7 +50,7 @@ class WfdbReader(Reader):
         self.notes = header.notes
         self.start = header.start
         self._frame_hz = header.frame_hz
-        self._layout: list[Signal] = []
+        self._layout: list[SignalSpec] = []
         self._segments: list[list[_PlacedFile]] = []
         self._absent: list[str] = []
         self._beats_s: Floats | None = None
@@ -90,7 +97,7 @@ class WfdbReader(Reader):
                 samples |= file.read(numbers, at, end)
             yield Stretch((origin + at) / self._frame_hz, (origin + end) / self._frame_hz, samples)
 
-    def _add_segments(self, path: Path, header: Header) -> None:
+    def _add_segments(self, path: Path, header: RecordHeader) -> None:
         at = 0
         for name, frames in header.segments:
             part_path = path.with_name(f"{name}.hea")
@@ -106,7 +113,9 @@ class WfdbReader(Reader):
                 self._absent.append(part_path.name)
             at += frames
 
-    def _add_segment(self, header: Path, signals: list[Signal], at: int, claim: int | None) -> None:
+    def _add_segment(
+        self, header: Path, signals: list[SignalSpec], at: int, claim: int | None
+    ) -> None:
         self._layout = self._layout or signals
         placed = list(self._placed(signals))
         files = []
@@ -127,7 +136,7 @@ class WfdbReader(Reader):
             files.append(_PlacedFile(file, numbers, at, frames))
         self._segments.append(files)
 
-    def _placed(self, signals: list[Signal]) -> Iterator[tuple[Signal, int | None]]:
+    def _placed(self, signals: list[SignalSpec]) -> Iterator[tuple[SignalSpec, int | None]]:
         """Each of a segment's signals in the unit of its channel, with that channel's number."""
         free = dict(enumerate(self._layout))
         for signal in signals:

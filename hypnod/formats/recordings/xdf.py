@@ -11,7 +11,7 @@ import numpy as np
 
 from hypnod.errors import HypnodError
 from hypnod.formats.limits import MAX_CHANNELS, check_claim
-from hypnod.formats.recordings.merged import MergedReader, Part
+from hypnod.formats.recordings.merged import MergedReader, PlacedReader
 from hypnod.formats.recordings.reader import Channel
 from hypnod.formats.recordings.sampling import (
     IntervalReader,
@@ -64,7 +64,7 @@ class XdfReader(MergedReader):
         return iter(self._markers)
 
 
-def _part(stream: Any) -> Part | None:
+def _part(stream: Any) -> PlacedReader | None:
     """A stream of waveforms or of beat intervals, at its time on the recorder's clock."""
     info, rows, stamps_s = stream["info"], stream["time_series"], stream["time_stamps"]
     if _text(info, "channel_format") == "string" or len(stamps_s) < 2:
@@ -82,12 +82,12 @@ def _part(stream: Any) -> Part | None:
             _channel(label or f"{name} {n}", each, own_type, sampling)
             for n, (label, each) in enumerate(zip(labels, described, strict=True), 1)
         ]
-        return Part(name, SampledReader(rows, sampling, channels), float(stamps_s[0]))
+        return PlacedReader(name, SampledReader(rows, sampling, channels), float(stamps_s[0]))
     for intervals, label, each in zip(rows.T, labels, described, strict=True):
         named = names_intervals(f"{label} {_text(each, 'type')}")
         if named and (given := intervals > 0).any():
             beats = IntervalReader(intervals[given].astype(np.float64), stamps_s[given])
-            return Part(name, beats, float(stamps_s[given][0]) - beats.first_interval_s)
+            return PlacedReader(name, beats, float(stamps_s[given][0]) - beats.first_interval_s)
     return None
 
 

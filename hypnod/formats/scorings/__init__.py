@@ -6,7 +6,7 @@ from pathlib import Path
 from hypnod.formats.failures import blamed_on
 from hypnod.formats.scorings import interpret, named, plain, wording
 from hypnod.formats.scorings.scoring import Scoring, signature
-from hypnod.formats.scorings.source import Mark, NoStagesError, Source
+from hypnod.formats.scorings.source import Mark, NoStagesError, ScoringFile
 
 __all__ = ["NoStagesError", "Scoring", "lights_among", "read_scoring", "signature"]
 
@@ -20,11 +20,13 @@ def read_scoring(
     times: str | None = None,
     recording_s: float = 0,
 ) -> Scoring:
-    """`Source` explains the options.
+    """`ScoringFile` explains the options.
 
     A scoring of over 26 hours is refused, unless `recording_s` gives a recording about as long.
     """
-    source = Source(Path(path).expanduser(), wording.parse_codes(codes), epoch_s, column, times)
+    source = ScoringFile(
+        Path(path).expanduser(), wording.parse_codes(codes), epoch_s, column, times
+    )
     with blamed_on(path):
         sheet = next(filter(None, (read(source) for read in named.READERS)), None)
         return interpret.scoring_of(sheet or plain.read(source), source, recording_s)

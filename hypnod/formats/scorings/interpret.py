@@ -10,7 +10,7 @@ from hypnod.errors import HypnodError, option
 from hypnod.formats.limits import MAX_DAYS
 from hypnod.formats.scorings import scoring, wording
 from hypnod.formats.scorings.scoring import EPOCH_OPTION, EXPORTED, Scoring, Span
-from hypnod.formats.scorings.source import MAX_MARKS, Mark, NoStagesError, Sheet, Source
+from hypnod.formats.scorings.source import MAX_MARKS, Mark, NoStagesError, ScoringFile, Sheet
 from hypnod.formats.scorings.wording import Codes
 from hypnod.formats.starts import NO_DATE
 from hypnod.formats.tables.cells import DAY_S
@@ -20,7 +20,7 @@ _SLACK_S = 1.0  # Exports round their times to the second.
 _LONGEST_S = 26 * 3600  # An ambulatory recording runs for a day, which may have 25 hours.
 
 
-def scoring_of(sheet: Sheet, source: Source, recording_s: float) -> Scoring:
+def scoring_of(sheet: Sheet, source: ScoringFile, recording_s: float) -> Scoring:
     if len(sheet.marks) > MAX_MARKS:
         raise HypnodError(f"more than {MAX_MARKS:,} entries, the limit for a scoring")
     if not all(abs(mark.onset_s) + abs(mark.duration_s or 0) < 1e12 for mark in sheet.marks):

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from hypnod.errors import HypnodError
 from hypnod.formats.scorings import roles, table, times, wording
 from hypnod.formats.scorings.roles import Roles
-from hypnod.formats.scorings.source import Mark, NoStagesError, Sheet, Source
+from hypnod.formats.scorings.source import Mark, NoStagesError, ScoringFile, Sheet
 from hypnod.formats.scorings.wording import LIGHTS
 from hypnod.formats.tables.cells import DAY_S, clock, groups_thousands, mostly, seconds
 from hypnod.formats.tables.headings import Heading
@@ -23,7 +23,7 @@ _TITLE_START = r'(?im)^\W{0,4}(?:recording |scoring )?start(?:[ _]?time)?[:=,;\t
 _TITLE_DATE = r"(?i)(?:record|start|regist|auf[zn]|opnam)[^\d\n]{1,20}(\d+[-./]\w+[-./]\d+)"
 
 
-def read(source: Source, name: str = "", stages: table.Column | None = None) -> Sheet:
+def read(source: ScoringFile, name: str = "", stages: table.ScoringColumn | None = None) -> Sheet:
     lines, columns = table.table_of(source)
     stages = stages or roles.stage_column(columns, source)
     if not any(wording.is_label(text, source.codes, 99) for text in set(stages.cells)):
@@ -40,7 +40,7 @@ def read(source: Source, name: str = "", stages: table.Column | None = None) -> 
     return sheet
 
 
-def read_roles(source: Source, name: str, lines: list[int], columns: Roles) -> Sheet:
+def read_roles(source: ScoringFile, name: str, lines: list[int], columns: Roles) -> Sheet:
     """The marks of a table whose columns have their roles.
 
     The anchor is the column that places a row in time. Without one, rows follow one another.
@@ -78,7 +78,7 @@ def read_roles(source: Source, name: str, lines: list[int], columns: Roles) -> S
 
 
 def _marks(
-    source: Source, lines: list[int], columns: Roles, cells: dict[str, list[str]], anchor: str
+    source: ScoringFile, lines: list[int], columns: Roles, cells: dict[str, list[str]], anchor: str
 ) -> tuple[list[int], list[Mark]]:
     """The rows that have a time, and their marks. Each onset is still the anchor's own value."""
     timed = cells.keys() & {*roles.TIMES.values(), "last"}
@@ -102,7 +102,7 @@ def _marks(
     return rows, marks
 
 
-def _count_epochs(sheet: Sheet, source: Source, columns: Roles, epoch_s: float) -> list[float]:
+def _count_epochs(sheet: Sheet, source: ScoringFile, columns: Roles, epoch_s: float) -> list[float]:
     """The onsets of rows without times: each is an epoch, or lasts as long as it says."""
     marks, lengths = sheet.marks, columns.get("duration") or columns.get("last")
     sheet.assumed_epoch = not (sheet.epoch_s or source.epoch_s or "duration" in columns)
@@ -135,7 +135,7 @@ def _from_ends(sheet: Sheet, epoch_s: float) -> None:
         sheet.marks[at] = Mark(end_s - length_s, length_s, text, line)
 
 
-def _note_list(sheet: Sheet, source: Source, name: str, lines: list[int]) -> None:
+def _note_list(sheet: Sheet, source: ScoringFile, name: str, lines: list[int]) -> None:
     """Note the lines of a list that were skipped, since a skipped epoch would shift all others."""
     rows = table.rows_of(source)
     sheet.format = name or ("a list of 30 s epochs" if sheet.assumed_epoch else "a list")

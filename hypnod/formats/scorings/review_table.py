@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from hypnod.errors import HypnodError
 from hypnod.formats.answers import Answer, Answers, StageAnswer
 from hypnod.formats.failures import blamed_on
-from hypnod.formats.scorings.source import Source
+from hypnod.formats.scorings.source import ScoringFile
 from hypnod.terms import EPOCH_S, STAGES, Stage
 
 SUFFIX: Final = ".review.csv"
@@ -72,7 +72,7 @@ def stamp_of(start: datetime | None) -> str:
 def read(path: Path, start: datetime | None, epochs: int) -> ReviewTable:
     """The review of the recording that has this start and this number of epochs."""
     with blamed_on(path):
-        table = parse(Source(path, {}))
+        table = parse(ScoringFile(path, {}))
         if table is None:
             raise HypnodError("is not a review, and is left as it is")
         if not table.is_of(start, epochs):
@@ -80,7 +80,7 @@ def read(path: Path, start: datetime | None, epochs: int) -> ReviewTable:
     return table
 
 
-def parse(source: Source) -> ReviewTable | None:
+def parse(source: ScoringFile) -> ReviewTable | None:
     """None if the file is not a review."""
     heading = source.text.partition("\n")[0]
     if "hypnod_stage" not in heading or "answers" not in heading:

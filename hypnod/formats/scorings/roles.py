@@ -5,12 +5,12 @@ from itertools import pairwise
 
 from hypnod.errors import HypnodError, option
 from hypnod.formats.scorings import wording
-from hypnod.formats.scorings.source import Source
-from hypnod.formats.scorings.table import Column
+from hypnod.formats.scorings.source import ScoringFile
+from hypnod.formats.scorings.table import ScoringColumn
 from hypnod.formats.scorings.times import EARLY_S
 from hypnod.formats.tables.cells import DAY_S, mostly
 
-Roles = dict[str, Column]
+Roles = dict[str, ScoringColumn]
 """A table's columns by what they hold.
 
 There is always a "stage" or an "event". The others are "onset", "clock" (a time of day beside the
@@ -21,7 +21,7 @@ _PERSON = re.compile("scorer|human|manual|expert")
 PROGRAM = re.compile(r"(?i)(?<![a-z])ai(?![a-z])|auto|machine|predict|model|algo|yasa|usleep")
 
 
-def stage_column(columns: list[Column], source: Source) -> Column:
+def stage_column(columns: list[ScoringColumn], source: ScoringFile) -> ScoringColumn:
     """The column that holds the stages. This raises if several could and they differ."""
     names = {column: column.heading or str(n) for n, column in enumerate(columns, 1)}
     if (wanted := source.column) and len(columns) > 1:
@@ -52,7 +52,7 @@ def stage_column(columns: list[Column], source: Source) -> Column:
     return rivals[0]
 
 
-def assign(columns: list[Column], stages: Column, source: Source) -> Roles:
+def assign(columns: list[ScoringColumn], stages: ScoringColumn, source: ScoringFile) -> Roles:
     """Give the other columns their roles, by their headings or else by their values."""
     roles, spare = {"event" if stages.role == "event" else "stage": stages}, []
     untimed = all(column.role != "onset" for column in columns)
@@ -87,7 +87,9 @@ def assign(columns: list[Column], stages: Column, source: Source) -> Roles:
     return roles
 
 
-def _evident_role(column: Column, later: list[Column], known: Roles, runs: bool) -> str | None:
+def _evident_role(
+    column: ScoringColumn, later: list[ScoringColumn], known: Roles, runs: bool
+) -> str | None:
     """The only role that a column's times can have: "" if it is not needed, and None if in doubt.
 
     `runs` tells that each row is a run of one stage, as opposed to a single epoch.
@@ -115,7 +117,7 @@ def _evident_role(column: Column, later: list[Column], known: Roles, runs: bool)
     return None if (step > 0 or runs) and not known.keys() & TIMES.values() else ""
 
 
-def _length_role(column: Column, onsets: Column) -> str | None:
+def _length_role(column: ScoringColumn, onsets: ScoringColumn) -> str | None:
     """Whether a column holds ends or durations. Either mostly leads to the next row's onset."""
     if mostly(map(str.__eq__, column.cells, onsets.cells[1:])):
         return "end"
@@ -124,11 +126,11 @@ def _length_role(column: Column, onsets: Column) -> str | None:
     return "duration" if mostly(map(float.__eq__, column.seconds, steps)) else None
 
 
-def _holds_codes(column: Column) -> bool:
+def _holds_codes(column: ScoringColumn) -> bool:
     return set() < set(column.numbers) <= set(range(-2, 20)) and min(column.steps) <= 0
 
 
-def _ask(question: str, stages: Column, source: Source) -> HypnodError:
+def _ask(question: str, stages: ScoringColumn, source: ScoringFile) -> HypnodError:
     """The question as an error. It also asks for any codes that are needed, to save a retry."""
     words = set(map(wording.normalise, stages.cells))
     coded = not stages.words and words - wording.vocabulary(words, source.codes).keys() - {""}

@@ -45,21 +45,23 @@ class Scoring:
     answers: Answers | None = None  # Of a review: they tell which stages are a person's.
     notes: tuple[str, ...] = ()
 
-    def lead_s(self, start: datetime | None, duration_s: float) -> float:
+    def offset_in(self, start: datetime | None, duration_s: float) -> float:
         """From the first sample of a recording to the first epoch of this scoring."""
         length_s = len(self.labels) * EPOCH_S
         if self.start and start and has_clock(start):
-            lead_s = _between(start, self.start)
+            offset_s = _between(start, self.start)
             # Equal times of day that lie months apart are the same start with a disguised date.
-            if lead_s % DAY_S == 0 and abs(lead_s) > 60 * DAY_S:
-                lead_s = 0
+            if offset_s % DAY_S == 0 and abs(offset_s) > 60 * DAY_S:
+                offset_s = 0
             elif not self.dated or start.date() == NO_DATE:  # The day on which they overlap most.
-                lead_s -= DAY_S * round((lead_s - min(duration_s - length_s, DAY_S) / 2) / DAY_S)
+                offset_s -= DAY_S * round(
+                    (offset_s - min(duration_s - length_s, DAY_S) / 2) / DAY_S
+                )
         elif self.offset_s is not None or abs(length_s - duration_s) <= EPOCH_S:
-            lead_s = self.offset_s or 0
+            offset_s = self.offset_s or 0
         else:
             raise HypnodError("the scoring gives clock times, and the recording has no start time")
-        first_s, last_s = lead_s + self.spans[0].start_s, lead_s + self.spans[-1].end_s
+        first_s, last_s = offset_s + self.spans[0].start_s, offset_s + self.spans[-1].end_s
         if first_s >= duration_s or last_s <= 0:
             away = f"{abs(first_s) / 3600:.1f} h {'after' if first_s > 0 else 'before'}"
             raise HypnodError(f"the scoring starts {away} the recording, and they do not overlap")
@@ -69,34 +71,34 @@ class Scoring:
                 " may be an epoch; delete it, or write ? for an unscored epoch"
             )
         # A scoring that begins before its recording is of the night from which that was cut.
-        too_long = lead_s > -EPOCH_S and last_s > max(duration_s + 2 * EPOCH_S, 1.2 * duration_s)
+        too_long = offset_s > -EPOCH_S and last_s > max(duration_s + 2 * EPOCH_S, 1.2 * duration_s)
         halved = abs(2 * length_s - duration_s) <= 2 * EPOCH_S and len(self.labels) >= 20
         if too_long or (halved and self.assumed_epoch):
             each = f"they suggest {duration_s / len(self.labels):.0f} s epochs; see {EPOCH_OPTION}"
             cause = each if self.assumed_epoch else "its times are misread, or of another night"
             lengths = f"{last_s / 60:.0f} min of stages for a recording of {duration_s / 60:.0f}"
             raise HypnodError(f"{lengths} min: {cause}")
-        return lead_s
+        return offset_s
 
     def aligned(self, start: datetime | None, duration_s: float) -> tuple[Label | None, ...]:
         """One label for each whole epoch of a recording."""
-        return on_grid(self.spans, self.lead_s(start, duration_s), int(duration_s // EPOCH_S))
+        return on_grid(self.spans, self.offset_in(start, duration_s), int(duration_s // EPOCH_S))
 
 
-def on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> tuple[Label | None, ...]:
+def on_grid(spans: tuple[Span, ...], offset_s: float, epochs: int) -> tuple[Label | None, ...]:
     """Give each epoch the label at its middle."""
     labels: list[Label | None] = [None] * epochs
     for span in spans:
-        edges = (math.ceil((time_s + lead_s) / EPOCH_S - 0.5) for time_s in span[:2])
+        edges = (math.ceil((time_s + offset_s) / EPOCH_S - 0.5) for time_s in span[:2])
         first, end = (min(max(edge, 0), epochs) for edge in edges)
         labels[first:end] = [span.label if span.staged else None] * (end - first)
     return tuple(labels)
 
 
-def unstaged_on_grid(spans: tuple[Span, ...], lead_s: float, epochs: int) -> list[bool]:
+def unstaged_on_grid(spans: tuple[Span, ...], offset_s: float, epochs: int) -> list[bool]:
     """Whether each epoch is sleep of unknown stage, to which `on_grid` gives no label."""
     unstaged = tuple(span._replace(staged=True) for span in spans if not span.staged)
-    return [label is not None for label in on_grid(unstaged, lead_s, epochs)]
+    return [label is not None for label in on_grid(unstaged, offset_s, epochs)]
 
 
 def signature(stages: Sequence[str | None]) -> str:

@@ -67,7 +67,7 @@ def runs(texts: Sequence[str], edges_s: Sequence[float]) -> list[Mark]:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ScoringFile:
     """A file, with the user's options for reading it."""
 
     path: Path

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from hypnod.formats.scorings import wording
-from hypnod.formats.scorings.source import Source
+from hypnod.formats.scorings.source import ScoringFile
 from hypnod.formats.tables.cells import (
     SEPARATORS,
     clock,
@@ -26,7 +26,7 @@ from hypnod.formats.tables.headings import Heading
 _COMMENT = re.compile(r"\*|#(?![A-Z/0]+[!?]|N/A|#+$)")
 
 
-class Column(Heading):
+class ScoringColumn(Heading):
     def __init__(self, cells: list[str], heading: str = "") -> None:
         super().__init__(heading)
         self.cells = cells
@@ -47,12 +47,12 @@ class Column(Heading):
         return [b - a for a, b in pairwise(self.seconds)] or [0]
 
 
-Table = tuple[list[int], list[Column]]
+Table = tuple[list[int], list[ScoringColumn]]
 """The line number of each row, and the columns."""
 
 
 @lru_cache(maxsize=1)
-def rows_of(source: Source) -> dict[int, list[str]]:
+def rows_of(source: ScoringFile) -> dict[int, list[str]]:
     """The cells of each line that is not empty, by line number.
 
     The separator is the first one that gives cells which name stages, or else the first that most
@@ -72,7 +72,7 @@ def rows_of(source: Source) -> dict[int, list[str]]:
 
 
 @lru_cache(maxsize=1)
-def table_of(source: Source) -> Table:
+def table_of(source: ScoringFile) -> Table:
     """Find the header, and the first and the last row of data.
 
     The header is the line with the most known headings. Without one, it is the line above the data
@@ -91,7 +91,7 @@ def table_of(source: Source) -> Table:
     rows = rows_of(source)
     body = {n: row for n, row in rows.items() if not _COMMENT.match(row[0])}
     if len(body) == 1 and all(map(is_label, row := body[min(body)])):
-        return [min(body)] * len(row), [Column(row)]
+        return [min(body)] * len(row), [ScoringColumn(row)]
     width = median_low(map(width_of, [*body.values()] or [[]]))
     heads = {n: row[:100] for n, row in [*rows.items()][:200]}
     heads = {n: row for n, row in heads.items() if not any(map(is_time, row))}
@@ -121,10 +121,10 @@ def table_of(source: Source) -> Table:
     while last + 1 in body and not re.search(r"[:=]|\d\d", " ".join(body[last + 1])):
         last += 1
     header = header[1:] if header[:1] == ["#"] and width_of(header) > width else header
-    return under(header, {n: row for n, row in body.items() if first <= n <= last})
+    return columns_under(header, {n: row for n, row in body.items() if first <= n <= last})
 
 
-def under(header: Sequence[str], rows: Mapping[int, list[str]]) -> Table:
+def columns_under(header: Sequence[str], rows: Mapping[int, list[str]]) -> Table:
     headings = (header or [""] * max([1, *map(width_of, rows.values())]))[:100]
     cells = (["".join(row[at : at + 1]) for row in rows.values()] for at in range(len(headings)))
-    return list(rows), list(map(Column, cells, headings))
+    return list(rows), list(map(ScoringColumn, cells, headings))

@@ -64,8 +64,8 @@ def set_zero(sheet: Sheet, text: str, onset_s: float = 0, *, dated: bool = True)
     found = clock(with_seconds(text))
     if found and 0 <= onset_s < DAY_S and (found.date_text or found.time_s != onset_s):
         days = [reading[found.date_text] for reading in date_readings({found.date_text})]
-        lead_s = found.time_s - onset_s if len(days) == 1 else (found.time_s - onset_s) % DAY_S
-        zero = _midnight(days, found) + timedelta(seconds=lead_s)
+        zero_s = found.time_s - onset_s if len(days) == 1 else (found.time_s - onset_s) % DAY_S
+        zero = _midnight(days, found) + timedelta(seconds=zero_s)
         sheet.zero, sheet.dated = zero if has_clock(zero) else None, dated
 
 

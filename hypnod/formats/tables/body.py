@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hypnod.errors import HypnodError
-from hypnod.formats.tables.head import HEAD_CHARACTERS, Column, Head
+from hypnod.formats.tables.head import HEAD_CHARACTERS, Head, SignalColumn
 from hypnod.formats.text import open_text
 from hypnod.sensors.signals import Floats
 
@@ -30,7 +30,7 @@ class Rows:
         self.damaged = np.zeros(len(frame), bool)
         """Which rows had a cell that begins as a number does and could not be read."""
 
-    def numbers(self, column: Column) -> Floats:
+    def numbers(self, column: SignalColumn) -> Floats:
         """NaN where a cell holds no number."""
         cells = self._frame[column.fields[0]]
         if cells.dtype.kind in "iuf":
@@ -42,16 +42,16 @@ class Rows:
         self.damaged |= (np.isnan(values) & like_numbers)[codes]
         return values[codes]
 
-    def says_missing(self, column: Column) -> NDArray[np.bool_]:
+    def says_missing(self, column: SignalColumn) -> NDArray[np.bool_]:
         """Which rows have a word such as NaN in that column."""
         words: NDArray[np.bool_] = self._frame[column.fields[0]].isin(_MISSING).to_numpy()
         return words
 
-    def has_text(self, columns: Sequence[Column]) -> NDArray[np.bool_]:
+    def has_text(self, columns: Sequence[SignalColumn]) -> NDArray[np.bool_]:
         filled: NDArray[np.bool_] = self._frame[columns[-1].fields[0]].notna().to_numpy()
         return filled
 
-    def texts(self, columns: Sequence[Column]) -> tuple[NDArray[np.intp], list[str]]:
+    def texts(self, columns: Sequence[SignalColumn]) -> tuple[NDArray[np.intp], list[str]]:
         """The different texts of those columns, joined by spaces, and which one each row has."""
         first, *rest = (self._frame[field] for column in columns for field in column.fields)
         joined = first.str.cat(rest, sep=" ") if rest else first
@@ -60,7 +60,7 @@ class Rows:
         return codes, [*(str(text).strip(" '") for text in texts.tolist()), ""]
 
 
-def read_rows(path: Path, head: Head, columns: Sequence[Column]) -> Iterator[Rows]:
+def read_rows(path: Path, head: Head, columns: Sequence[SignalColumn]) -> Iterator[Rows]:
     import pandas
 
     fields = [field for column in columns for field in column.fields]

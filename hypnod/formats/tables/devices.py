@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from hypnod.formats.tables.head import Head, head_of
 from hypnod.formats.tables.layout import (
-    Layout,
-    Signal,
+    TableLayout,
+    TableSignal,
     any_signals,
     beat_intervals,
     is_unix_time,
@@ -20,28 +20,30 @@ _MUSE_RATES_HZ = (220, 256, 500)
 _MUSE_ELECTRODES = ("TP9", "AF7", "AF8", "TP10")
 
 
-def mind_monitor(head: Head) -> Layout | None:
+def mind_monitor(head: Head) -> TableLayout | None:
     raw = [column for column in head.columns if re.match(r"(?i)raw[ _]", column.label)]
     if not any(column.label[4:].upper() in _MUSE_ELECTRODES for column in raw):
         return None
-    return Layout(
+    return TableLayout(
         "Mind Monitor CSV",
-        [Signal(column, column.label[4:].upper(), "uV") for column in raw],
+        [TableSignal(column, column.label[4:].upper(), "uV") for column in raw],
         times=time_columns(head),
         rates_hz=_MUSE_RATES_HZ,
         if_slow="too few for an EEG; set Mind Monitor's Recording Interval to Constant",
     )
 
 
-def muse_lsl(head: Head) -> Layout | None:
+def muse_lsl(head: Head) -> TableLayout | None:
     columns = {column.label.upper(): column for column in head.columns}
     if not columns.keys() >= {"TIMESTAMPS", *_MUSE_ELECTRODES}:
         return None
-    signals = [Signal(columns[name], name, columns[name].unit or "uV") for name in _MUSE_ELECTRODES]
-    return Layout("muse-lsl CSV", signals, times=time_columns(head), rates_hz=_MUSE_RATES_HZ)
+    signals = [
+        TableSignal(columns[name], name, columns[name].unit or "uV") for name in _MUSE_ELECTRODES
+    ]
+    return TableLayout("muse-lsl CSV", signals, times=time_columns(head), rates_hz=_MUSE_RATES_HZ)
 
 
-def openbci(head: Head) -> Layout | None:
+def openbci(head: Head) -> TableLayout | None:
     """A sample counter, and then the inputs in µV. Older versions write no headings."""
     counter, *rest = head.columns
     inputs = [column for column in rest if column.name == "exgchannel"]
@@ -51,16 +53,16 @@ def openbci(head: Head) -> Layout | None:
         inputs = rest[:count]
     if not inputs:
         return None
-    return Layout(
+    return TableLayout(
         "OpenBCI GUI text",
-        [Signal(c, c.label or f"EXG Channel {n}", "uV") for n, c in enumerate(inputs)],
+        [TableSignal(c, c.label or f"EXG Channel {n}", "uV") for n, c in enumerate(inputs)],
         times=[column for column in time_columns(head) if column is not counter],
         rates_hz=stated_rates_hz(head),
         counter=None if counter in inputs else counter,
     )
 
 
-def polar_sensor_logger(head: Head) -> Layout | None:
+def polar_sensor_logger(head: Head) -> TableLayout | None:
     """Its files are usual tables, except that the pulse waves are only numbered."""
     if not any(column.name.startswith("phone") for column in head.columns):
         return None
@@ -77,7 +79,7 @@ def polar_sensor_logger(head: Head) -> Layout | None:
     return replace(layout, format=name, signals=signals, is_side_table=is_side_table)
 
 
-def oximeter(head: Head) -> Layout | None:
+def oximeter(head: Head) -> TableLayout | None:
     """Wellue, Viatom, EMAY and others write SpO2 in percent, the pulse rate and some flags."""
     names = {column.name for column in head.columns}
     layout = any_signals(head)
@@ -105,7 +107,7 @@ LAYOUTS = (
 )
 
 
-def recognise(text: str) -> tuple[Head, Layout] | None:
+def recognise(text: str) -> tuple[Head, TableLayout] | None:
     """The table of signals with which a text begins, if it is one."""
     head = head_of(text)
     layout = head and next(filter(None, (layout_of(head) for layout_of in LAYOUTS)), None)

@@ -39,7 +39,7 @@ _TRAILING_UNIT = re.compile(r"(?<=\d) ?(?:ms|%|bpm|[uµμm]v)$", re.IGNORECASE)
 _NO_SEPARATOR = "\t"
 
 
-class Column(Heading):
+class SignalColumn(Heading):
     """A column's heading, and the cells with which it begins."""
 
     def __init__(self, heading: str, cells: list[str], fields: range) -> None:
@@ -95,7 +95,7 @@ class Head:
     first_line: int
     """The number of those lines."""
     separator: str
-    columns: list[Column]
+    columns: list[SignalColumn]
     rows: int
     """How many rows the columns' cells were taken from."""
 
@@ -131,7 +131,7 @@ def _head(
         sizes[: len(body[0])] = [len(cell.split()) for cell in body[0]]
     edges = pairwise(np.cumsum([0, *sizes]).tolist())
     columns = [
-        Column(_cell(headings, at), [_cell(row, at) for row in body], range(*fields))
+        SignalColumn(_cell(headings, at), [_cell(row, at) for row in body], range(*fields))
         for at, fields in enumerate(edges)
     ]
     return Head("\n".join(lines[:first]), first, separator, columns, len(body))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hypnod.formats.tables.cells import DAY_S, mostly, number, seconds, with_seconds
-from hypnod.formats.tables.head import Column, Head
+from hypnod.formats.tables.head import Head, SignalColumn
 from hypnod.sensors.labels import meaning_of, names_intervals
 
 # The stages of a scoring are at least a second apart, and an oximeter's readings at most ten.
@@ -26,24 +26,24 @@ _RATE = re.compile(
 
 
 @dataclass(frozen=True)
-class Signal:
-    column: Column
+class TableSignal:
+    column: SignalColumn
     label: str
     unit: str = ""
 
 
 @dataclass
-class Layout:
+class TableLayout:
     """What to read from a table: either samples of `signals`, or beat `intervals`."""
 
     format: str
-    signals: Sequence[Signal] = ()
-    intervals: Column | None = None
-    times: list[Column] = field(default_factory=list)
+    signals: Sequence[TableSignal] = ()
+    intervals: SignalColumn | None = None
+    times: list[SignalColumn] = field(default_factory=list)
     """The columns that tell each row's time."""
     rates_hz: Sequence[float] = ()
     """The rates at which the device samples, lowest first, if they are known."""
-    counter: Column | None = None
+    counter: SignalColumn | None = None
     """The device's own count of its samples, which wraps around."""
     if_slow: str = ""
     """What to tell a user whose table has far fewer rows than the device has samples."""
@@ -52,7 +52,7 @@ class Layout:
     if a user names it, but is not one of a folder's recordings."""
 
 
-def time_columns(head: Head) -> list[Column]:
+def time_columns(head: Head) -> list[SignalColumn]:
     named = [
         column
         for column in head.columns
@@ -67,17 +67,17 @@ def time_columns(head: Head) -> list[Column]:
     return named or ([first] if bare else [])
 
 
-def is_unix_time(column: Column) -> bool:
+def is_unix_time(column: SignalColumn) -> bool:
     return bool(unix_unit_s(column)) and (not column.name or bool(_TIME.search(column.name)))
 
 
-def unix_unit_s(column: Column) -> float | None:
+def unix_unit_s(column: SignalColumn) -> float | None:
     """The unit that puts the column's numbers between the years 2001 and 2096, if one does."""
     first = float(np.median(column.numbers[:3])) if len(column.numbers) else 0
     return next((unit_s for unit_s in (1, 1e-3, 1e-6, 1e-9) if 1e9 < first * unit_s < 4e9), None)
 
 
-def is_spreadsheet_time(column: Column) -> bool:
+def is_spreadsheet_time(column: SignalColumn) -> bool:
     """Whether its numbers count days since 1900. As seconds they would be too close together."""
     days = column.numbers
     is_a_day = len(days) > 1 and 20_000 < days[0] < 80_000
@@ -89,7 +89,7 @@ def stated_rates_hz(head: Head) -> list[float]:
     return [rate_hz] if found and (rate_hz := number(found[1])) else []
 
 
-def beat_intervals(head: Head) -> Layout | None:
+def beat_intervals(head: Head) -> TableLayout | None:
     """A column of intervals between beats, known by its heading or else by its values."""
     times = time_columns(head)
     others = [c for c in head.columns if c.cells and not (c in times or c.counts_rows or c.is_date)]
@@ -108,10 +108,10 @@ def beat_intervals(head: Head) -> Layout | None:
     steps_s = (step_s, step_s / 1000) if step_s else (1,)
     if column is None or not any(_SHORTEST_INTERVAL_S < step < longest_s for step in steps_s):
         return None
-    return Layout("a list of beat intervals", intervals=column, times=times)
+    return TableLayout("a list of beat intervals", intervals=column, times=times)
 
 
-def any_signals(head: Head) -> Layout | None:
+def any_signals(head: Head) -> TableLayout | None:
     """Any other table that cannot be a scoring: its rows are too close, or it has no stages."""
     times = time_columns(head)
     others = [c for c in head.columns if not (c in times or c.counts_rows or c.is_date)]
@@ -135,14 +135,14 @@ def any_signals(head: Head) -> Layout | None:
         is_signal = signed and not (coded or has_text) and head.rows >= _FEWEST_SAMPLES
     if not is_signal:
         return None
-    signals = [Signal(column, column.label, column.unit) for column in numeric]
+    signals = [TableSignal(column, column.label, column.unit) for column in numeric]
     is_side_table = not (labelled and is_fast)
-    return Layout(
+    return TableLayout(
         "a table of signals", signals, times=times, rates_hz=rates_hz, is_side_table=is_side_table
     )
 
 
-def _step_s(head: Head, times: list[Column]) -> float | None:
+def _step_s(head: Head, times: list[SignalColumn]) -> float | None:
     """The usual time from one row to the next, roughly. A time without a unit is in seconds."""
     if not times:
         return None
@@ -157,22 +157,22 @@ def _step_s(head: Head, times: list[Column]) -> float | None:
     return float(np.median(np.abs(np.diff(values[::stride])))) / stride if values[stride:] else None
 
 
-def _is_ordered(column: Column) -> bool:
+def _is_ordered(column: SignalColumn) -> bool:
     steps = np.diff(column.numbers)
     return column.rises or bool(np.all(steps <= 0) and np.any(steps))
 
 
-def _names_waveform(column: Column) -> bool:
+def _names_waveform(column: SignalColumn) -> bool:
     return meaning_of(column.label).kind not in (None, "spo2")
 
 
-def _are_codes(column: Column) -> bool:
+def _are_codes(column: SignalColumn) -> bool:
     """Whether its numbers could stand for stages. 99 is a usual code for an unscored epoch."""
     values = column.numbers[column.numbers != 99]
     return not np.any(values % 1) and bool(np.all(np.abs(values) <= _MOST_CODE))
 
 
-def _are_intervals(column: Column) -> bool:
+def _are_intervals(column: SignalColumn) -> bool:
     """Whether nearly all values are as long as a heartbeat, in seconds or in milliseconds."""
     values = column.numbers[column.numbers > 0]
     in_seconds = values / 1000 if len(values) and np.median(values) > 10 else values

@@ -18,7 +18,7 @@ from hypnod.formats.tables.cells import (
     mostly,
     with_seconds,
 )
-from hypnod.formats.tables.head import MINUTES_AND_SECONDS, Column, Head
+from hypnod.formats.tables.head import MINUTES_AND_SECONDS, Head, SignalColumn
 from hypnod.formats.tables.layout import is_spreadsheet_time, is_unix_time, unix_unit_s
 from hypnod.sensors.signals import Floats
 
@@ -42,7 +42,7 @@ class Times:
 class StampColumn:
     """Reads a column of times block by block, and then puts the blocks together."""
 
-    def __init__(self, column: Column, head: Head) -> None:
+    def __init__(self, column: SignalColumn, head: Head) -> None:
         self._column = column
         dates = [each for each in head.columns if each.is_date]
         clocks = [clock(with_seconds(cell)) for cell in column.cells[:20]]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Final
 
 import numpy as np
-import safetensors.numpy
 
+from hypnod.models.perceptron import DetectorWeights, affine
 from hypnod.sensors.conditioning import Mask
 from hypnod.sensors.features.common import as_columns
 from hypnod.sensors.signals import Floats
@@ -18,7 +18,7 @@ _LARGEST_LOGIT: Final = 6
 
 
 @dataclass(frozen=True)
-class ApnoeaModel:
+class ApnoeaModel(DetectorWeights):
     """Each matrix has its bias as its last row."""
 
     hidden: Floats
@@ -51,20 +51,10 @@ class ApnoeaModel:
         probabilities: Floats = np.maximum(1 / (1 + np.exp(-logits)), paused * self.in_pause)
         return probabilities
 
-    def dump(self) -> bytes:
-        return safetensors.numpy.save(
-            {name: np.ascontiguousarray(each, np.float32) for name, each in vars(self).items()}
-        )
-
 
 def joint_terms(beats: Floats, breaths: Floats) -> Floats:
     """Breathing that wanes says more than breathing that looks even: a sensor may miss a fall."""
     return as_columns([beats[:, 1], breaths, np.maximum(breaths, 0.0)])
-
-
-def affine(rows: Floats, weights: Floats) -> Floats:
-    result: Floats = rows @ weights[:-1] + weights[-1]
-    return result
 
 
 def _bounded(logits: Floats) -> Floats:
@@ -73,5 +63,4 @@ def _bounded(logits: Floats) -> Floats:
 
 @cache
 def shipped() -> ApnoeaModel:
-    arrays = safetensors.numpy.load_file(WEIGHTS)
-    return ApnoeaModel(**{name: each.astype(np.float64) for name, each in arrays.items()})
+    return ApnoeaModel.load(WEIGHTS)

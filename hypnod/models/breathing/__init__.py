@@ -12,7 +12,7 @@ from typing import Final
 import numpy as np
 from scipy import fft
 
-from hypnod.models.perceptron import load_perceptron
+from hypnod.models.perceptron import Perceptron
 from hypnod.sensors.features import resp
 from hypnod.sensors.features.common import centred
 from hypnod.sensors.signals import Floats
@@ -38,7 +38,7 @@ def network_inputs(series: Sequence[Floats]) -> Floats:
 
 def breathing_logits(series: Sequence[Floats]) -> Floats:
     """For each window, the log odds of breathing against noise."""
-    return load_perceptron(WEIGHTS).logits(network_inputs(series))
+    return Perceptron.load(WEIGHTS).logits(network_inputs(series))
 
 
 def mismatch(series: Sequence[Floats]) -> Floats:

@@ -12,7 +12,7 @@ from typing import Final
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hypnod.models.perceptron import load_perceptron
+from hypnod.models.perceptron import Perceptron
 from hypnod.models.rhythm.intervals import PATTERN_WIDTH, WIDTH, summary
 from hypnod.sensors.conditioning import Mask
 from hypnod.sensors.signals import Floats
@@ -46,7 +46,7 @@ def recent_summaries(epochs: Sequence[Floats | None]) -> Floats:
 def judge(recent: Floats) -> list[Rhythm | None]:
     """A rhythm for each stack of `EPOCHS` summaries, in which an unknown epoch is NaN."""
     known = ~np.isnan(recent[:, -1, 0])
-    logits = load_perceptron(WEIGHTS).logits(network_inputs(recent))
+    logits = Perceptron.load(WEIGHTS).logits(network_inputs(recent))
     verdicts = zip(known, _fixed(recent), logits > 0, strict=True)
     return [
         None if not is_known else "fixed" if fixed else "irregular" if irregular else "usual"

@@ -11,8 +11,8 @@ from hypnod.sensors.conditioning import WIDE, Mask, series_of
 from hypnod.sensors.features import ecg, frames
 from hypnod.sensors.kind import ELECTRODE, Features, Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude, lone_steps
-from hypnod.sensors.screening import WaveformCheck, passed
 from hypnod.sensors.signals import Checked, Floats, Window
+from hypnod.sensors.waveform_check import WaveformCheck, passed
 from hypnod.terms import EPOCH_S
 
 _LEAD: Final = r"(?:ml|d)?i{1,3}|av[rlf]|v[1-6]?|m[cl]l?[1-6]|mv[1-6]|c[cms]5"

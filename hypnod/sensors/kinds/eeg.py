@@ -29,8 +29,8 @@ from hypnod.sensors.measures import (
     stand_alone,
     usual_around,
 )
-from hypnod.sensors.screening import WaveformCheck, filled, is_whole, passed
 from hypnod.sensors.signals import NEUTRAL, Checked, Floats
+from hypnod.sensors.waveform_check import WaveformCheck, filled, is_whole, passed
 from hypnod.terms import EPOCH_S
 
 # The sleep literature stages from central leads, then frontal, then occipital.
@@ -53,7 +53,7 @@ _PULSE_LAGS: Final = np.cos(
 
 
 @dataclass(frozen=True)
-class Limits:
+class LeadLimits:
     largest_uv: float
     """A calm second stays under this."""
     pop_uv: float
@@ -62,7 +62,7 @@ class Limits:
     """From the slow waves to the beta band, power falls by at most so many decades."""
 
 
-_ON_SCALP: Final = Limits(largest_uv=250, pop_uv=0, steepest=3.2)
+_ON_SCALP: Final = LeadLimits(largest_uv=250, pop_uv=0, steepest=3.2)
 
 
 def _rank(words: Sequence[str]) -> int:
@@ -97,7 +97,7 @@ class _Measures(NamedTuple):
     """The highest autocorrelation of the slower waves at the intervals of a heart."""
 
 
-def judge(terms: Floats, present: Mask, limits: Limits = _ON_SCALP) -> Iterator[Checked]:
+def judge(terms: Floats, present: Mask, limits: LeadLimits = _ON_SCALP) -> Iterator[Checked]:
     # What only the rules read is cheaper in single precision. The series cannot be: its zero
     # crossings are counted, and one more or less can move a probability by 0.001.
     singles: Any = terms[:, : _HISS.rate_hz * EPOCH_S].clip(-_LARGEST_TERM, _LARGEST_TERM)
@@ -127,7 +127,7 @@ def judge(terms: Floats, present: Mask, limits: Limits = _ON_SCALP) -> Iterator[
 
 
 def _verdict(
-    limits: Limits,
+    limits: LeadLimits,
     terms: Floats,
     series: Floats,
     power: _Powers,

@@ -4,7 +4,7 @@ from functools import partial
 
 from hypnod.sensors.kind import ELECTRODE, Kind, Labels
 from hypnod.sensors.kinds import eeg
-from hypnod.sensors.screening import WaveformCheck
+from hypnod.sensors.waveform_check import WaveformCheck
 
 KIND = Kind(
     name="eog",
@@ -23,7 +23,7 @@ KIND = Kind(
     min_rate_hz=50,
     # A saccade is a step, and eye movements are larger than any rhythm of the brain.
     check=WaveformCheck(
-        partial(eeg.judge, limits=eeg.Limits(largest_uv=500, pop_uv=150, steepest=3.9))
+        partial(eeg.judge, limits=eeg.LeadLimits(largest_uv=500, pop_uv=150, steepest=3.9))
     ),
     features=eeg.KIND.features,
     optional=True,

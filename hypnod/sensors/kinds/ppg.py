@@ -12,8 +12,8 @@ from hypnod.sensors.beats import find_beats, rhythm_state
 from hypnod.sensors.conditioning import Band, Mask, series_of
 from hypnod.sensors.kind import Kind, Labels
 from hypnod.sensors.measures import band_power, decades, hum_amplitude
-from hypnod.sensors.screening import WaveformCheck, passed
 from hypnod.sensors.signals import Checked, Floats
+from hypnod.sensors.waveform_check import WaveformCheck, passed
 from hypnod.terms import EPOCH_S
 
 _PULSE: Final = Band(100, rise_hz=(0.2, 0.6), fall_hz=(5.0, 11.0), trend_degree=2)

@@ -20,8 +20,8 @@ from hypnod.sensors.measures import (
     quartiles,
     rms_by_part,
 )
-from hypnod.sensors.screening import WaveformCheck, filled, is_whole, passed
 from hypnod.sensors.signals import Checked, Floats
+from hypnod.sensors.waveform_check import WaveformCheck, filled, is_whole, passed
 
 # Letters outside ASCII are dropped, so "Tórax" is "trax" in any encoding.
 _WORDS: Final = (

@@ -7,15 +7,16 @@ from typing import Final
 
 import numpy as np
 
-from hypnod.errors import HypnodError
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.models.apnoea import beats, breaths
 from hypnod.pipeline.pauses import SHORTEST_S, PauseDetector
 from hypnod.sensors.conditioning import Mask
 from hypnod.sensors.quality import check
-from hypnod.sensors.signals import Floats, Sensor, Window
+from hypnod.sensors.signals import Floats, Window
 from hypnod.terms import EPOCH_S
+from hypnod.training.data.beats import windows_of_beats
+from hypnod.training.data.databases import files_like, person_of
 
 _CODES: Final = frozenset({"H", "HA", "OA", "X", "CA", "CAA"})
 # Apnea-ECG's published training set. The rest are its test records.
@@ -49,7 +50,7 @@ class Excerpt:
 
 def apnea_ecg(folder: Path, *, test: bool = False) -> list[BeatNight]:
     nights = []
-    for path in _files(folder, "[abc][0-9][0-9].npz"):
+    for path in files_like(folder, "[abc][0-9][0-9].npz"):
         if (int(path.stem[1:]) > _LAST_OF_TRAINING[path.stem[0]]) == test:
             # These two are cuts of one recording.
             subject = path.stem.replace("c06", "c05")
@@ -63,16 +64,16 @@ def slpdb_nights(folder: Path) -> list[BeatNight]:
     import wfdb
 
     nights = []
-    for path in _files(folder, "slp*.ecg"):
+    for path in files_like(folder, "slp*.ecg"):
         marks = wfdb.read_annotations(path.with_suffix(".ecg"))
         is_beat = [symbol not in '~|+"' for symbol in marks.symbol]
         beats_s = marks.sample[is_beat] / marks.fs
-        nights.append(BeatNight(path.stem, path.stem[:5], beats_s, _slpdb_labels(path), True))
+        nights.append(BeatNight(path.stem, person_of(path), beats_s, _slpdb_labels(path), True))
     return nights
 
 
 def slpdb_excerpts(folder: Path) -> Iterator[Excerpt]:
-    for path in _files(folder, "slp*.hea"):
+    for path in files_like(folder, "slp*.hea"):
         epochs = list(epochs_of(open_recording(path), ("ecg", "resp")))
         labels = np.append(_slpdb_labels(path), [np.nan] * len(epochs))[: len(epochs)]
         tracks = list(zip(*(epoch.windows for epoch in epochs), strict=True))
@@ -80,7 +81,7 @@ def slpdb_excerpts(folder: Path) -> Iterator[Excerpt]:
         breathing = [_breath_rows(track) for track in tracks if track[0].sensor.kind == "resp"]
         if hearts and breathing:
             rows, paused = zip(*breathing, strict=True)
-            yield Excerpt(path.stem[:5], labels, _beat_rows(hearts[0], ()), [*rows], paused[0])
+            yield Excerpt(person_of(path), labels, _beat_rows(hearts[0], ()), [*rows], paused[0])
 
 
 def beat_rows(night: BeatNight, rng: np.random.Generator | None = None) -> Floats:
@@ -89,12 +90,7 @@ def beat_rows(night: BeatNight, rng: np.random.Generator | None = None) -> Float
     if rng:
         beats_s = _altered(beats_s, rng)
         restarts = np.cumsum(rng.geometric(1 / 80, len(night.labels) // 10))
-    sensor = Sensor("beats", "ecg", None)
-    edges = np.searchsorted(beats_s, EPOCH_S * np.arange(len(night.labels) + 1))
-    windows = tuple(
-        Window(sensor, beats_s[edges[epoch] : edges[epoch + 1]] - EPOCH_S * epoch)
-        for epoch in range(len(night.labels))
-    )
+    windows = tuple(windows_of_beats(beats_s, len(night.labels)))
     return _beat_rows(windows, tuple(restarts.tolist()))
 
 
@@ -140,9 +136,3 @@ def _slpdb_labels(path: Path) -> Floats:
     labels = np.full(epochs.max() + 1, np.nan)
     labels[epochs] = [not _CODES.isdisjoint(note.strip("\0").split()) for note in notes.aux_note]
     return labels
-
-
-def _files(folder: Path, pattern: str) -> list[Path]:
-    if paths := sorted(folder.glob(pattern)):
-        return paths
-    raise HypnodError(f"{folder} has no files named like {pattern}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from hypnod.formats.recordings import read_header
 from hypnod.models.bundle import load_model
 from hypnod.models.multiview.layers import Initial
-from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.kinds import BEAT_KIND
 from hypnod.terms import EPOCH_S, STAGES
 from hypnod.training.data.beats import TaughtNight, read_taught
 from hypnod.training.data.datasets import ScoredRecording, find_recordings
@@ -41,7 +41,7 @@ class Background:
         awake: Sequence[Path] = (),
     ) -> "Background":
         measuring = Measuring.for_training(recipe)
-        heart = measuring.features[next(kind.name for kind in KINDS.values() if kind.check_beats)]
+        heart = measuring.features[BEAT_KIND]
         background = cls(
             hypnograms,
             read_taught(beats, heart) if beats else [],

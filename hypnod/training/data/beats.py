@@ -12,9 +12,10 @@ from hypnod.pipeline.screening import screen_night
 from hypnod.sensors.kinds import BEAT_KIND
 from hypnod.sensors.signals import Epoch, Floats, Sensor, Window
 from hypnod.terms import EPOCH_S, STAGES
+from hypnod.training.data.databases import files_like
 from hypnod.training.data.examples import Track, as_staged, track_of
 
-_STRAP = Sensor("beats", BEAT_KIND, None)
+STRAP = Sensor("beats", BEAT_KIND, None)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class TaughtNight:
 def read_taught(folder: Path, features: FeatureSet) -> list[TaughtNight]:
     """Each `.npz` in the folder has `beat_s` and `stage_if_asleep`."""
     nights = []
-    for file in files_in(folder):
+    for file in files_like(folder, "*.npz"):
         arrays = arrays_in(file, "beat_s", "stage_if_asleep")
         if_asleep = arrays["stage_if_asleep"]
         if if_asleep.shape[1:] != (len(STAGES) - 1,):
@@ -35,12 +36,6 @@ def read_taught(folder: Path, features: FeatureSet) -> list[TaughtNight]:
         track = track_of_beats(arrays["beat_s"], len(if_asleep), features)
         nights.append(TaughtNight(track, np.nan_to_num(if_asleep)))
     return nights
-
-
-def files_in(folder: Path) -> list[Path]:
-    if not (files := sorted(folder.glob("*.npz"))):
-        raise HypnodError(f"{folder} holds no .npz file of beats")
-    return files
 
 
 def arrays_in(file: Path, *needed: str) -> dict[str, Floats]:
@@ -55,9 +50,13 @@ def windows_of_beats(beats_s: Floats, epochs: int) -> list[Window]:
     beats_s = np.sort(beats_s, axis=None)
     starts_s = EPOCH_S * np.arange(epochs + 1)
     parts = np.split(beats_s, np.searchsorted(beats_s, starts_s))[1:-1]
-    return [Window(_STRAP, part - at_s) for part, at_s in zip(parts, starts_s, strict=False)]
+    return [Window(STRAP, part - at_s) for part, at_s in zip(parts, starts_s, strict=False)]
+
+
+def epochs_of_beats(beats_s: Floats, epochs: int) -> list[Epoch]:
+    return [Epoch(at, (window,)) for at, window in enumerate(windows_of_beats(beats_s, epochs))]
 
 
 def track_of_beats(beats_s: Floats, epochs: int, features: FeatureSet) -> Track:
-    night = [Epoch(at, (window,)) for at, window in enumerate(windows_of_beats(beats_s, epochs))]
-    return track_of(_STRAP, [as_staged(job.readings[0]) for job in screen_night([night])], features)
+    jobs = screen_night([epochs_of_beats(beats_s, epochs)])
+    return track_of(STRAP, [as_staged(job.readings[0]) for job in jobs], features)

@@ -3,23 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
 
 import numpy as np
 from scipy import signal
 
-from hypnod.errors import HypnodError
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.sensors.signals import Floats, Sensor, Window
 from hypnod.terms import EPOCH_S
-
-# Every third person of each database is kept out of training.
-_HELD_OUT_EVERY: Final = 3
+from hypnod.training.data.databases import with_held_out
 
 
 @dataclass(frozen=True)
-class Track:
+class BreathingTrack:
     """One breathing sensor through one recording."""
 
     database: str
@@ -27,17 +23,12 @@ class Track:
     windows: list[Window]
 
 
-def tracks(data: Path) -> Iterator[Track]:
-    # A person is the first five letters of an slpdb name, and the whole name in BIDMC.
-    for database, letters in ("slpdb-excerpts", 5), ("bidmc", None):
-        if not (paths := sorted((data / database).glob("*.hea"))):
-            raise HypnodError(f"{data / database} has no files named like *.hea")
-        people = sorted({path.stem[:letters] for path in paths})
-        for path in paths:
-            held_out = people.index(path.stem[:letters]) % _HELD_OUT_EVERY == 1
+def tracks(data: Path) -> Iterator[BreathingTrack]:
+    for database in "slpdb-excerpts", "bidmc":
+        for path, held_out in with_held_out(data / database, "*.hea"):
             epochs = (epoch.windows for epoch in epochs_of(open_recording(path), ["resp"]))
             for windows in zip(*epochs, strict=True):
-                yield Track(database, held_out, list(windows))
+                yield BreathingTrack(database, held_out, list(windows))
 
 
 def windows_of(samples: Floats, rate_hz: int) -> list[Window]:

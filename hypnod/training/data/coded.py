@@ -11,7 +11,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import STAGES
 from hypnod.training.data.composing import Composer
 from hypnod.training.data.examples import Example, Ints, Mask, Track, class_numbers
-from hypnod.training.data.sequences import Run, unroll
+from hypnod.training.data.sequences import FeatureRun, unroll
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]
                 continue
             ok, logits = track.ok, None
             x, sums = unroll(
-                encoder, Run(track.columns(encoder.settings.features.names), ok, classes)
+                encoder, FeatureRun(track.columns(encoder.settings.features.names), ok, classes)
             )
             if encoder.settings.spectral_share:
                 logits, answers = _read(model, track)

@@ -13,7 +13,7 @@ import numpy as np
 from hypnod.sensors.signals import Floats
 from hypnod.terms import LABELS
 from hypnod.training.data.examples import Ints, Mask
-from hypnod.training.data.sequences import Run
+from hypnod.training.data.sequences import FeatureRun
 
 _LEAST_EPOCHS = 6
 _UNUSUAL_SHARE = 0.2
@@ -28,7 +28,9 @@ def unusual(classes: Ints, rng: np.random.Generator) -> Mask:
 
 
 class Composer:
-    def __init__(self, pieces: Iterable[tuple[str, Run]], hypnograms: Sequence[Ints]) -> None:
+    def __init__(
+        self, pieces: Iterable[tuple[str, FeatureRun]], hypnograms: Sequence[Ints]
+    ) -> None:
         """`pieces` with one key come from the same person through the same equipment."""
         found: defaultdict[tuple[str, int], list[Floats]] = defaultdict(list)
         for key, run in pieces:
@@ -69,7 +71,7 @@ class Composer:
         offset: Floats = weights @ [self._means[key, s] - self._effects[s] for s in stages]
         return offset
 
-    def night(self, rng: np.random.Generator, *, usual: bool = False) -> Run:
+    def night(self, rng: np.random.Generator, *, usual: bool = False) -> FeatureRun:
         classes = self._hypnograms[int(rng.integers(len(self._hypnograms)))]
         if rng.random() < 0.5:
             classes = classes[rng.integers(min(60, len(classes))) :]
@@ -77,12 +79,12 @@ class Composer:
             classes = classes[unusual(classes, rng)]
         return self._filled(classes, rng)
 
-    def stretch(self, epochs: int, rng: np.random.Generator) -> Run:
+    def stretch(self, epochs: int, rng: np.random.Generator) -> FeatureRun:
         """From any time of a night."""
         classes = self._hypnograms[int(rng.integers(len(self._hypnograms)))]
         return self._filled(classes[rng.integers(max(1, len(classes) - epochs)) :][:epochs], rng)
 
-    def _filled(self, classes: Ints, rng: np.random.Generator) -> Run:
+    def _filled(self, classes: Ints, rng: np.random.Generator) -> FeatureRun:
         host = list(self._stages)[rng.integers(len(self._stages))]
         offset = self._offset(host, rng)
         features = np.zeros((len(classes), *next(iter(self._pools.values())).shape[1:]))
@@ -98,4 +100,4 @@ class Composer:
                 personal = self._means[donor, stage] - self._effects[stage]
                 features[at] += offset - personal
                 features[at] += rng.random() * (personal - self._offset(donor, rng))
-        return Run(features, np.isin(classes, list(self._donors)), classes)
+        return FeatureRun(features, np.isin(classes, list(self._donors)), classes)

@@ -132,11 +132,11 @@ def _labels(
     versions: dict[_Labels, Path] = {}
     for file, scoring in scorings.items():
         try:
-            lead_s = scoring.lead_s(recording.start, recording.duration_s)
+            offset_s = scoring.offset_in(recording.start, recording.duration_s)
         except HypnodError as error:
             raise HypnodError(f"{file}: {error}") from error
         versions.setdefault(scoring.aligned(recording.start, recording.duration_s), file)
-        if scoring.offset_s is not None and abs(shift_s := lead_s - scoring.offset_s) >= 1:
+        if scoring.offset_s is not None and abs(shift_s := offset_s - scoring.offset_s) >= 1:
             on_note(f"{file}: moved by {shift_s:+g} s, since its clock starts at another time")
         for note in scoring.notes:
             on_note(f"{file}: {note}")

@@ -16,7 +16,8 @@ from hypnod.errors import HypnodError
 from hypnod.models.features import FeatureSet
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
-from hypnod.training.data.beats import arrays_in, files_in, track_of_beats
+from hypnod.training.data.beats import arrays_in, track_of_beats
+from hypnod.training.data.databases import files_like
 from hypnod.training.data.examples import Ints, Track
 
 EVENING_S: Final = 22 * 3600
@@ -50,7 +51,7 @@ def subject_of_unscored(file: Path) -> str:
 def read_days(folder: Path, features: FeatureSet) -> list[Day]:
     """Each `.npz` has `beat_s`, and may have `in_bed_s`, `activity` and `start_clock_s`."""
     days = []
-    for file in files_in(folder):
+    for file in files_like(folder, "*.npz"):
         arrays = arrays_in(file, "beat_s")
         beats_s = arrays["beat_s"].ravel()
         track = track_of_beats(beats_s, int(beats_s.max(initial=0) // EPOCH_S), features)

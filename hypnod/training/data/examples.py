@@ -182,12 +182,18 @@ def load_examples(
 def _key(scored: ScoredRecording, measuring: Measuring) -> str:
     code = code_digest(
         "sensors/**/*.py",
+        "formats/*.py",
         "formats/recordings/*.py",
+        "formats/tables/*.py",
         "models/features/*.py",
+        "models/perceptron.py",
         "models/rhythm/*.*",
         "models/breathing/*.*",
+        "pipeline/breaths.py",
         "pipeline/presence.py",
+        "pipeline/reading.py",
         "pipeline/rhythms.py",
+        "pipeline/screening.py",
         "training/data/augmentation.py",
         "training/data/examples.py",
         "training/data/spoiling.py",

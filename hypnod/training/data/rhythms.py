@@ -7,20 +7,18 @@ from typing import Final
 
 import numpy as np
 
-from hypnod.errors import HypnodError
 from hypnod.formats.wfdb import read_annotations, read_header
 from hypnod.sensors.conditioning import Mask
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S
 from hypnod.training.data.beats import windows_of_beats
+from hypnod.training.data.databases import with_held_out
 
 FREQUENT_ECTOPY: Final = 0.12
 """The share of ectopic beats from which a rhythm counts as irregular: one in eight."""
 RARE_ECTOPY: Final = 0.04
 _ECTOPIC: Final = list("AaJSVF")
-# Every third person of each database is kept out of training.
-_HELD_OUT_EVERY: Final = 3
 
 
 @dataclass(frozen=True)
@@ -49,19 +47,8 @@ def hearts(data: Path) -> Iterator[Heart]:
         ("mmash", "*.npz", _mmash),
         ("nsr2db-beats", "*.npz", _nsr2db),
     ):
-        if not (paths := sorted((data / database).glob(pattern))):
-            raise HypnodError(f"{data / database} has no files named like {pattern}")
-        people = sorted(set(map(_person, paths)))
-        for path in paths:
-            held_out = people.index(_person(path)) % _HELD_OUT_EVERY == 1
+        for path, held_out in with_held_out(data / database, pattern):
             yield Heart(database, path.stem, held_out, *read(path))
-
-
-def _person(path: Path) -> str:
-    if path.stem.startswith("slp"):
-        return path.stem[:5]
-    # In mitdb, 201 and 202 are one man.
-    return "201" if path.stem == "202" else path.stem
 
 
 def _epoch_count(beats_s: Floats) -> int:

@@ -13,22 +13,22 @@ from hypnod.training.data.examples import Ints, Mask
 
 
 @dataclass(frozen=True)
-class Run:
+class FeatureRun:
     features: Floats
     ok: Mask
     classes: Ints
 
-    def __getitem__(self, part: slice) -> "Run":
-        return Run(self.features[part], self.ok[part], self.classes[part])
+    def __getitem__(self, part: slice) -> "FeatureRun":
+        return FeatureRun(self.features[part], self.ok[part], self.classes[part])
 
 
-def extended(kind: FeatureSet, run: Run) -> Floats:
+def extended(kind: FeatureSet, run: FeatureRun) -> Floats:
     """The usable epochs' features, with those of their trailing minutes."""
     usable = run.features[run.ok]
     return kind.extend(usable, trailing.recent_courses(kind.courses(usable)))
 
 
-def unroll(encoder: Encoder, run: Run) -> tuple[Floats, Floats]:
+def unroll(encoder: Encoder, run: FeatureRun) -> tuple[Floats, Floats]:
     """For each usable epoch, the standardised features and sums that the stager would hold."""
     features = extended(encoder.settings.features, run)
     x = encoder.standardise(features, features[:1])

@@ -52,7 +52,7 @@ def epochs_of(
 
 
 @dataclass(frozen=True)
-class Figure:
+class Estimate:
     """With its 95% interval, which one subject alone does not give. None where undefined."""
 
     value: float | None
@@ -69,7 +69,7 @@ class Scores:
     """Those of them that got no stage. They count as wrong."""
     false_wakings: int
     """How often the label turned from sleep to W, with no scored wake within an epoch."""
-    figures: dict[str, Figure]
+    figures: dict[str, Estimate]
     confusion: list[list[int]]
     """The scorer's classes down, the model's across."""
     reliability: list[list[float]]
@@ -149,11 +149,11 @@ def _figures(
     }
 
 
-def _with_interval(values: Floats) -> Figure:
+def _with_interval(values: Floats) -> Estimate:
     if not np.isfinite(values[0]):
-        return Figure(None, None, None)
+        return Estimate(None, None, None)
     resampled = values[1:][np.isfinite(values[1:])]
     low, high = (
         np.percentile(resampled, [2.5, 97.5]).round(4).tolist() if len(resampled) else (None, None)
     )
-    return Figure(round(float(values[0]), 4), low, high)
+    return Estimate(round(float(values[0]), 4), low, high)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
+from matplotlib.figure import Figure
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from hypnod.models.bundle import write_bundle
 from hypnod.training.evaluation.evaluate import Evaluation, Row
-from hypnod.training.evaluation.metrics import Figure
+from hypnod.training.evaluation.metrics import Estimate
 
 
 def as_json(evaluation: Evaluation) -> str:
@@ -39,7 +39,7 @@ def _by_data(evaluation: Evaluation) -> dict[str, list[Row]]:
     return groups
 
 
-def _number(figure: Figure, interval: bool = False) -> str:
+def _number(figure: Estimate, interval: bool = False) -> str:
     if figure.value is None:
         return "–"
     if interval and figure.low is not None:
@@ -98,13 +98,13 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
     for data, rows in _by_data(evaluation).items():
         own = [row for row in rows if row.method == evaluation.method]
         own = [row for row in own if 2 * row.scores.subjects > own[0].scores.subjects]
-        canvas = Canvas(figsize=(11, 8), layout="constrained")
-        canvas.suptitle(data, parse_math=False)
-        axes = canvas.subplot_mosaic("kk\ncr")
+        picture = Figure(figsize=(11, 8), layout="constrained")
+        picture.suptitle(data, parse_math=False)
+        axes = picture.subplot_mosaic("kk\ncr")
         _plot_kappas(axes["k"], rows, [row.views for row in own])
         _plot_confusion(axes["c"], own[0], evaluation.classes)
         _plot_reliability(axes["r"], own)
-        canvas.savefig(folder / f"{data}.png", dpi=90)
+        picture.savefig(folder / f"{data}.png", dpi=90)
 
 
 def _plot_kappas(axes: Axes, rows: list[Row], scenarios: list[str]) -> None:

@@ -34,7 +34,7 @@ from hypnod.training.data.examples import Ints, Mask
 from hypnod.training.data.folds import subject_digest
 from hypnod.training.evaluation.metrics import RESAMPLES
 from hypnod.training.fit.calibrating import RELIABLE_ACCURACY, reliable_from
-from hypnod.training.fit.site import Site
+from hypnod.training.fit.site import SiteEpochs
 
 FOLDS = 4
 LEAST_EPOCHS = 12
@@ -51,7 +51,7 @@ Split = Literal["subject", "recording", "time"]
 
 
 @dataclass(frozen=True)
-class Agreement:
+class HeldOutScore:
     kappa: float
     accuracy: float
 
@@ -63,8 +63,8 @@ class Adapted:
     model: Model
     """Fitted to all the data if `gained`, and otherwise the starting model."""
     gained: bool
-    before: Agreement
-    after: Agreement
+    before: HeldOutScore
+    after: HeldOutScore
     split: Split
     folds: int
     scored_epochs: int
@@ -82,7 +82,7 @@ class Staged:
     reliable: Mask
 
     @classmethod
-    def of(cls, model: Model, scored: Site, probabilities: Floats) -> "Staged":
+    def of(cls, model: Model, scored: SiteEpochs, probabilities: Floats) -> "Staged":
         rules = _rules(model, scored)
         by_stage = (_with_noise(model, rules, probabilities) @ model.stages_of_classes).tolist()
         said = [decide(row, rule) for row, rule in zip(by_stage, rules, strict=True)]
@@ -96,7 +96,7 @@ class Staged:
         )
 
 
-def _rules(model: Model, site: Site) -> list[Calibration]:
+def _rules(model: Model, site: SiteEpochs) -> list[Calibration]:
     return [model.calibration_for(views) for views in site.views]
 
 
@@ -107,7 +107,10 @@ def _with_noise(model: Model, rules: Sequence[Calibration], probabilities: Float
 
 
 def adapt(
-    model: Model, site: Site, subjects: Collection[str], on_fit: Callable[[], object] = lambda: None
+    model: Model,
+    site: SiteEpochs,
+    subjects: Collection[str],
+    on_fit: Callable[[], object] = lambda: None,
 ) -> Adapted:
     scored = site.classes >= 0
     if scored.sum() < LEAST_EPOCHS:
@@ -149,7 +152,7 @@ def adapt(
     return Adapted(model, gained, _agreement(before), _agreement(after), split, *counts)
 
 
-def deal(site: Site) -> tuple[Split, Ints]:
+def deal(site: SiteEpochs) -> tuple[Split, Ints]:
     """Each row's fold, or −1 if it may join every fit.
 
     A held-out subject's unscored nights are held out with the scored ones.
@@ -164,7 +167,9 @@ def deal(site: Site) -> tuple[Split, Ints]:
 
 
 def _held_out(
-    site: Site, fitter: Callable[[Site], Adaptation], on_fit: Callable[[], object] = lambda: None
+    site: SiteEpochs,
+    fitter: Callable[[SiteEpochs], Adaptation],
+    on_fit: Callable[[], object] = lambda: None,
 ) -> Floats:
     """Each row's log-probabilities. A scored or reviewed one's are of a fit without its fold."""
     scored, folds, logits = site.classes >= 0, deal(site)[1], log_of(site.probabilities)
@@ -176,11 +181,11 @@ def _held_out(
     return logits
 
 
-def fit(site: Site) -> Adaptation:
+def fit(site: SiteEpochs) -> Adaptation:
     return fit_with(site, replace(SETTINGS, variance=choose_variance(site)))
 
 
-def choose_variance(site: Site) -> float:
+def choose_variance(site: SiteEpochs) -> float:
     """How far to stray from the starting model, by κ on held-out epochs."""
     scored = site[(site.classes >= 0) & ~site.reviewed]
     if len(scored.classes) < FEW_EPOCHS:
@@ -193,7 +198,7 @@ def choose_variance(site: Site) -> float:
     return max(VARIANCES, key=held_out_kappa)
 
 
-def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
+def fit_with(site: SiteEpochs, settings: CmvMedSettings) -> Adaptation:
     """For the views that have scored epochs, on the epochs that have the site's usual views."""
     views = [*site.codes]
     needs, *beside = Counter(site[site.classes >= 0].views).most_common(1)[0][0]
@@ -208,7 +213,7 @@ def fit_with(site: Site, settings: CmvMedSettings) -> Adaptation:
     return replace(blank, weights=weights)
 
 
-def corrected(adaptation: Adaptation, site: Site) -> Floats:
+def corrected(adaptation: Adaptation, site: SiteEpochs) -> Floats:
     """The log-probabilities that the stager would give with this adaptation."""
     rows = []
     for row, views in enumerate(site.views):
@@ -217,7 +222,7 @@ def corrected(adaptation: Adaptation, site: Site) -> Floats:
     return np.log(np.reshape(rows, site.probabilities.shape) + 1e-12)
 
 
-def _expected(site: Site) -> Floats:
+def _expected(site: SiteEpochs) -> Floats:
     """The starting model's probabilities, less any leaning towards a class that the scorer shows.
 
     Picking errors makes the model look wrong in every direction, which one offset a class ignores.
@@ -233,7 +238,7 @@ def _expected(site: Site) -> Floats:
     return expected
 
 
-def _one_hot(site: Site) -> Floats:
+def _one_hot(site: SiteEpochs) -> Floats:
     rows: Floats = np.eye(site.probabilities.shape[1])[site.classes]
     return rows
 
@@ -251,9 +256,9 @@ def _kappa(confusion: Floats) -> Floats:
         return np.nan_to_num(kappa(confusion))
 
 
-def _agreement(confusions: Floats) -> Agreement:
+def _agreement(confusions: Floats) -> HeldOutScore:
     total = confusions.sum(0)
-    return Agreement(float(_kappa(total)), float(total.trace() / total.sum()))
+    return HeldOutScore(float(_kappa(total)), float(total.trace() / total.sum()))
 
 
 def _is_gain(before: Floats, after: Floats) -> bool:
@@ -266,7 +271,7 @@ def _is_gain(before: Floats, after: Floats) -> bool:
     return large and bool(rises.mean() >= least)
 
 
-def _sharpness(model: Model, scored: Site, logits: Floats) -> float:
+def _sharpness(model: Model, scored: SiteEpochs, logits: Floats) -> float:
     """Margins are not log-odds, so their scale is fitted again, on held-out epochs.
 
     It is only ever lowered: a few people's epochs would make it too sure of others.

@@ -24,6 +24,7 @@ from hypnod.training.data.apnoea import (
     slpdb_excerpts,
     slpdb_nights,
 )
+from hypnod.training.fit.perceptron import unscaled
 
 MEMBERS: Final = 4
 """Each leaves a share of the people out, and is calibrated on them."""
@@ -78,8 +79,8 @@ def fit(nights: Sequence[Measured], excerpts: Sequence[Excerpt], seed: int = 0) 
         by_epoch=np.hstack([member.by_epoch for member in members]),
         output=np.append(outputs[:, :-1], outputs[:, -1].sum()),
         breathing=_breathing(excerpts),
-        beats_alone=_regression(alone, freedom=1),
-        both=_regression(both, freedom=1),
+        beats_alone=_regression(alone, inverse_penalty=1),
+        both=_regression(both, inverse_penalty=1),
         in_pause=np.nanmean(np.concatenate([e.labels[e.paused] for e in excerpts]), keepdims=True),
     )
 
@@ -106,29 +107,26 @@ def _network(nights: Sequence[Measured], seed: int) -> ApnoeaModel:
         noisy = x.copy()
         noisy[:, :LASTING] += NOISE * rng.standard_normal((len(x), LASTING), np.float32)
         network.partial_fit(noisy, y, classes=(0, 1))
-    hidden = _unscaled(network.coefs_[0], network.intercepts_[0], mean, scale)
+    hidden = unscaled(network.coefs_[0], network.intercepts_[0], mean, scale)
     output = np.append(network.coefs_[1], network.intercepts_[1])
     unset = [np.zeros(0)] * 4
     return ApnoeaModel(np.delete(hidden, -2, axis=0), hidden[-2], output, *unset)
 
 
 def _breathing(excerpts: Sequence[Excerpt]) -> Floats:
-    return _regression([(rows, e.labels) for e in excerpts for rows in e.breaths], freedom=0.03)
+    return _regression(
+        [(rows, e.labels) for e in excerpts for rows in e.breaths], inverse_penalty=0.03
+    )
 
 
-def _regression(pairs: Sequence[tuple[Floats, Floats]], freedom: float) -> Floats:
+def _regression(pairs: Sequence[tuple[Floats, Floats]], inverse_penalty: float) -> Floats:
     x, y = _known(pairs)
     mean, scale = x.mean(axis=0), x.std(axis=0) + 1e-9
-    found = LogisticRegression(C=freedom).fit((x - mean) / scale, y)
-    return _unscaled(found.coef_.T, found.intercept_, mean, scale)[:, 0]
+    found = LogisticRegression(C=inverse_penalty).fit((x - mean) / scale, y)
+    return unscaled(found.coef_.T, found.intercept_, mean, scale)[:, 0]
 
 
 def _known(pairs: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     x, y = np.vstack([rows for rows, _ in pairs]), np.concatenate([labels for _, labels in pairs])
     known = np.isfinite(x.sum(axis=1) + y)
     return x[known], y[known].astype(int)
-
-
-def _unscaled(weights: Floats, bias: Floats, mean: Floats, scale: Floats) -> Floats:
-    """A layer that takes features as they are, from one that took them standardised."""
-    return np.vstack([weights / scale[:, None], bias - (mean / scale) @ weights])

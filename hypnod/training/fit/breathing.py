@@ -11,14 +11,19 @@ from hypnod.models.perceptron import Perceptron
 from hypnod.sensors.quality import check
 from hypnod.sensors.signals import Floats, Window
 from hypnod.terms import EPOCH_S
-from hypnod.training.data.breathing import Track, made_up_breaths, made_up_noise, windows_of
+from hypnod.training.data.breathing import (
+    BreathingTrack,
+    made_up_breaths,
+    made_up_noise,
+    windows_of,
+)
 from hypnod.training.fit.perceptron import fit_perceptron
 
 _RATES_HZ: Final = (1, 2, 4, 10, 10, 25, 25)
 _EPOCHS: Final = 4
 
 
-def train(tracks: Iterable[Track], seed: int = 0) -> Perceptron:
+def train(tracks: Iterable[BreathingTrack], seed: int = 0) -> Perceptron:
     """Learns from those that are not held out, also at slower rates and with drift."""
     rng = np.random.default_rng(seed)
     real = [window for track in tracks if not track.held_out for window in track.windows]

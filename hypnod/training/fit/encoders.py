@@ -31,7 +31,7 @@ from hypnod.training.data.examples import (
     spread_over,
 )
 from hypnod.training.data.hypnograms import usual_odds
-from hypnod.training.data.sequences import Run, extended, unroll
+from hypnod.training.data.sequences import FeatureRun, extended, unroll
 from hypnod.training.fit.distilling import distil
 from hypnod.training.fit.recipe import Recipe, Tuning, tuning_of
 from hypnod.training.fit.relevance import select_calculators
@@ -62,7 +62,7 @@ class Piece:
     subject: str
     variant: int
     patchy: bool
-    run: Run
+    run: FeatureRun
     folds: Ints
 
     def within(self, kept: Mask) -> "Piece":
@@ -123,7 +123,7 @@ def pieces_of(
         for track in example.tracks:
             if track.view == features.view and (ok := track.ok).any():
                 for variant in range(len(track.features)):
-                    run = Run(track.columns(features.names, variant), ok, classes)
+                    run = FeatureRun(track.columns(features.names, variant), ok, classes)
                     pieces.append(Piece(example.subject, variant, patchy, run, fold))
     return pieces
 
@@ -157,7 +157,7 @@ def fit_encoder(
         on_step()
 
 
-def _scored_rows(runs: Sequence[Run]) -> tuple[Floats, Ints]:
+def _scored_rows(runs: Sequence[FeatureRun]) -> tuple[Floats, Ints]:
     features = np.concatenate([run.features[run.ok] for run in runs])
     classes = np.concatenate([run.classes[run.ok] for run in runs])
     return features[classes >= 0], classes[classes >= 0]
@@ -169,7 +169,7 @@ def _fit_scaling(encoder: Encoder, pieces: Sequence[Piece]) -> None:
     for run in (piece.run for piece in pieces if piece.variant == 0):
         rows = extended(encoder.settings.features, run)
         rows = rows - np.where(encoder.unitless, rows[0], 0)
-        runs.append(Run(rows, run.ok[run.ok], run.classes[run.ok]))
+        runs.append(FeatureRun(rows, run.ok[run.ok], run.classes[run.ok]))
     features, classes = _scored_rows(runs)
     weights = np.exp(encoder.weights["log_prior"])[classes] / (np.bincount(classes)[classes] + 50)
     finite = np.isfinite(features)
@@ -191,14 +191,14 @@ def composer_of(pieces: Sequence[Piece], hypnograms: Sequence[Ints]) -> Composer
     return Composer(((f"{p.subject}/{p.variant}", p.run) for p in pieces), hypnograms)
 
 
-def _young(runs: Sequence[Run], rng: np.random.Generator) -> Iterator[Run]:
+def _young(runs: Sequence[FeatureRun], rng: np.random.Generator) -> Iterator[FeatureRun]:
     """Starts in mid-night, as after a restart or a change of lead."""
     for run in runs:
         for start in rng.integers(len(run.ok), size=len(run.ok) // 60):
             yield run[start : start + _YOUNG_EPOCHS]
 
 
-def _rows(encoder: Encoder, runs: Sequence[Run], targets: Floats, stride: int = 1) -> Rows:
+def _rows(encoder: Encoder, runs: Sequence[FeatureRun], targets: Floats, stride: int = 1) -> Rows:
     """For the scored epochs of some runs. `targets` has a row for each of their classes."""
     stride = max(stride, sum(len(run.ok) for run in runs) // _MOST_ROWS)
     inputs, classes = [np.empty((0, context.width(encoder.size)), "f4")], [np.empty(0, int)]
@@ -219,7 +219,7 @@ def _taught_rows(
     for night in taught:
         known = np.where(night.if_asleep.any(1), first + np.arange(len(night.if_asleep)), -1)
         runs.append(
-            Run(night.track.columns(encoder.settings.features.names), night.track.ok, known)
+            FeatureRun(night.track.columns(encoder.settings.features.names), night.track.ok, known)
         )
         first += len(known)
     answers = np.insert(np.concatenate([night.if_asleep for night in taught]), 0, np.nan, axis=1)

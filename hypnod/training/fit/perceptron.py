@@ -19,5 +19,9 @@ def fit_perceptron(rows: Floats, labels: Mask, seed: int) -> Perceptron:
         warnings.simplefilter("ignore", ConvergenceWarning)
         network.fit((rows - centre) / scale, labels)
     (first, second), (first_bias, second_bias) = network.coefs_, network.intercepts_
-    hidden = np.vstack([first / scale[:, None], first_bias - centre / scale @ first])
-    return Perceptron(hidden, np.append(second, second_bias))
+    return Perceptron(unscaled(first, first_bias, centre, scale), np.append(second, second_bias))
+
+
+def unscaled(weights: Floats, bias: Floats, mean: Floats, scale: Floats) -> Floats:
+    """An `affine` layer for raw features, from one that was fitted to standardised features."""
+    return np.vstack([weights / scale[:, None], bias - (mean / scale) @ weights])

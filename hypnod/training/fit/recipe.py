@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Literal
 
 from hypnod.errors import HypnodError, option
+from hypnod.extras import import_extra
 from hypnod.terms import LABELS, STAGES, Label, View
 
 USEFUL_GAMMAS = (10.0, 100.0, 1e3, 1e4)
@@ -37,8 +37,8 @@ class Recipe:
             raise HypnodError(
                 f"{option('teacher')} and {option('pretrained')} need the standard features"
             )
-        if self.teacher and find_spec("yasa") is None:
-            raise HypnodError(f"{option('teacher')} needs YASA: pip install 'hypnod[teacher]'")
+        if self.teacher:
+            import_extra("yasa", "teacher", option("teacher"))
 
     @property
     def classes(self) -> tuple[Label, ...]:

@@ -18,7 +18,7 @@ from hypnod.training.evaluation.restaging import restage
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteEpochs:
     codes: dict[View, Floats]
     """NaN where the view was not observed."""
     probabilities: Floats
@@ -39,7 +39,7 @@ class Site:
         """Those that each row observed."""
         return [tuple(compress(self.codes, row)) for row in self.observed]
 
-    def __getitem__(self, rows: Mask) -> "Site":
+    def __getitem__(self, rows: Mask) -> "SiteEpochs":
         arrays = {field.name: getattr(self, field.name)[rows] for field in fields(self)[1:]}
         return replace(self, codes={v: code[rows] for v, code in self.codes.items()}, **arrays)
 
@@ -49,7 +49,7 @@ def stage_site(
     examples: Sequence[Example],
     on_done: Callable[[], object] = lambda: None,
     part_reviewed: Collection[Path] = (),
-) -> Site:
+) -> SiteEpochs:
     """Epochs with no usable sensor are left out."""
     stager, names = Stager(model, SelectionSettings()), model.settings.classes
     subjects = sorted({example.subject for example in examples})
@@ -74,4 +74,4 @@ def stage_site(
     recordings, people, classes = facts.T.astype(np.int64)
     by_view = dict(zip(model.views, codes, strict=True))
     reviewed = np.array([example.path in part_reviewed for example in examples])[recordings]
-    return Site(by_view, probabilities, classes, people, recordings, reviewed)
+    return SiteEpochs(by_view, probabilities, classes, people, recordings, reviewed)

@@ -18,7 +18,7 @@ from hypnod.models.multiview.layers import Initial, Weights
 from hypnod.sensors.signals import Floats
 from hypnod.training.data.composing import Composer
 from hypnod.training.data.examples import Example, Ints, class_numbers
-from hypnod.training.data.sequences import Run
+from hypnod.training.data.sequences import FeatureRun
 from hypnod.training.fit.pretrained import as_published
 from hypnod.training.fit.recipe import Recipe
 
@@ -44,7 +44,7 @@ def fit_spectral(
         example, track = tracks[at]
         frames = spectral.spectrogram(np.asarray(track.series))
         classes = class_numbers(example.labels, recipe.classes)[track.ok]
-        run = Run(frames, np.ones(len(frames), bool), classes)
+        run = FeatureRun(frames, np.ones(len(frames), bool), classes)
         pieces.append((f"{track.view}/{example.subject}", run))
         recorded += [frames] * (not example.patchy)
     composer = Composer(pieces, hypnograms)
@@ -61,7 +61,7 @@ def fit_spectral(
     (model.weights / "spectral").update(networks)
 
 
-def _usual_spectrum(pieces: Sequence[tuple[str, Run]], prior: Floats) -> Floats:
+def _usual_spectrum(pieces: Sequence[tuple[str, FeatureRun]], prior: Floats) -> Floats:
     """Over a night with the usual share of each stage, as far as the pieces have them."""
     spectra = np.concatenate([run.features.mean(1)[run.classes >= 0] for _, run in pieces])
     classes = np.concatenate([run.classes[run.classes >= 0] for _, run in pieces])

@@ -16,7 +16,7 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import View, stage_of
 from hypnod.training.data.background import Background
 from hypnod.training.data.examples import Ints, Track
-from hypnod.training.data.sequences import Run, unroll
+from hypnod.training.data.sequences import FeatureRun, unroll
 from hypnod.training.fit.encoders import Piece, pieces_of
 from hypnod.training.fit.recipe import Recipe
 
@@ -49,7 +49,7 @@ class Lesson:
     source: str
     """Within each class, a source counts by its `weight`, however many epochs it has."""
     fold: int
-    run: Run
+    run: FeatureRun
     weight: float = 1.0
 
 
@@ -101,7 +101,7 @@ def _heart_lessons(
     """Wake within a night is left to the encoder, which was taught by scorers to find it."""
 
     def lesson(source: str, number: int, track: Track, classes: Ints, weight: float) -> Lesson:
-        run = Run(track.columns(encoder.settings.features.names), track.ok, classes)
+        run = FeatureRun(track.columns(encoder.settings.features.names), track.ok, classes)
         return Lesson(source, number % encoder.settings.members, run, weight)
 
     for number, day in enumerate(background.days):
@@ -174,8 +174,8 @@ def _fit_hindsight(
 
 
 def _stretches(
-    run: Run, starts: int, lengths: Sequence[int], rng: np.random.Generator
-) -> Iterator[Run]:
+    run: FeatureRun, starts: int, lengths: Sequence[int], rng: np.random.Generator
+) -> Iterator[FeatureRun]:
     """The whole recording, parts that begin at any time and, of a whole day, its night alone."""
     firsts = rng.integers(len(run.ok), size=starts)
     parts = [slice(None), *(slice(first, first + rng.choice(lengths)) for first in firsts)]
@@ -185,7 +185,7 @@ def _stretches(
     return (run[part] for part in parts if run.ok[part].any())
 
 
-def _live_inputs(encoder: Encoder, run: Run) -> tuple[Floats, Floats]:
+def _live_inputs(encoder: Encoder, run: FeatureRun) -> tuple[Floats, Floats]:
     """For each usable epoch, the network's inputs and the standardised beat interval."""
     (x, sums), epochs = unroll(encoder, run), np.flatnonzero(run.ok).astype(float)
     maxima = np.maximum.accumulate(wake.extreme_terms(sums, epochs))

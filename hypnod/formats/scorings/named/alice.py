@@ -1,11 +1,11 @@
 """Philips Alice's list or table, whose stages are coded from 11 to 15."""
 
 from hypnod.formats.scorings import plain, roles, table, wording
-from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.scorings.source import ScoringFile, Sheet
 from hypnod.formats.tables.cells import mostly
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     codes = roles.stage_column(table.table_of(source)[1], source).numbers
     # A file that also has 10 or 16 follows some other coding.
     if not mostly(11 <= code <= 15 for code in codes) or {10, 16} & {*codes}:

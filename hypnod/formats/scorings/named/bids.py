@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from hypnod.formats.scorings import plain, roles, table, wording
-from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.scorings.source import ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     columns = table.table_of(source)[1]
     # The Bitbrain Open Access Sleep data set is known by these headings, and codes as AASM does.
     boas = len({"begsample", "stage_hum", "stage_ai"} & {c.heading.lower() for c in columns}) > 1
@@ -17,7 +17,7 @@ def read(source: Source) -> Sheet | None:
     # The one in the nearest folder has precedence.
     for folder in [*source.path.absolute().parents][:4]:
         for path in sorted(folder.glob("*events.json"), key=lambda path: -len(path.name)):
-            sidecar = Source(path, {}).json if set(path.stem.split("_")) <= entities else None
+            sidecar = ScoringFile(path, {}).json if set(path.stem.split("_")) <= entities else None
             for name, entry in sidecar.items() if isinstance(sidecar, dict) else ():
                 if isinstance(entry, dict) and isinstance(entry.get("Levels"), dict):
                     levels.setdefault(name.lower(), wording.codes_of(entry["Levels"]))

@@ -1,10 +1,10 @@
 """A JSON list with a code for each 30 s, as in the Dreem Open Datasets, or under "stages"."""
 
 from hypnod.formats.scorings import wording
-from hypnod.formats.scorings.source import Sheet, Source, epochs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, epochs
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     items = top["stages"] if isinstance(top := source.json, dict) and [*top] == ["stages"] else top
     if not isinstance(items, list) or any(isinstance(x, list | dict) for x in items):
         return None

@@ -5,10 +5,10 @@ from itertools import islice
 
 from hypnod.errors import HypnodError
 from hypnod.formats import edf, starts
-from hypnod.formats.scorings.source import MAX_MARKS, Mark, Sheet, Source
+from hypnod.formats.scorings.source import MAX_MARKS, Mark, ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     if not edf.is_named(path := source.path):
         return None
     header = edf.read_header(path)

@@ -3,10 +3,10 @@
 import re
 
 from hypnod.formats.scorings import times, wording
-from hypnod.formats.scorings.source import Sheet, Source, epochs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, epochs
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     if not (found := re.search(r"(?is)time_base\W+([\d.,]*\d).*?epoch_list", source.text[:2000])):
         return None
     codes, epoch_s = re.findall(r'[^\s,;|"]+', source.text[found.end() :]), times.required(found[1])

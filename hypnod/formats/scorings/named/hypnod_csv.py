@@ -7,11 +7,11 @@ stage.
 from dataclasses import replace
 
 from hypnod.formats.scorings import plain, scoring, table, wording
-from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.scorings.source import ScoringFile, Sheet
 from hypnod.formats.tables.cells import number
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     columns = {column.heading.lower(): column for column in table.table_of(source)[1]}
     if not {"stage", "confidence", "p_w"} <= columns.keys() or source.column:
         return None

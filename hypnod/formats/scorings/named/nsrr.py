@@ -1,10 +1,10 @@
 """The XML of the National Sleep Research Resource: a ScoredEvent for each run of a stage."""
 
 from hypnod.formats.scorings import times, wording
-from hypnod.formats.scorings.source import Mark, Sheet, Source
+from hypnod.formats.scorings.source import Mark, ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     sheet = Sheet("NSRR XML", [], codes=wording.RK)
     for event in source.xml.iter("ScoredEvent"):
         concept = event.findtext("EventConcept") or event.findtext("Name", "")

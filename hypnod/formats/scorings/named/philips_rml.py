@@ -1,10 +1,10 @@
 """Philips Sleepware's RML: each Stage holds until the next, and the last until the Duration."""
 
 from hypnod.formats.scorings import times, wording
-from hypnod.formats.scorings.source import Sheet, Source, runs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, runs
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     root = source.xml
     for scorer in ("UserStaging", "MachineStaging"):
         # Each has a staging for AASM's manual, or for Rechtschaffen and Kales's, or both.

@@ -2,10 +2,10 @@
 
 from hypnod.formats.scorings import times, wording
 from hypnod.formats.scorings.named import nsrr
-from hypnod.formats.scorings.source import Sheet, Source, epochs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, epochs
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     codes = [(stage.text or "").strip() or "?" for stage in source.xml.iter("SleepStage")]
     if not codes or not (events := nsrr.read(source)):
         return None

@@ -3,13 +3,15 @@
 import re
 
 from hypnod.formats.scorings import plain, table
-from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.scorings.source import ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     rows = table.rows_of(source) if re.search(r"(?i)remlogic|sleep-s\d", source.text) else {}
     line = next((n for n, row in rows.items() if re.search(r"(?i)\[\w\w.mm.ss", "".join(row))), 0)
-    lines, columns = table.under(rows.get(line, []), {n: rows[n] for n in rows if 0 < line < n})
+    lines, columns = table.columns_under(
+        rows.get(line, []), {n: rows[n] for n in rows if 0 < line < n}
+    )
     if (at := next((at for at, c in enumerate(columns[:-1]) if c.is_clock), None)) is None:
         return None
     # The column before the time gives the stage in which each event fell, and is not the scoring.

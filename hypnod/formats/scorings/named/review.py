@@ -1,11 +1,11 @@
 """The table of `hypnod review`. It has a stage for each epoch, but only some are a person's."""
 
 from hypnod.formats.scorings import review_table
-from hypnod.formats.scorings.source import Sheet, Source, epochs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, epochs
 from hypnod.terms import EPOCH_S
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     table = review_table.parse(source)
     if table is None:
         return None

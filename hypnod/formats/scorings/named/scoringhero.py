@@ -1,10 +1,10 @@
 """JSON objects that each hold a stage: ScoringHero's epochs, or onsets and durations."""
 
 from hypnod.formats.scorings import times
-from hypnod.formats.scorings.source import Mark, Sheet, Source
+from hypnod.formats.scorings.source import Mark, ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     match source.json:
         case [[{"epoch": _}, *_] as epochs, *_] if all(isinstance(e, dict) for e in epochs):
             marks = []

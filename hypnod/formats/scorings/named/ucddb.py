@@ -1,10 +1,10 @@
 """The stage lists of St. Vincent's University Hospital and University College Dublin."""
 
 from hypnod.formats.scorings import plain, wording
-from hypnod.formats.scorings.source import Sheet, Source
+from hypnod.formats.scorings.source import ScoringFile, Sheet
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     if not source.path.match("ucddb???_stage.txt"):
         return None
     sheet = plain.read(source, "ucddb's list")

@@ -4,18 +4,20 @@ import re
 from dataclasses import replace
 
 from hypnod.formats.scorings import plain, table, times, wording
-from hypnod.formats.scorings.source import Sheet, Source, runs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, runs
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     path = source.path.with_name(f"{source.path.stem}_description.txt")
-    text = Source(path, {}).text if path.is_file() else ""
+    text = ScoringFile(path, {}).text if path.is_file() else ""
     states = {code: state for state, code in re.findall(r"(?m)^(?!time )(\w+) (\S+)", text)}
     if stated := re.search(r"(?m)^time (\S+)", text):
         sheet = plain.read(replace(source, epoch_s=times.required(stated[1])), "Visbrain")
         sheet.codes = wording.codes_of(states)
         return sheet
-    stages, *rest = [c for c in table.table_of(source)[1] if any(c.cells)] or [table.Column([])]
+    stages, *rest = [c for c in table.table_of(source)[1] if any(c.cells)] or [
+        table.ScoringColumn([])
+    ]
     if len(rest) != 1 or len(ends_s := rest[0].numbers) != len(stages.cells) or source.times:
         return None
     # Visbrain writes the time of each run's last sample, such as 599.99, under "Duration". True

@@ -5,13 +5,13 @@ import re
 from hypnod.errors import HypnodError
 from hypnod.formats import wfdb
 from hypnod.formats.scorings import plain, table, wording
-from hypnod.formats.scorings.source import Mark, Sheet, Source
+from hypnod.formats.scorings.source import Mark, ScoringFile, Sheet
 
 _MAX_MB = 2
 _RDANN = re.compile(r"\s*(\[[\d:./ ]+\]|\d+:[\d:.]+) +\d+ +(?:\S +)?\d+ +\d+ +\d+(?:\t(.*))?")
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     if source.path.suffix.lower() not in (".st", ".hypn") or b"\0" not in source.content:
         listed = any(map(_RDANN.fullmatch, source.text[:1000].splitlines()))
         return _listing(source) if listed else None
@@ -32,13 +32,15 @@ def read(source: Source) -> Sheet | None:
     return Sheet("WFDB annotations", marks, zero, held=False, signed=signed)
 
 
-def _listing(source: Source) -> Sheet:
+def _listing(source: ScoringFile) -> Sheet:
     found = {n: x for n, line in enumerate(source.lines, 1) if (x := _RDANN.fullmatch(line[:400]))}
     rows = {}
     for line, (time, note) in ((n, x.groups("")) for n, x in found.items()):
         mark, time = _mark(0, note.strip()), time if time.count(":") > 1 else "0:" + time.zfill(9)
         rows[line] = [time, str(mark.duration_s or ""), mark.text]
-    lines, columns = table.under(["time" if "[" in source.text else "elapsed", "", ""], rows)
+    lines, columns = table.columns_under(
+        ["time" if "[" in source.text else "elapsed", "", ""], rows
+    )
     roles = dict(zip(("onset", "duration", "event"), columns, strict=True))
     sheet = plain.read_roles(source, "rdann's listing", lines, roles)
     sheet.held = False

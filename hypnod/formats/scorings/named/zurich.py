@@ -4,11 +4,11 @@ import re
 from itertools import takewhile
 
 from hypnod.formats.scorings import times, wording
-from hypnod.formats.scorings.source import Sheet, Source, runs
+from hypnod.formats.scorings.source import ScoringFile, Sheet, runs
 from hypnod.formats.tables.cells import number
 
 
-def read(source: Source) -> Sheet | None:
+def read(source: ScoringFile) -> Sheet | None:
     # Without the suffix, the format is known by its first two lines and by a lower-case r for REM.
     if source.path.suffix.lower() != ".vis" and not re.match(r"(?s)\d+\s+1 0.*\d r\b", source.text):
         return None
