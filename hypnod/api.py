@@ -38,7 +38,10 @@ class StagedNight:
 
     night: Night
     from_file: bool = True
-    """An MNE Raw may have been cropped or filtered, so its file's review is not its own."""
+    """False for an MNE Raw.
+
+    It may have been cropped or filtered, so a review of its file does not apply to it.
+    """
 
     @property
     def stages(self) -> list[Told | None]:
@@ -52,7 +55,7 @@ class StagedNight:
 
     @property
     def notes(self) -> list[str]:
-        """What is amiss with the recording or its sensors."""
+        """Warnings about the recording or its sensors."""
         return list(self.night.notes)
 
     def to_frame(self) -> "pd.DataFrame":
@@ -101,7 +104,7 @@ class StagedNight:
         scoring: Scored | None = None,
         save: bool = True,
     ) -> "Review":
-        """Check and correct the night, as `hypnod review` does. An earlier review goes on.
+        """Check and correct the night, as `hypnod review` does. An earlier review is resumed.
 
         Each answer is saved at once, in `output` or else in NAME.review.csv beside the recording.
         With `save=False`, or for an MNE Raw without `output`, the answers stay in memory.

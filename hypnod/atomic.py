@@ -1,4 +1,4 @@
-"""Files that are either whole or absent."""
+"""Atomic writes: a reader finds the old file or the new one, and never a part of one."""
 
 import os
 import uuid

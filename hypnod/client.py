@@ -24,7 +24,10 @@ from hypnod.messages import (
 
 
 class Revision(Payload):
-    """An epoch staged again because its signal came late. It is history, so no `StageMessage`."""
+    """An epoch that was staged again because its signal came late.
+
+    It is a type of its own, so that a subscriber cannot mistake it for the current stage.
+    """
 
     revised: StageMessage
     """Replaces the earlier message with its `id`."""
@@ -118,7 +121,11 @@ class Client:
                 return message
 
     def is_current(self, message: StageMessage | Revision | NowMessage | Event) -> bool:
-        """False for a revision, once its signal is old, or once its night, bed or daemon ends."""
+        """Whether a message may still be acted on.
+
+        It may not if it is a revision, if its signal is old, or if its night, bed or daemon has
+        ended.
+        """
         if isinstance(message, Revision) or message.valid_until <= datetime.now(UTC):
             return False
         status = self._latest.get(self._topics.status(message.bed))

@@ -1,4 +1,4 @@
-"""The words that every part shares."""
+"""The stages, labels and states that every part of hypnod shares."""
 
 from collections.abc import Mapping
 from typing import Final, Literal, get_args

@@ -27,7 +27,10 @@ FIRST_WORKER_S = 120
 
 @dataclass(frozen=True, slots=True)
 class Workers:
-    """Where tasks run. A task and its items must pickle, and a task may run more than once."""
+    """Where tasks run.
+
+    A task and its items must be picklable, and a task may run more than once.
+    """
 
     jobs: int = 1
     scheduler: str | None = None
@@ -120,7 +123,8 @@ def _on_cluster(
         except TimeoutError:
             raise HypnodError(f"the Dask scheduler at {address} has no workers") from None
         _check_versions(client)
-        # As bytes, so that the scheduler neither searches an item for keys nor imports torch.
+        # Tasks are sent as bytes, so that the scheduler neither searches them for Dask keys nor
+        # imports torch to unpickle them.
         pending = {
             client.submit(_attempt_pickled, pickle.dumps((task, item)), pure=False): index
             for index, item in enumerate(items)

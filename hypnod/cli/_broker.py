@@ -26,7 +26,7 @@ PrefixOption = Annotated[str | None, typer.Option(help="The topics' prefix.  [de
 def broker_settings(
     config: Path | None, host: str | None, port: int | None, prefix: str | None
 ) -> "MqttSettings":
-    """The file's `mqtt` section, or the defaults, under the options that were given."""
+    """The file's `mqtt` section, or the defaults, overridden by the options that were given."""
     from pydantic import ValidationError
 
     from hypnod.config.mqtt import MqttSettings

@@ -30,7 +30,7 @@ LiveOption = Annotated[
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NightOptions:
-    """As they were typed."""
+    """The options that say how to find and stage a night, not yet parsed."""
 
     hindsight: bool
     use: str | None
@@ -101,7 +101,10 @@ class NightOptions:
         return of_store(self.store(name), name, hindsight=self.hindsight)
 
     def is_folder(self, name: str) -> bool:
-        """A folder that has a bed's name, such as one for its reports, does not hide the bed."""
+        """Whether the name means a folder of recordings.
+
+        A bed takes precedence over a folder of the same name, such as one that holds its reports.
+        """
         from hypnod.store.nights import open_store
 
         if not Path(name).is_dir():

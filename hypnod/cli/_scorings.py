@@ -1,4 +1,4 @@
-"""The options by which users say what their scorings and file names leave open."""
+"""The options for what a scoring or a file's name leaves ambiguous."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated

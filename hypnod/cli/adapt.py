@@ -1,4 +1,4 @@
-"""`hypnod adapt` and `hypnod choose`: what a site's own scored recordings can settle."""
+"""`hypnod adapt` and `hypnod choose`, which both learn from a site's own scored recordings."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -53,7 +53,8 @@ def night(
             if settings and bed not in settings.beds:
                 raise HypnodError(f"{config} has no bed {bed!r}")
             mqtt = broker_settings(config, host, port, prefix)
-            # A time of day is in the last 24 hours, give or take a few minutes.
+            # A time of day is taken to be within 12 hours of the given moment. This one makes that
+            # the last 24 hours, with a few minutes to spare for a clock that runs ahead.
             time = time_meant(at, datetime.now(UTC) - timedelta(hours=11.9)) if at else None
             reply = asyncio.run(ask(mqtt, bed, actions[action], time))
             if not reply.done:

@@ -19,7 +19,7 @@ def run(
     ] = "1/1",
 ) -> None:
     """Run the daemon. SIGHUP reloads the beds; SIGTERM stops it."""
-    # Until the daemon listens for these, they would kill it.
+    # Until the daemon installs its own handlers, these signals would kill it.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 

@@ -96,7 +96,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 def measured(
     recordings: Sequence["ScoredRecording"], measuring: "Measuring", workers: "Workers"
 ) -> list["Example"]:
-    """Those that can be read. The others are reported."""
+    """The features of each recording that can be read. The others are reported on stderr."""
     from hypnod.training.data.examples import load_examples
 
     subjects = len({recording.subject for recording in recordings})

@@ -109,7 +109,7 @@ class Answers:
 
     @cached_property
     def checks(self) -> Mapping[int, StageAnswer]:
-        """The answer that stands, for each epoch that a person has checked."""
+        """The latest answer for each epoch that a person has checked."""
         return {answer.epoch: answer for answer in self.given if isinstance(answer, StageAnswer)}
 
     @property
@@ -156,7 +156,7 @@ class Answers:
 
 
 def _same(one: Episode, other: Episode) -> bool:
-    """Whether two events are one, though a revision or a new model has moved its edges.
+    """Whether two events are the same one, even if a revision or a new model has moved its edges.
 
     A pause and a hypopnoea are two readings of the same fall in airflow.
     """

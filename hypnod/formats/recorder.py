@@ -1,7 +1,7 @@
 """A night's signals as EDF+, in whole epochs, so that the file can be read after each.
 
-EDF has no value for a missing sample. A gap is written as 0, which no real sample is given, and
-is annotated as bad in the words that MNE knows. edfio writes only whole files, so is not used.
+EDF has no value for a missing sample. A gap is written as 0, a value that real samples never get,
+and has an annotation that MNE treats as bad. edfio is not used, since it writes only whole files.
 """
 
 import math
@@ -30,7 +30,7 @@ _FULL_SCALE_UV: Final = 3276.7
 
 @dataclass(slots=True)
 class _Scaling:
-    """What keeps a signal within 16 bits. It changes between epochs, and only if it must."""
+    """The offset and gain that keep a signal within 16 bits. They change only between epochs."""
 
     offset: float = 0.0
     gain: float = 1.0
@@ -53,7 +53,10 @@ class _Scaling:
 
 
 class Recorder:
-    """Continues the file if it is there. Nothing is held open between epochs."""
+    """Writes a night's epochs, continuing the file if it exists.
+
+    No file is held open between epochs.
+    """
 
     def __init__(self, path: Path, start: datetime, *, simulated: bool = False) -> None:
         self._path = path
@@ -66,7 +69,10 @@ class Recorder:
         self._scalings: dict[str, _Scaling] = {}
 
     def write(self, epoch: Epoch) -> None:
-        """Put an epoch in its place, over any that is there. Those never written are gaps."""
+        """Write an epoch, replacing any earlier version.
+
+        Epochs that were skipped are written as gaps.
+        """
         if self._layout is None and self._path.exists():
             self._layout = RecordLayout.of_file(self._path, self._first_s)
         signals = list(self._layout.signals) if self._layout else []
@@ -124,7 +130,10 @@ def _trace(window: Window) -> Floats:
 
 
 def _signal_for(sensor: Sensor, samples: Floats, signals: Sequence[edf.Signal]) -> edf.Signal:
-    """The sensor's signal among those, or a new one. Its samples are counted by the epoch."""
+    """The sensor's signal among `signals`, or a new one.
+
+    Its `samples` are those of a whole epoch.
+    """
     origin = quote(sensor.name, safe=" ()")[:60].strip()
     origin += "" if sensor.rate_hz else ", drawn from beats"
     kind = KINDS.get(sensor.kind)
@@ -155,7 +164,9 @@ def _full_scale(sensor: Sensor, samples: Floats) -> float:
 
 
 def _labels(sensor: Sensor) -> Iterator[str]:
-    """The sensor's name if it tells its kind in 16 ASCII characters, and then others that do."""
+    """Labels to try: the sensor's name if its first 16 ASCII characters show its kind, and then
+    numbered labels that do.
+    """
     kind, name = KINDS.get(sensor.kind), _ascii(sensor.name, 16)
     if kind is None:
         yield name

@@ -18,10 +18,10 @@ from hypnod.terms import EPOCH_S
 TOP: Final = 32767
 MAX_RECORD_BYTES: Final = 61_440
 """As the EDF specification advises. Some viewers open nothing larger."""
-# Each gives a record a length that the header can state exactly.
+# These numbers of records per epoch give record lengths that the header can state exactly.
 _RECORDS: Final = (1, 2, 3, 5, 6, 10, 15, 30, 60, 75, 120, 150, 300, 600, 1200, 3000)
 _GAPS: Final = 3
-"""Annotations for one signal's gaps in an epoch. More gaps than that share them."""
+"""The most annotations for one signal's gaps in an epoch. Further gaps are merged into them."""
 _STAMP_BYTES: Final = 16
 _NOTE_BYTES: Final = 72
 _WAVEFORM_HZ: Final = 10
@@ -33,9 +33,9 @@ class RecordLayout:
         self.first_s = first_s
         """The header's start is in whole seconds. EDF+ adds the rest to every annotation's time."""
         self.records = round(EPOCH_S / header.record_s)
-        """In an epoch."""
+        """The number of data records in an epoch."""
         self.signals = [replace(s, samples=s.samples * self.records) for s in header.signals[:-1]]
-        """Without the annotations, and with their samples in an epoch."""
+        """The signals other than the annotations. Their `samples` are those of a whole epoch."""
 
     @classmethod
     def of_file(cls, path: Path, first_s: float) -> Self:
@@ -67,7 +67,10 @@ class RecordLayout:
         return self.header.size + number * self.records * self.header.record_bytes
 
     def epochs_in(self, path: Path) -> int:
-        """The whole ones: a crash or a full disk may have left a part of one."""
+        """The number of whole epochs in the file.
+
+        A crash or a full disk may have left part of another.
+        """
         return self.header.records_in(path) // self.records
 
     def pack(self, number: int, steps: Mapping[str, Floats], texts: Sequence[str]) -> bytes:
@@ -117,7 +120,7 @@ def _stretched(samples: Floats, count: int) -> Floats:
 
 
 def _spans_s(missing: NDArray[np.bool_]) -> Iterator[tuple[float, float]]:
-    """At most `_GAPS` spans that cover the missing samples, parted by the longest signal."""
+    """At most `_GAPS` spans that cover the missing samples. The closest gaps are merged first."""
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False)) * EPOCH_S / len(missing)
     between = edges[1:-1].reshape(-1, 2)
     longest = np.argsort(between[:, 0] - between[:, 1], kind="stable")[: _GAPS - 1]

@@ -10,14 +10,16 @@ from hypnod.terms import View
 
 
 def log_of(probabilities: Floats) -> Floats:
-    """With a floor, so that a site's labels can outweigh any certainty of the starting model."""
+    """Log-probabilities with a floor, so that a site's labels can outweigh any starting
+    certainty.
+    """
     return np.log(probabilities + 1e-4)
 
 
 @dataclass(frozen=True)
 class Adaptation:
     weights: dict[View, list[list[float]]]
-    """CMV-MED's, from each view's code and a constant to the classes' logits."""
+    """The weights that CMV-MED fitted, from each view's code and a constant to the class logits."""
     needs: View
     """The best of the site's usual views."""
     sharpness: float = 1.0
@@ -31,7 +33,10 @@ class Adaptation:
         return self.needs, *self.beside
 
     def fits(self, observed: Collection[View]) -> bool:
-        """With other views the starting model errs in other ways, so it is left as it is."""
+        """Whether it applies to these views.
+
+        With others, the starting model makes different errors.
+        """
         present = set(observed).issuperset
         return present(self.views) and not any(map(present, self.unless))
 

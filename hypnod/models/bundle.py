@@ -19,7 +19,7 @@ from hypnod.models.features import generic
 from hypnod.models.model import Model, ModelSettings
 
 FORMAT = 3
-"""Earlier formats lack some settings, and are read with their defaults."""
+"""The format that is written. Earlier ones lack some settings, which then take their defaults."""
 SHIPPED = Path(__file__).parent / "shipped"
 MAX_BYTES = 256 << 20
 MAX_WIDTH = 4096
@@ -42,7 +42,7 @@ def bundle_files(model: Model) -> dict[str, bytes]:
     manifest = _Manifest(FORMAT, hashlib.sha256(weights).hexdigest(), model.settings)
     files = {_WEIGHTS: weights, _SETTINGS: _MANIFEST.dump_json(manifest, indent=1) + b"\n"}
     if model.settings.spectral_members:
-        # The licence of the published networks asks for it in all that derives from them.
+        # The licence of the published networks requires this notice in anything derived from them.
         files[_NOTICE] = (SHIPPED / _NOTICE).read_bytes()
     return files
 
@@ -106,7 +106,7 @@ def _load(folder: Path) -> Model:
 
 
 def _check_sizes(settings: ModelSettings) -> None:
-    """Before any memory is set aside on their word."""
+    """Refuse absurd layer sizes before any memory is allocated for them."""
     sizes = [v for k, v in settings.imputer_settings.items() if k != "seed" and isinstance(v, int)]
     for each in settings.encoders.values():
         sizes += [each.members * each.hidden, each.components or 0, each.taught_hidden or 0]

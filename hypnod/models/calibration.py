@@ -1,4 +1,4 @@
-"""From an epoch's evidence and the epochs before it to probabilities that mean what they say."""
+"""From an epoch's evidence and the epochs before it to calibrated probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,21 +21,23 @@ def calibration_name(views: Sequence[View]) -> str:
 @dataclass(frozen=True)
 class Calibration:
     sharpness: float = 1.0
-    """The power of this epoch's probabilities: the inverse of a temperature."""
+    """The exponent of this epoch's probabilities, which is an inverse temperature."""
     memory: float = 0.0
-    """The power of what the last epoch and the stage transitions lead one to expect."""
+    """The exponent of the prediction from the last epoch and the stage transitions."""
     noise: float = 0.0
-    """The share of epochs in which the scorer's stage owes nothing to the evidence."""
+    """The rate of label noise."""
     reliable_from: float | None = None
-    """The confidence from which most held-out subjects were staged well enough, if there is one."""
+    """The confidence from which a stage is `reliable`, or None if none is."""
     emphasis: tuple[float, ...] | None = None
-    """Weighs the stages of sleep in the choice of one, so that a rare stage is ever chosen."""
+    """Weights for choosing among the stages of sleep. Without them a rare stage is never chosen."""
     supported: tuple[float, float] = (0.66, 0.75)
-    """The probability that a label needs: wake or sleep, and anything finer than sleep."""
+    """The probability that a label needs: first for wake or sleep, and then for any finer label."""
     hindsight: tuple[float, ...] | None = None
-    """In a finished night, the weights of earlier epochs, the epoch and as many later ones."""
+    """In hindsight, the weights of the epochs in a window that is centred on the one being
+    staged.
+    """
     network_share: float = 0.0
-    """There, the weight of what the spectral network says when it looks both ways."""
+    """In hindsight, the weight of the spectral network's bidirectional output."""
 
     def with_noise(self, probabilities: Floats, prior: Floats) -> Floats:
         return probabilities + self.noise * (prior - probabilities)
@@ -51,7 +53,7 @@ def normalised(odds: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Chain:
-    """How stages follow one another."""
+    """The Markov chain of the stages."""
 
     prior: Floats
     transitions: Floats

@@ -23,7 +23,7 @@ _LOGIT_SCALE = 2.0
 
 @cache
 def _basis(classes: int) -> Floats:
-    """Orthonormal rows across which logits differ: a flow cannot fit a code of lower rank."""
+    """An orthonormal basis of the logits that sum to zero. A flow needs a code of full rank."""
     rows = np.tri(classes - 1, classes) - np.diag(np.arange(1, classes), 1)[:-1]
     basis: Floats = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     return basis
@@ -41,10 +41,10 @@ def wakefulness(classes: int) -> Floats:
 
 
 class EvidenceClassifier:
-    """Adds up the views' evidence, each as far as it can be trusted.
+    """A weighted sum of the views' evidence.
 
-    Few people were recorded with every view, and anything larger, even a free bias, learns those
-    people and does worse on others.
+    Few people were recorded with every view. Any larger model, even one with a free bias, overfits
+    to them.
     """
 
     def __init__(self, dims: Sequence[int], classes: int) -> None:

@@ -26,7 +26,9 @@ def width(features: int) -> int:
 
 
 def begin(x: Floats) -> Floats:
-    """The sums, (..., half-lives, 2F + 1), of a night that has seen only these (..., F)."""
+    """The sums, (..., half-lives, 2F + 1), of a night whose only epoch has these (..., F)
+    features.
+    """
     terms = np.concatenate([x, x * x, np.ones((*x.shape[:-1], 1), x.dtype)], axis=-1)
     return terms[..., None, :].repeat(len(HALF_LIVES), axis=-2)
 
@@ -59,8 +61,8 @@ def ages(sums: Floats) -> Floats:
 def describe(x: Floats, sums: Floats) -> Floats:
     """`BLOCKS` blocks of F columns, then the night's age, for (n, F) and the sums that hold them.
 
-    The blocks are the features and their trailing means on the population's scale, the same on
-    the night's scale, and how restless each has lately been.
+    The blocks are the features and their trailing means on the population's scale, the same on the
+    night's scale, and each feature's recent standard deviation.
     """
     (means, variances), count = moments(sums), sums[:, -1:, -1:]
     own = count / (count + POPULATION_EPOCHS)

@@ -1,4 +1,4 @@
-"""What is said of an epoch, given the probabilities of its stages."""
+"""An epoch's stage and label, given the probabilities of the stages."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast

@@ -1,7 +1,8 @@
 """One view's features, with their context, reduced to a short code.
 
-The code is the view's own evidence for each class: anything more lets later steps recognise the
-few people that they learn from. With `components`, it is the features' principal components.
+The code is the view's own evidence for each class. A richer code would let later steps overfit to
+the few people in the training data. With `components`, the code is the features' principal
+components.
 """
 
 from dataclasses import dataclass
@@ -30,15 +31,15 @@ class EncoderSettings:
     taught_hidden: int | None = None
     """The width of the network distilled from YASA, if there is one."""
     taught_share: tuple[float, float] = (0.0, 0.0)
-    """Its weight in the first epoch, and once the night is old."""
+    """That network's weight in the first epoch, and late in the night."""
     warm_up_epochs: float = 60.0
-    """When that weight is half way."""
+    """The number of epochs after which that weight is half way between the two."""
     spectral_share: float = 0.0
-    """The weight of the model's `spectral` network beside all those."""
+    """The weight of the model's `spectral` network against the other networks together."""
     borrows: View | None = None
-    """The view whose weights it uses, for want of subjects of its own."""
+    """The view whose weights this one uses, because it had too few training subjects of its own."""
     contamination_hidden: int | None = None
-    """The width of the network that tells a spoilt lead from a sound one, if there is one."""
+    """The width of the network that tells a contaminated lead from a clean one, if there is one."""
     wake_hidden: int = 0
     """The width of the network that tells whether a sleep period is under way, if there is one."""
     wake_by_rest: bool = False
@@ -77,7 +78,7 @@ class Encoder:
         return initial
 
     def standardise(self, features: Floats, first: Floats) -> Floats:
-        """On the population's scale; features without a unit, relative to the `first`."""
+        """The features on the population's scale. Those without a unit are relative to `first`."""
         x = features - np.where(self.unitless, first, 0)
         x = ((x - self.weights["centre"]) / self.weights["scale"]).clip(-_CLIP, _CLIP)
         x[np.isnan(x)] = 0
@@ -85,7 +86,11 @@ class Encoder:
         return reduced
 
     def contamination(self, features: Floats) -> Floats:
-        """Of two leads at one time, the difference is the log odds that the higher is spoilt."""
+        """A score for each window.
+
+        For two leads in one epoch, the difference of their scores is the log odds that the higher
+        one is the contaminated one.
+        """
         if not self.settings.contamination_hidden:
             return np.zeros(len(features))
         x = self.standardise(features, features)

@@ -31,7 +31,7 @@ IMPUTATIONS = 8
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """All of a model that is not an array. The defaults are those of bundle format 1."""
+    """Everything in a model other than its weights. The defaults are those of bundle format 1."""
 
     name: str
     classes: tuple[Label, ...]
@@ -51,7 +51,7 @@ class ModelSettings:
     carries: bool = False
     """Whether what a view had shown is carried on when the view is lost."""
     defers: bool = False
-    """Whether a view that shows the stages, where there is one, alone tells N2, N3 and R apart."""
+    """Whether N2, N3 and R are told apart by the EEG or EOG alone, whenever one is observed."""
     auxiliary_bound: float = 0.0
     """The most by which the other views may then move a logit. With 0, they count in full."""
     begins_awake: bool = False
@@ -59,7 +59,7 @@ class ModelSettings:
 
 
 class Model:
-    """What epochs compute together is in double precision, so batching moves no probability."""
+    """Steps that epochs share run in double precision, so that batching changes no probability."""
 
     def __init__(self, settings: ModelSettings, arrays: Mapping[str, Floats] | None = None) -> None:
         self.settings, self.id = settings, settings.name
@@ -93,8 +93,8 @@ class Model:
 
     def _initial(self) -> Initial:
         classes, members = len(self.settings.classes), self.settings.spectral_members
-        # Every epoch is imputed from the same noise, in opposite pairs, so that neither batching
-        # nor chance moves a result, and few samples do.
+        # Every epoch is imputed from the same antithetic pairs of noise. Results are then
+        # repeatable, and a few samples are enough.
         half = np.random.default_rng(0).normal(size=(IMPUTATIONS // 2, 1, sum(self.dims)))
         initial = {
             "noise": np.concatenate([half, -half]) / np.sqrt((half**2).mean(0)),
@@ -194,7 +194,11 @@ class Model:
         return averaged
 
     def deferred(self, codes: Sequence[Floats], observed: Mask) -> Sequence[Floats]:
-        """Heart and breathing show how lightly one sleeps, but blur what an EEG shows."""
+        """Beside an EEG or EOG, reduce the other views' codes to their evidence on W, N1 and deeper
+        sleep.
+
+        Their evidence on the other stages would make the result worse.
+        """
         if not self.settings.defers:
             return codes
         shown = observed[:, self._shows_stages].any(1, keepdims=True)

@@ -74,7 +74,8 @@ def _held_out_shares(views: Sequence[Floats], available: Mask, folds: NDArray[np
         fit, test = folds != fold, folds == fold
         if not available[fit].any(0).all():
             continue
-        # About the size that chance alone gives a block's gradient, so unrelated ones stay zero.
+        # The penalty is about the size that chance alone gives a block's gradient, so the blocks of
+        # unrelated sensors stay zero.
         group = max(0.05, 3 / fit.sum() ** 0.5)
         morel = Morel(MorelSettings(group=group, group_norm="l2"))
         morel.fit([view[fit] for view in views], available[fit])

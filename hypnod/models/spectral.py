@@ -30,7 +30,7 @@ RATE_HZ: Final = 60
 FRAMES, BINS = 28, 65
 LAYERS, HIDDEN = 2, 50
 HALF_LIFE_EPOCHS: Final = 16
-# The population's shape of the spectrum, and its spread, count as so many of the lead's epochs.
+# The population's spectral shape and spread have the weight of this many of the lead's epochs.
 _SHAPE_EPOCHS, _SPREAD_EPOCHS = 1.5, 10.0
 _GAP_HALF_LIFE_EPOCHS = 4
 # More epochs at once fall out of the processor's cache.

@@ -1,7 +1,7 @@
 """The spectral network on a finished night, where it may look ahead as it was first trained to.
 
 Each epoch leaves a record of its spectrogram. Those are standardised again, by the epochs on both
-sides, which gains as much as the backward pass does.
+sides, which improves accuracy as much as the backward pass does.
 """
 
 import zlib
@@ -68,7 +68,10 @@ def read(weights: Weights, stored: Mapping[int, bytes]) -> dict[int, Floats]:
 def _vectors(
     weights: Weights, epochs: np.ndarray, rows: np.ndarray, places: np.ndarray
 ) -> dict[int, Floats]:
-    """By epoch, those of the lead whose records are at these places."""
+    """By epoch, the embedding of each record of one lead.
+
+    `places` are that lead's indices in `rows`.
+    """
     epochs = epochs[places]
     first, end = np.searchsorted(epochs, [epochs - _REACH, epochs + _REACH + 1])
     usable = np.flatnonzero(end - first >= _LEAST_EPOCHS)

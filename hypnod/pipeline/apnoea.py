@@ -13,7 +13,7 @@ from hypnod.pipeline.pauses import SHORTEST_S
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """Runs after the analyser of pauses, which chooses the breathing sensor."""
+    """This must run after `episodes.analyse`, which chooses the breathing sensor."""
     hearts, depths, paused = {}, {}, np.zeros(len(jobs), bool)
     for index, job in enumerate(jobs):
         for reading in reversed(job.feeding("ecg")):

@@ -1,7 +1,8 @@
-"""Whether the last seconds of an EEG look like a waking, beside the half minute before them.
+"""Whether the last seconds of an EEG show an arousal, compared with the half minute before them.
 
-A logistic regression on band powers, which no gain changes. `benchmarks.now --fit` gives its
-weights: it is fitted to real N2 and N3, with and without real wake joined to the end.
+The detector is a logistic regression on band powers, and does not depend on the amplifier's gain.
+The benchmark `now` fits its weights to real N2 and N3, with and without real wake joined to the
+end.
 """
 
 from typing import Final
@@ -37,13 +38,18 @@ _BIAS: Final = -2.01
 
 
 def probability(samples_uv: Samples, rate_hz: float) -> float | None:
-    """From 30 s of EEG. None if its end is not clean, or too little comes before."""
+    """The probability of an arousal at the end of 30 s of EEG.
+
+    It is None if the end is not clean, or if there is too little baseline before it.
+    """
     row = features(samples_uv, rate_hz)
     return None if row is None else float(0.5 + 0.5 * np.tanh((row @ _WEIGHTS + _BIAS) / 2))
 
 
 def features(samples_uv: Samples, rate_hz: float) -> Floats | None:
-    """Of each band's log power: its change, its rise alone, and its share of the spectrum."""
+    """Three features of each band's log power: its change, its rise alone, and its relative
+    level.
+    """
     size, present = round(rate_hz), np.isfinite(samples_uv)
     whole = _frames(present, size).mean(axis=1) >= 1 - _MOST_MISSING
     baseline = np.flatnonzero(whole[:-_FRAMES_AFTER_BASELINE])
@@ -72,5 +78,5 @@ def features(samples_uv: Samples, rate_hz: float) -> Floats | None:
 
 
 def _frames(series: np.ndarray, size: int) -> np.ndarray:
-    """The last ends with the series."""
+    """Half-overlapping frames, placed so that the last one ends with the series."""
     return sliding_window_view(series, size)[:: -(size // 2)][::-1]

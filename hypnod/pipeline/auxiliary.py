@@ -1,7 +1,7 @@
 """What heart and breathing may add to an EEG or EOG.
 
-Their lasting opinion of a person is often wrong, since it depends on age, fitness and illness. So
-only a change from what they have lately said counts, and only up to the model's bound.
+Their evidence has a bias for each person, since it depends on age, fitness and illness. So only its
+change from its recent mean counts, and only up to the model's bound.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from hypnod.sensors.kinds import KINDS
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 
-# A view's usual opinion is its mean over about a quarter of an hour, and starts as five of zero.
+# A view's recent mean covers about a quarter of an hour, and starts with five epochs of zero.
 _DECAY, _NEUTRAL_EPOCHS = 0.97, 5
 
 

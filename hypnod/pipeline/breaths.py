@@ -41,8 +41,8 @@ def breath_rates(series: Sequence[Floats]) -> list[tuple[float | None, float]]:
     # The band runs from 0.4 to 1.7 times the rhythm, which keeps out drift and the heartbeat.
     ratio = (_HZ / rhythm_hz) ** 2
     gains = ratio / (ratio + 0.4**2) / (1 + (ratio / 1.7**2) ** 3)
-    # A rest after each breath can make a harmonic the strongest rhythm, and so narrow a band would
-    # then draw waves across the rests. Such a signal is clean enough to count as it is.
+    # A rest after each breath can make a harmonic the strongest rhythm, and the narrow band would
+    # then add false breaths within the rests. Such a signal is clean enough for a wide band.
     slopes = np.abs(changes(rows, 2))
     resting = mean(slopes < _AT_REST * rms(slopes)[:, None]) > _RESTING_SHARE
     gains[resting] = _WIDE_GAINS
@@ -52,18 +52,18 @@ def breath_rates(series: Sequence[Floats]) -> list[tuple[float | None, float]]:
 
 
 def _count(breaths: Floats) -> tuple[float | None, float]:
-    """From where a signal goes above 1 after it was below −1, and the other way round."""
+    """The rate and the unevenness, from the crossings of +1 and −1 in turn (a Schmitt trigger)."""
     (beyond,) = (np.abs(breaths) > 1).nonzero()
     side = np.sign(breaths[beyond])
     turned = side[1:] != side[:-1]
     at, threshold = beyond[1:][turned], side[1:][turned]
     turns = at - (breaths[at] - threshold) / (breaths[at] - breaths[at - 1])
-    # Whole breaths, from each of the two phases.
+    # Each length is that of a whole breath, measured from rising and from falling crossings.
     lengths = turns[2:] - turns[:-2]
     if lengths.sum() < 0.6 * len(breaths):
         return None, math.inf
     rate = 60 * RESP.rate_hz / float(lengths.mean())
-    # The filters bend the breaths at the window's ends.
+    # The filters distort the breaths at the window's ends.
     inner = lengths[(turns[:-2] > _EDGE) & (turns[2:] < len(breaths) - _EDGE)]
     unevenness = float(inner.std() / inner.mean()) if len(inner) >= 3 else math.inf
     return rate if rate <= _FASTEST_PER_MIN else None, unevenness

@@ -8,7 +8,7 @@ import numpy as np
 
 from hypnod.sensors.signals import Floats
 
-# A file's scaling moves whole percentages by a little.
+# The limit is just under 3, because a file's scaling shifts whole percentages slightly.
 _FALL: Final = 2.95
 # After a rise of this much, a further fall is a new dip and counts from its own top.
 _REBOUND: Final = 1.5
@@ -16,7 +16,7 @@ _BASELINE_S: Final = 120
 _MEDIAN_S: Final = 5
 _OFFSETS: Final = np.arange(_MEDIAN_S)
 _LONGEST_GAP_S: Final = 10
-# One that has not deepened for this long is a new level, and the next fall counts from it.
+# A desaturation that has not deepened for this long becomes the new baseline.
 _SETTLED_S: Final = 120
 # An oximeter's last digit flickers, so a fall starts where the reading last was near its top.
 _NEAR: Final = 0.5
@@ -32,13 +32,13 @@ class Desaturation:
 
 @dataclass(slots=True)
 class DesaturationDetector:
-    """Takes a reading a second, NaN in a gap."""
+    """Finds desaturations in one reading a second, with NaN in a gap."""
 
     end_s: float = 0
     known_s: float = 0
     """When there last was a reading."""
     top: float = 0
-    """What the open desaturation fell from, or 0 if none is open."""
+    """The baseline of the desaturation in progress, or 0 if there is none."""
     start_s: float = 0
     lowest: float = 0
     lowest_s: float = 0
@@ -57,7 +57,10 @@ class DesaturationDetector:
         return cls(end_s, known_s, top, start_s, lowest, lowest_s, tail, recent)
 
     def add(self, percents: Floats, from_s: int) -> list[Desaturation]:
-        """Those that end in these seconds. A long gap ends one at its last reading."""
+        """The desaturations that end within these readings.
+
+        A long gap ends one at its last reading.
+        """
         tail = self.tail if from_s == self.end_s else [math.nan] * len(self.tail)
         values = tail + percents.tolist()
         self.end_s, self.tail = from_s + len(percents), values[1 - _MEDIAN_S :]
@@ -101,7 +104,10 @@ class DesaturationDetector:
 
 
 def without_spikes(percents: Floats) -> Floats:
-    """The median of each 5 s, NaN where most of them are unknown. Blood changes no faster."""
+    """The median of each 5 s, or NaN where most of them are unknown.
+
+    Saturation cannot change faster than that, so only artefacts are removed.
+    """
     ordered = np.sort(percents[np.arange(len(percents) - _MEDIAN_S + 1)[:, None] + _OFFSETS])
     known = np.isfinite(ordered).sum(axis=1)
     return np.where(2 * known > _MEDIAN_S, ordered[np.arange(len(known)), known // 2], np.nan)

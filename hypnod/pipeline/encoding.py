@@ -1,4 +1,4 @@
-"""Readings to one code a view, by way of what the night remembers of each sensor."""
+"""Encodes readings as one code for each view, using each sensor's history in the night."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -19,7 +19,10 @@ from hypnod.terms import View
 def encode(
     model: Model, view: View, examined: Sequence[tuple[Job, Reading]], used: Sequence[bool]
 ) -> tuple[Floats, list[wake.Signs]]:
-    """Add a view's readings to their sensors' pasts. Returns what those that are used say."""
+    """Add a view's readings to their sensors' histories.
+
+    Returns the codes and the signs of sleep of the readings that are `used`.
+    """
     encoder = model.encoders[view]
     kind = encoder.settings.features
     measured = np.array([reading.features for _, reading in examined], dtype=np.float64)

@@ -43,7 +43,7 @@ def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
 
 
 def _pauses(followed: Sequence[_Followed]) -> tuple[str | None, list[Episode]]:
-    """The best sensor for them, and the pauses that have ended in it."""
+    """The best sensor for pauses, and the pauses that have ended in it."""
     believed = (each for each in followed if each.believed)
     chosen = min(believed, key=lambda each: pause_order(each.reading.name), default=None)
     if chosen is None:
@@ -56,7 +56,7 @@ def _pauses(followed: Sequence[_Followed]) -> tuple[str | None, list[Episode]]:
 def _hypopnoeas(
     job: Job, followed: Sequence[_Followed], pauses: list[Episode], falls: list[Episode]
 ) -> tuple[str | None, list[Episode]]:
-    """The best sensor for them, and the hypopnoeas that this epoch's desaturations confirm."""
+    """The best sensor for hypopnoeas, and those that this epoch's desaturations confirm."""
     if job.oximeter is None:
         return None, []
     depths = {each.reading.name: _longer_depths(job, each) for each in followed}
@@ -109,20 +109,21 @@ def _follow(job: Job, reading: Reading) -> _Followed:
     samples = _off_the_rails(reading.window) if reading.window else np.zeros(0)
     pauses = detector.add(samples, from_s, from_s + EPOCH_S)
     reading.paused_s = detector.paused_since(from_s, pauses)
-    # Between apnoeas the breaths are too few for a rhythm, but noise does not stop and start.
+    # Between apnoeas there may be too few breaths to recognise. A pause that has ended is evidence
+    # of breathing too, since noise does not stop and start.
     if breathes or (pauses and reading.state == "ok"):
         breathed_at = job.epoch
     memory[key] = np.concatenate([[breathed_at], detector.pack()])
     believed = job.epoch - breathed_at <= _BREATHED_WITHIN and detector.paused_s <= LONGEST_S
     if not (breathes or (believed and reading.evidence > -1)):
         reading.breaths_per_min = None
-    # A window that fails the check may be the very stillness that is looked for.
+    # A window may fail the quality check because it holds a pause, so that does not rule it out.
     shows = reading.state == "ok" or detector.paused_s > 0 or bool(pauses)
     return _Followed(reading, detector.depths, pauses, shows and believed)
 
 
 def _off_the_rails(window: Window) -> Samples:
-    """A signal that is held at the converter's limit is unknown, and not still."""
+    """The samples, with NaN where they are clipped, so that clipping is not taken for a pause."""
     if window.sensor.rails is None:
         return window.samples
     low, high = sorted(window.sensor.rails)

@@ -13,7 +13,7 @@ SLEEP_EPOCHS: Final = 3
 WITHDRAWN_EPOCHS: Final = 2
 SENSOR_EPOCHS: Final = 2
 SURE: Final = 0.85
-"""The probability of sleep, or of wake, that counts without `reliable`, which is of the stage."""
+"""A probability of sleep or of wake this high counts even if the stage is not `reliable`."""
 
 T = TypeVar("T")
 
@@ -31,7 +31,8 @@ class _Debounced(Generic[T]):
     def see(self, value: T, start: datetime, *, sure: bool = True) -> datetime | None:
         """If the value changes now, return when the new one was first seen.
 
-        A sighting that is not sure counts for nothing, but ends the run of any other value.
+        A value that is not `sure` does not count towards a change, but ends the run of any other
+        value.
         """
         if value != self.candidate:
             self.candidate, self._count, self._since = value, 0, start
@@ -52,7 +53,7 @@ class EventDetector:
         self._next_epoch = 0
         self._stage = _Debounced[StageGroup](SLEEP_EPOCHS)
         self._unsupported: list[datetime] = []
-        """The starts of the latest epochs, as far as their label was not the standing stage."""
+        """The starts of the latest run of epochs whose label differs from the announced stage."""
         self._asleep = _Debounced[bool](SLEEP_EPOCHS)
         self._working: dict[str, _Debounced[bool]] = defaultdict(
             lambda: _Debounced(SENSOR_EPOCHS, True)
@@ -67,7 +68,7 @@ class EventDetector:
         return changes + [_of_episode(message, episode) for episode in message.episodes]
 
     def restore(self, said: Iterable[Event]) -> None:
-        """After a restart, stand where the night's events left its subscribers."""
+        """After a restart, take up the state that the night's published events have announced."""
         for event in said:
             if event.kind == "stage_changed":
                 self._stage.value = event.stage
@@ -87,7 +88,7 @@ class EventDetector:
             return []
         was_asleep, asleep = self._asleep.value, message.label != "W"
         clear = message.asleep is not None and max(message.asleep, 1 - message.asleep) >= SURE
-        # The model is sure that noise is asleep.
+        # The model gives noise a high probability of sleep, so an atypical signal does not count.
         sure = message.reliable or (clear and message.typical is not False)
         since = self._asleep.see(asleep, message.start, sure=sure)
         # Someone who is awake when the night begins has not woken.

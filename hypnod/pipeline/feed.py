@@ -1,6 +1,6 @@
 """Samples without time stamps, from any number of sensors in turn, to closed epochs.
 
-There is no clock: the sensor that has come furthest says what time it is.
+There is no clock. The current time is that of the latest sample of any sensor.
 """
 
 import logging
@@ -70,7 +70,7 @@ class Feed:
         stream = self._stream(name)
         if stream.stopped and start_s is None:
             stream.end_s = self._place_late(name, stream.end_s, length_s)
-        # On the sensor's own grid, so that rounding errors do not add up over a night.
+        # The block is placed on the sensor's own grid, so that rounding errors do not add up.
         first = round((stream.end_s if start_s is None else start_s) * rate_hz)
         late = self._windower.counts.late
         self._windower.add(Block(sensor, first / rate_hz, values))
@@ -83,7 +83,8 @@ class Feed:
 
         streams = [*self._streams.values(), *self._expected.values()]
         for other in streams:
-            # This block does not count yet: however long it is, the other's turn may come next.
+            # This block does not count towards the other sensor's silence yet. However long it is,
+            # the other sensor's block may come next.
             pushed_s = other.pushed_s.get(name, 0.0)
             absent_s = min(pushed_s, first / rate_hz - other.end_s)
             other.stopped |= absent_s >= max(self._wait_s, 2 * other.longest_s)
@@ -98,7 +99,7 @@ class Feed:
         return [self._windower.close() for _ in range(self._windower.number, whole_epochs(until_s))]
 
     def _place_late(self, name: str, end_s: float, length_s: float) -> float:
-        """Where the block begins of a sensor that was no longer waited for."""
+        """The start of a block from a sensor that had been silent for too long to be waited for."""
         if (skipped_s := self._now_s - length_s - end_s) >= 1:
             log.warning(
                 "%s: silent for %d s of the others' signal, so its samples are taken to be of the"

@@ -68,7 +68,7 @@ def _between(window: Window, from_s: float, to_s: float) -> Floats:
 
 
 def _is_quiet(window: Window, beat_s: float, next_s: float) -> bool:
-    """Whether the ECG between two beats is alive, and too calm to hide a beat like them."""
+    """Whether the ECG between two beats is not flat, and yet too small to hide a beat like them."""
     inside = _between(window, beat_s + _AFTER_S, next_s - _BEFORE_S)
     beats = [_between(window, each - 0.08, each + 0.08) for each in (beat_s, next_s)]
     if min(map(len, [inside, *beats])) < 2:

@@ -33,7 +33,7 @@ _RULES = TypeAdapter(dict[str, Calibration])
 
 
 def neighbours(probabilities: Floats, network: Floats, reach: int) -> Floats:
-    """(epochs, 3, stages, window): each epoch's rows amid those of `reach` epochs on either side.
+    """(epochs, 3, stages, window): each epoch's rows, with those of `reach` epochs on either side.
 
     The rows are the log-probabilities, then the network's two from `two_way.read`. Past an end or
     a gap (NaN probabilities), the nearest epoch stands in. A lone gap takes its neighbours' mean.
@@ -61,7 +61,10 @@ def combined(windows: Floats, calibration: Calibration, prior: Floats) -> Floats
 
 @dataclass(frozen=True)
 class Hindsight:
-    """All that it needs of a model. It is stored with the nights, which outlive their bundle."""
+    """The part of a model that hindsight needs.
+
+    The store keeps it, since nights outlive bundles.
+    """
 
     rules: dict[str, Calibration]
     weights: Weights
@@ -145,7 +148,7 @@ class Hindsight:
         return [restaged(result) for result in results]
 
     def _sleep_log_odds(self, notes: Mapping[int, np.void]) -> dict[int, float]:
-        """That a sleep period was under way, for the epochs of a model that begins awake."""
+        """By epoch, the log odds that a sleep period was under way, if the model estimates them."""
         epochs = np.array([n for n, each in notes.items() if not np.isnan(each["evidence"])], int)
         rows = np.array([notes[n] for n in epochs.tolist()], noted.NOTES)
         evidence, by_heart = rows["evidence"].astype(float), rows["by_heart"]
@@ -158,7 +161,7 @@ class Hindsight:
 
 
 def in_hindsight(results: Sequence[Result], model: Model) -> list[Result]:
-    """A night that the model has just staged. With a model that has no hindsight, as it is."""
+    """Restage a night that the model has just staged. A model without hindsight changes nothing."""
     spectra = {result.epoch: result.spectrum for result in results if result.spectrum}
     hindsight = Hindsight.of(model)
     return hindsight.restage(results, spectra) if hindsight else list(results)

@@ -49,7 +49,7 @@ def hypopnoea_before(
 
 
 def _reductions(depths: Floats, end_s: int) -> Iterator[Span]:
-    """Each one that has ended. Its baseline is that of the two minutes before it."""
+    """Each fall in the excursions that has ended. Its baseline is the two minutes before it."""
     largest = np.maximum(np.maximum(depths[2:], depths[1:-1]), depths[:-2])
     limits = _REDUCED * baselines(largest[:-1])
     first_s = end_s - len(limits) + 1
@@ -60,7 +60,7 @@ def _reductions(depths: Floats, end_s: int) -> Iterator[Span]:
             if depth <= own_limit:
                 start_s, limit = time_s - _SPAN_S, own_limit
         elif not depth <= limit or time_s - start_s > _LONGEST_S:
-            # One that runs into a gap has no known end.
+            # A fall that runs into a gap has no known end, and is not counted.
             if depth > limit and time_s - 1 - start_s >= SHORTEST_S:
                 yield start_s, time_s - 1
             start_s = None

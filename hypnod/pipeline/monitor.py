@@ -23,7 +23,7 @@ from hypnod.sensors.labels import checked_roles
 from hypnod.sensors.signals import Epoch
 
 Analyser = Callable[[Sequence[Job]], Sequence[Mapping[str, Any]]]
-"""From closed epochs to its own fields of their results.
+"""A function from a batch of closed epochs to the fields that it adds to each one's result.
 
 A night's epochs come in order, and may share a batch. What an analyser carries from one to the next
 is in `job.night.memory`, so that it is dumped with the night.
@@ -91,12 +91,12 @@ class Monitor:
 
 
 def batch_size(sensors: int) -> int:
-    """How many epochs to analyse at once: more are no cheaper, and take memory."""
+    """How many epochs to analyse at once. Larger batches are no faster, and take more memory."""
     return max(1, BATCH_WINDOWS // max(1, sensors))
 
 
 def analyse_batch(batch: Sequence[tuple[Monitor, Epoch]]) -> list[Result]:
-    """As `Monitor.analyse`, for monitors of one model and selection. Together they cost less."""
+    """As `Monitor.analyse`, for several monitors that share a model and selection settings."""
     if not batch:
         return []
     # 1. Each window is judged, and reduced to the series that its kind is measured by.

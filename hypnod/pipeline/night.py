@@ -21,10 +21,13 @@ def _nothing() -> Floats:
 
 @dataclass(slots=True)
 class SensorPast:
-    """Arrays are replaced and never written to, so a batch may hold each epoch's."""
+    """One sensor's history.
+
+    Its arrays are never modified in place, so a batch may keep each epoch's.
+    """
 
     first: Floats = field(default_factory=_nothing)
-    """Its first features, to which those without a unit are relative."""
+    """The sensor's first features. Features without a unit are taken relative to these."""
     courses: Floats = field(default_factory=_nothing)
     sums: Floats = field(default_factory=_nothing)
     epoch: int = -1
@@ -49,7 +52,7 @@ class SensorPast:
 
 @dataclass(slots=True)
 class Selection:
-    """One night's choice, and what it rests on."""
+    """A night's current choice of sensors, and the evidence for it."""
 
     ranking: tuple[RankedSensor, ...] = ()
     chosen_at: int | None = None
@@ -58,7 +61,7 @@ class Selection:
     health: dict[str, float] = field(default_factory=dict)
     """The share of recent epochs in which each sensor worked."""
     contamination: dict[str, float] = field(default_factory=dict)
-    """Each sensor's cumulative sum."""
+    """Each sensor's CUSUM statistic for contamination."""
 
     @property
     def selected(self) -> set[str]:
@@ -96,15 +99,15 @@ _HEADER = TypeAdapter(_Header)
 class NightState:
     model: str
     posterior: Floats
-    """From the views that were observed, with nothing carried."""
+    """The posterior from the observed views alone, without what is carried on from a lost view."""
     staged_at: int = -1
-    """The epoch that `posterior` is of."""
+    """The number of the last epoch that was staged, to which `posterior` belongs."""
     selection: Selection = field(default_factory=Selection)
     pasts: dict[str, SensorPast] = field(default_factory=dict)
     memory: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """What the other analysers keep, under their own names. Arrays are replaced, not changed."""
+    """The other analysers' state, under their own names. Arrays are never modified in place."""
     best_view: View | None = None
-    """Of those observed in that epoch."""
+    """The best view that was observed in that epoch."""
     loss: Loss | None = None
 
     def dump(self) -> bytes:

@@ -13,7 +13,10 @@ from hypnod.sensors.signals import Block, Epoch, Window
 from hypnod.terms import EPOCH_S, Stage
 
 NEEDS_S: Final = 2 * EPOCH_S
-"""The signal that an observation takes: arousals are looked for back to the one before."""
+"""The length of signal that an observation needs.
+
+It looks for arousals back to the previous one.
+"""
 
 SURE_OF_STAGE: Final = 0.75
 AROUSAL_FROM: Final = 0.5
@@ -25,9 +28,9 @@ WITHHOLD_FROM: Final = 0.2
 class Snapshot:
     end_s: float
     recent: Sequence[Block]
-    """Each sensor's `NEEDS_S` before the end."""
+    """The last `NEEDS_S` seconds of each sensor."""
     last_s: float
-    """The end of the snapshot that was observed before."""
+    """The end of the previous snapshot."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +76,11 @@ class CueGate:
 
 
 def _is_among(shares: Mapping[Stage, float], wanted: Set[Stage]) -> bool:
-    """N3 shades into N2, so it is seldom sure by itself: there, likelier than not will do."""
+    """Whether the stage is surely one of those wanted.
+
+    N3 is seldom certain, since it merges into N2. It needs a probability of only 0.5, provided that
+    N2 and N3 together are sure.
+    """
     near = wanted | {"N2"} if "N3" in wanted else wanted
     exactly, nearly = (sum(p for stage, p in shares.items() if stage in s) for s in (wanted, near))
     return exactly >= 0.5 and nearly >= SURE_OF_STAGE
@@ -85,7 +92,7 @@ def _follows(last_s: float, end_s: float) -> bool:
 
 
 def _window(block: Block, back_s: float = 0) -> Window:
-    """The 30 s that end so long before the block does."""
+    """The 30 s that end `back_s` before the block does."""
     if rate_hz := block.sensor.rate_hz:
         end = len(block.samples) - round(back_s * rate_hz)
         return Window(block.sensor, block.samples[max(0, end - round(EPOCH_S * rate_hz)) : end])

@@ -19,7 +19,7 @@ from hypnod.sensors.kinds.spo2 import is_enough
 # In points. Even in a long apnoea, the saturation falls by at most about 2 a second.
 _SUDDEN_FALL: Final = 8.5
 _FASTEST_FALL_PER_S: Final = 2
-# A reading this near to the last good one ends the doubt.
+# A reading this near to the last good one is accepted at once.
 _NEAR: Final = 2.5
 _DOUBTED_AFTER_FALL_S: Final = 45
 _DOUBTED_AFTER_GAP_S: Final = 10
@@ -31,7 +31,7 @@ class _Probe:
     """The last reading that was believed."""
     before_last: float = math.nan
     doubted_s: float = _DOUBTED_AFTER_GAP_S
-    """For how many more readings a low one is left out."""
+    """The number of readings for which low values will still be left out."""
 
     def believes(self, percent: float, sudden_fall: float) -> bool:
         if math.isnan(percent):

@@ -18,7 +18,7 @@ from hypnod.sensors.signals import Floats, Samples
 
 SHORTEST_S: Final = 10
 LONGEST_S: Final = 180
-"""A longer stillness is far likelier the sensor's than the sleeper's."""
+"""A longer pause is far more likely a fault of the sensor than an apnoea."""
 KEPT_S: Final = 180
 BASELINE_S: Final = 120
 
@@ -27,7 +27,8 @@ _RATE_HZ: Final = 4
 _BREATH: Final = 4 * _RATE_HZ
 _SPAN: Final = SHORTEST_S * _RATE_HZ
 _STILL, _RESUMED = 0.1, 0.2
-# Of the last two minutes, high enough to be the breaths between one apnoea and the next.
+# The baseline is this quantile of the last two minutes' excursions. It is high enough to pick the
+# breaths between one apnoea and the next.
 _BASELINE_QUANTILE: Final = 0.8
 _LEAST_BASELINE_S: Final = 20
 
@@ -63,13 +64,16 @@ class Pause:
 
 @dataclass(slots=True)
 class PauseDetector:
-    """Takes whole seconds of signal. How they are cut into calls makes no difference."""
+    """Finds pauses in whole seconds of signal.
+
+    How the signal is split into calls makes no difference.
+    """
 
     end_s: int = 0
     start_s: float | None = None
-    """Of the pause that goes on."""
+    """The start of the pause in progress, if there is one."""
     limit: float = 0.0
-    """The excursion that will end it."""
+    """The excursion above which that pause ends."""
     tail: Floats = field(default_factory=lambda: np.full(_SPAN - 1, np.nan))
     depths: Floats = field(default_factory=lambda: np.full(KEPT_S, np.nan))
     """The excursion at each recent second, NaN in a gap."""
@@ -130,7 +134,7 @@ class PauseDetector:
 
 
 def _means(samples: Samples, count: int) -> Floats:
-    """Of `count` equal parts, NaN where a part has a gap."""
+    """The means of `count` equal parts of the samples, with NaN for a part that has a gap."""
     if not len(samples):
         return np.full(count, np.nan)
     edges = np.arange(count + 1) * len(samples) // count

@@ -20,12 +20,13 @@ from hypnod.sensors.signals import Window
 # sensor's first window decides alone, and has to show more.
 _NEUTRAL_LOGIT: Final = -1.5
 _FIRST_NEUTRAL_LOGIT: Final = 1.5
-# One lucky window among noise wins no trust, and two or three windows of noise lose it.
+# The steps and the sum are bounded, so that one misleading window among noise cannot get a sensor
+# accepted, and two or three windows of noise get it rejected.
 _LEAST_STEP, _MOST_STEP = -3.0, 5.0
 _LEAST_LEVEL, _MOST_LEVEL = -6.0, 4.0
 # A window that fails the check may be a pause, so the evidence only fades.
 _FADING: Final = 0.8
-# Noise is loud from this share of the size of the sensor's breaths, or of its range.
+# Noise counts as loud above this share of the size of the sensor's breaths, or of its range.
 _LOUD_BESIDE_BREATHS, _LOUD_IN_RANGE = 0.5, 0.05
 _PARTS: Final = 6
 

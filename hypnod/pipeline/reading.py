@@ -17,9 +17,16 @@ class Reading:
     series: Floats | None = None
     features: Floats | None = None
     probabilities: Floats | None = None
-    """Of the classes, from this window alone, at a probe."""
+    """The class probabilities from this window alone.
+
+    They are set only when the sensor is probed.
+    """
     contamination: float = 0.0
-    """At a probe. The stage and the sleeper move it too, so only leads at one time compare."""
+    """Set when the sensor is probed.
+
+    It also varies with the stage and the sleeper, so it can only be compared between leads in the
+    same epoch.
+    """
     spectrum: bytes | None = None
     """One of `two_way.records`, if the spectral network has read it."""
     window: Window | None = None
@@ -29,7 +36,7 @@ class Reading:
     typical: bool = True
     """Whether the sensor's recent windows together look like a living source of its kind."""
     rhythm: Rhythm | None = None
-    """For a working sensor of the heart or of breathing."""
+    """Set for a working sensor of the heart or of breathing."""
     breaths_per_min: float | None = None
     shows_breaths: bool = False
     """For breathing: whether this window by itself is likelier breaths than noise."""
@@ -44,10 +51,10 @@ class Reading:
 
     @property
     def tells_of_sleep(self) -> bool:
-        """Whether it works, and its rhythm is one that sleep and apnoea leave their mark on."""
+        """Whether the sensor works, and its rhythm is one that still shows sleep and apnoea."""
         return self.state == "ok" and self.rhythm in (None, "usual")
 
     @property
     def sound_series(self) -> Floats | None:
-        """The series, unless anything speaks against measuring a sleeper by it."""
+        """The series, if the window passed the quality check and does not look like noise."""
         return self.series if self.state == "ok" and self.evidence >= 0 else None

@@ -34,7 +34,7 @@ def judge(jobs: Sequence[Job]) -> None:
         reading.breaths_per_min = counted[0]
         recent = _remember(job, reading, np.array(counted, dtype=np.float64))
         reading.rhythm = "fixed" if _is_a_machines(own, *recent.T) else "usual"
-    # A sleeper has one heart and one breath, and a second sensor may only show them less clearly.
+    # All sensors of a view measure the same rhythm, so an unusual one applies to all of them.
     for job in jobs:
         for view in "ecg", "resp":
             if (found := rhythm_in(job, view)) not in (None, "usual"):
@@ -52,7 +52,10 @@ def rhythm_in(job: Job, view: View) -> Rhythm | None:
 
 
 def _is_a_machines(series: Floats, rates: Floats, unevenness: Floats) -> bool:
-    """From the newest window, and the last epochs' counts, which are NaN where unknown."""
+    """Whether the breathing is as regular as a ventilator's.
+
+    `series` is the newest window. The others are of the last epochs, with NaN where unknown.
+    """
     if unevenness[-1] < _UNEVENNESS_OF_ONE and mismatch([series])[0] < _MISMATCH_OF_ONE:
         return True
     return any(

@@ -21,10 +21,10 @@ from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 
 PROBES_KEPT = 8
-# A rival must have been probed this often, and score this much more, to replace a working sensor.
+# To replace a working sensor, another must have been probed this often and score this much more.
 PROBES_TO_CHALLENGE = 4
 MARGIN_FACTOR, MARGIN = 1.3, 0.02
-# One lead on the head can be surer than another and no more often right.
+# EEG and EOG leads need a wider margin, since one can be more confident and no more accurate.
 HEAD_MARGIN_FACTOR = 2.0
 QUERIES_PER_PLACE = 4
 HEALTH_HALF_LIFE_EPOCHS, HEALTHY = 10, 0.8
@@ -58,7 +58,10 @@ class Choice:
 
 
 class Selector:
-    """For each epoch: meet its `need`, until that asks for nothing more, and then `choose`."""
+    """Chooses the sensors to use.
+
+    For each epoch, fulfil `request` until it is met, and then `choose`.
+    """
 
     def __init__(self, settings: SelectionSettings, prior: Floats) -> None:
         self._settings = settings
@@ -87,7 +90,9 @@ class Selector:
         return FeatureRequest([r for r in working if r.name in selected], probe=False)
 
     def must_change(self, selection: Selection, readings: Sequence[Reading]) -> bool:
-        """Whether a selected sensor has failed, or a working one could fill a place better."""
+        """Whether a selected sensor has failed, or an unselected one should be used as well or
+        instead.
+        """
         selected, sound = selection.selected, _sound(selection, _working(readings))
         kept = [reading for reading in sound if reading.name in selected]
         if len(kept) == len(sound):
@@ -156,7 +161,10 @@ class Selector:
         selected = selection.selected
 
         def precedence(reading: Reading) -> tuple[bool, ...]:
-            """Who holds the places, until probes say otherwise. Ties go by order of preference."""
+            """A sort key for the sensors that stay selected unless the probes favour others.
+
+            Ties keep the order of preference.
+            """
             unhealthy = selection.health[reading.name] < HEALTHY
             return not _shows_stages(reading), reading.name not in selected, unhealthy
 
@@ -168,7 +176,7 @@ class Selector:
                 factor = HEAD_MARGIN_FACTOR if _shows_stages(reading) else MARGIN_FACTOR
                 return scores[reading.name] * factor + MARGIN
             probed = sum(reading.name in probe for probe in selection.probes)
-            # A spoilt lead can be very sure of a wrong stage, which the score would reward.
+            # A contaminated lead can be confident of a wrong stage, which the score would reward.
             levels = [selection.level(each.name) for each in holders if each.view == reading.view]
             as_clean = not levels or selection.level(reading.name) <= max(levels)
             return scores[reading.name] if probed >= PROBES_TO_CHALLENGE and as_clean else -1
@@ -187,7 +195,10 @@ class Selector:
         working: list[Reading],
         holders: list[Reading],
     ) -> dict[str, float]:
-        """The working sensors' scores. LAS says whom to ask about, and scores the rest."""
+        """The working sensors' scores.
+
+        LAS picks the sensors to evaluate, and estimates the rest.
+        """
         probed = np.array(
             [[probe.get(r.name, self._prior) for probe in selection.probes] for r in readings]
         )
@@ -228,7 +239,9 @@ def _suspect(selection: Selection, working: list[Reading]) -> bool:
 
 
 def _sound(selection: Selection, working: list[Reading], limit: float = _REJECTED) -> list[Reading]:
-    """Without the contaminated ones, where their view has a healthy one that is not."""
+    """The working sensors, without contaminated ones whose view also has a clean, healthy
+    sensor.
+    """
     if not selection.contamination:
         return working
     clean = [reading for reading in working if selection.level(reading.name) < limit]

@@ -73,7 +73,8 @@ class Stager:
     def _forecast(self, jobs: Sequence[Job]) -> Iterator[FeatureRequest]:
         """What each night's next job needs, and its later ones unless the choice changes.
 
-        They cost less as one batch. A night that is about to change its sensors has no forecast.
+        Requests are cheaper to fulfil in one batch. A night whose selection is about to change gets
+        only its next request.
         """
         previous: dict[NightState, int] = {}
         changing = set()

@@ -16,7 +16,9 @@ from hypnod.terms import EPOCH_S
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """Runs after the analyser of pauses, which drops the breaths that it does not believe."""
+    """This must run after `episodes.analyse`, which drops the breathing rates that it does not
+    trust.
+    """
     parts = []
     for job in jobs:
         mean_percent, oxygen = _oxygen(job.oximeter.sound_series if job.oximeter else None)
@@ -42,7 +44,10 @@ def _heart_rate(job: Job) -> float | None:
 
 
 def _breath_rate(job: Job) -> float | None:
-    """What a still sensor shows is the heartbeat or noise. A chest that strains is no breath."""
+    """The breathing rate, or None if a pause fills nearly all of the epoch.
+
+    During a pause a sensor shows only the heartbeat, noise, or effort against a closed airway.
+    """
     readings = job.feeding("resp")
     most_s = EPOCH_S - SHORTEST_S
     if any(each.depths is not None and each.paused_s > most_s for each in readings):

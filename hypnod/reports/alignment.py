@@ -10,7 +10,10 @@ from hypnod.reports.period import moment_s
 
 
 def aligned(night: Night, scoring: Scoring, scoring_start: str | None) -> tuple[Night, Stages]:
-    """The night with the scoring's notes and any lights marks that it lacks, and those stages."""
+    """The night, and the scoring's stages on the night's epochs.
+
+    The night gains the scoring's notes, and any lights marks that it did not have.
+    """
     offset_s = _offset_s(night, scoring, scoring_start)
     notes = [f"scoring: {note}" for note in scoring.notes]
     if abs(offset_s) >= 1:

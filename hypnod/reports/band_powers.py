@@ -48,7 +48,7 @@ def band_powers(night: Night, epochs: range) -> dict[str, Any]:
 
 
 def _best_lead(night: Night, recording: Recording) -> Sensor | None:
-    """The preferred one of those that were usable nearly as long as any."""
+    """The preferred EEG lead among those that were usable for nearly as long as the best one."""
     results = night.results.values()
     usable = Counter(name for r in results for name, state in r.sensors.items() if state == "ok")
     leads = [sensor for sensor in recording.sensors if sensor.kind == "eeg" and usable[sensor.name]]
@@ -67,7 +67,7 @@ def _usable(
 
 
 def _powers(samples: Floats, rate_hz: float) -> Floats:
-    """(epochs, bands) by Welch's method. A band that the rate does not reach is NaN."""
+    """(epochs, bands) by Welch's method. A band above the Nyquist frequency is NaN."""
     hz, density = welch(samples, rate_hz, nperseg=round(_SEGMENT_S * rate_hz))
     bands = np.array([(hz >= low) & (hz < high) for low, high in BANDS_HZ.values()])
     reached = [high <= rate_hz / 2 for _, high in BANDS_HZ.values()]

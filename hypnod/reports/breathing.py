@@ -1,4 +1,4 @@
-"""The figures of breathing, oxygen and the heart. What no sensor measured has none."""
+"""The figures of breathing, oxygen and the heart. A figure that no sensor measured is left out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +22,11 @@ FROM_THE_HEART: Final = "from the heart alone"
 
 _WIDEST_MIN_PER_H = 45
 _LEAST_STAGE_EPOCHS = 10
-# 90% of readings, for an oximeter with the usual stated error of 2% RMS.
+# An oximeter with the usual stated error of 2% RMS has 90% of its readings within this.
 _OXIMETER_ERROR_PERCENT = 3
-# A file's scaling moves whole percentages by a little.
+# The limit is just under 4, because a file's scaling shifts whole percentages slightly.
 _FOUR_POINTS = 3.9
-# A count says over how long it was made, if its sensor measured less than this share.
+# If a sensor measured less than this share of the time, its counts state the time measured.
 _NEARLY_ALL = 0.9
 _NO_BREATHING = "Breathing was measured for less than half of the time"
 _NO_OXYGEN = "SpO2 was measured for less than half of the time"
@@ -44,7 +44,7 @@ class _Events:
 
     counts: _Counts
     watched: Mask
-    """Whether a sensor could have shown one."""
+    """For each epoch, whether a sensor was working that could have shown such an event."""
     why_unwatched: str
 
     @property
@@ -59,9 +59,12 @@ class _Events:
         return Figure(count, remark=measured if self.watched.mean() < _NEARLY_ALL else None)
 
     def an_hour(self, within: Mask, why_unknown: str | None = None) -> Figure:
-        """`within` marks the epochs that count: in the night itself, and then in each draw.
+        """Events per hour.
 
-        The range allows for which epochs those were, and for the chance in a count.
+        `within` marks the epochs that count: its first row is the night as it is shown, and each
+        further row is a draw.
+
+        The range allows for uncertainty about those epochs, and for the Poisson error of the count.
         """
         if why := self.why_unwatched if self.too_little else why_unknown:
             return unknown(why)
@@ -77,7 +80,7 @@ class _Events:
 
 
 def breathing_figures(night: Night, epochs: range, draws: Codes, sleep: Figures) -> Figures:
-    """`draws` and `sleep` are of the same epochs."""
+    """`draws` and `sleep` must cover the same `epochs`."""
     results = [night.results.get(number) for number in epochs]
     # The first row is the night as it is shown, and gives each figure's value.
     codes = np.concatenate([codes_of(night.stages[epochs.start : epochs.stop]), draws])

@@ -68,7 +68,7 @@ def plan_exports(paths: Sequence[Path], markers: Path | None) -> Exports:
             raise HypnodError(f"{markers} cannot hold both the stages and the markers")
         exports[markers] = marker_log
     for path in exports:
-        # The obvious names are those of the recording itself and of its scorer's file.
+        # Nothing is replaced, since the likeliest names are those of the recording and its scoring.
         if path.exists():
             raise HypnodError(f"{path} exists; remove it, or choose another name")
     return exports

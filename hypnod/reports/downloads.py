@@ -27,7 +27,7 @@ class Download:
 
 def render(state_dir: Path, night_id: str, name: str, zone: tzinfo | None = None) -> Download:
     """`name` is one of `MEDIA_TYPES`, and `zone` is the reader's if it is not this machine's."""
-    # A daemon that is never asked for a file does not load what makes one.
+    # Imported here, so that a daemon loads the code of reports only once a file is asked for.
     from hypnod.reports.stored import of_store
 
     if name not in MEDIA_TYPES:

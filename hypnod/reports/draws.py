@@ -22,17 +22,17 @@ from hypnod.terms import STAGES
 DRAWS: Final = 400
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.int8]
-"""(hypnograms, epochs) of places in `STAGES`, with −1 for no stage."""
+"""(hypnograms, epochs) of indices into `STAGES`, with −1 for no stage."""
 
 _W, _N1, _N2, _N3, _R = map(np.int8, range(len(STAGES)))
 _TAKEN: Final = [_W, _R, _N3, _N1]
-"""The stage that each choice takes if it comes out true."""
+"""The stage that each of the four choices selects if its outcome is true."""
 _SHARED: Final = 0.7
 """The share of the error's variance that holds all night."""
 _CORRELATION: Final = 0.85
-"""Of the drifting part, from one epoch to the next."""
+"""The correlation of the error's drifting part from one epoch to the next."""
 _NEIGHBOUR: Final = 0.2
-"""The weight of each adjacent epoch. However sure the model, a change may be an epoch off."""
+"""The weight of each adjacent epoch. Even a confident model may place a change an epoch off."""
 _MISSED_N1: Final = 0.15
 """The share of wake's probability that counts for N1 once an epoch is drawn as sleep.
 
@@ -46,8 +46,8 @@ _GAP_MEMORY_EPOCHS: Final = 20
 # count as a fifth of the epochs.
 _SURROUNDING_EPOCHS, _USUAL_WEIGHT = 241, 0.2
 
-# Scorers differ from a model near changes of stage. Amid five minutes in which an EEG never gives
-# wake less than 0.75, a tenth of the model's doubt is left.
+# Scorers mostly differ from a model near changes of stage. So within five minutes in which the EEG
+# never gives wake less than 0.75, the probability of sleep is cut to a tenth.
 _PLAIN_WAKE_EPOCHS, _PLAIN_WAKE, _DOUBT_IN_PLAIN_WAKE = 11, 0.75, 0.1
 _BLOCK_EPOCHS: Final = 1024
 
@@ -59,9 +59,12 @@ class ErrorSizes:
     wake: float
     rem: float
     depth: float
-    """Of the choices among N1, N2 and N3."""
+    """For the choices among N1, N2 and N3."""
     awakenings: float
-    """The mean and the deviation of the logarithm of a factor: brief awakenings get missed."""
+    """The model misses brief awakenings, so their count is multiplied by a log-normal factor.
+
+    This is both the mean and the standard deviation of its logarithm.
+    """
 
 
 # `python -m benchmarks.ranges` fits these on the slpdb men. Without an EEG the error of wake is
@@ -69,7 +72,7 @@ class ErrorSizes:
 WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.75, awakenings=0.3)
 WITHOUT_EEG: Final = ErrorSizes(wake=0.7, rem=0.65, depth=0.7, awakenings=0.5)
 APNOEA_ERROR: Final = 0.75
-"""Above its fit, which is of beats alone: estimates from breathing alone err more."""
+"""This is set above its fit to beats alone, because estimates from breathing alone err more."""
 
 
 def draw_hypnograms(
@@ -110,7 +113,7 @@ def _below(thresholds: Floats, gap: Mask, seed: int) -> Mask:
     for block, first in enumerate(range(0, epochs, _BLOCK_EPOCHS)):
         part = slice(first, first + _BLOCK_EPOCHS)
         shared = np.where(gap[part], of_gaps, of_night)
-        # Each further block pairs the same drifts with other draws.
+        # Later blocks reuse the same drifts, each time for different draws.
         errors = shared + np.roll(drift[..., : shared.shape[-1]], block, axis=1)
         outcomes[..., part] = errors < thresholds[part].T[:, None].astype(np.float32)
     return outcomes
@@ -120,7 +123,8 @@ def _below(thresholds: Floats, gap: Mask, seed: int) -> Mask:
 def _errors(choices: int, seed: int) -> tuple[NDArray[np.float32], ...]:
     """By choice and draw: the errors that hold all night, those in gaps, and a block of drift."""
     random = np.random.default_rng(seed)
-    # Shuffled quantiles, so that the ends of a range do not hang on a few chance values.
+    # Shuffled quantiles replace random samples, so that the ends of a range do not depend on a few
+    # outliers.
     quantiles = ndtri((np.arange(DRAWS) + 0.5) / DRAWS).astype(np.float32)
     of_night, of_gaps, start = random.permuted(np.tile(quantiles, (3, choices, 1)), axis=-1)
     drift = random.standard_normal((_BLOCK_EPOCHS, choices, DRAWS), np.float32)
@@ -134,7 +138,9 @@ def _errors(choices: int, seed: int) -> tuple[NDArray[np.float32], ...]:
 
 
 def _fill_gaps(probabilities: Floats, gap: Mask) -> Floats:
-    """What is known on either side of a gap fades into the shares of the stages around it."""
+    """Fill each gap with the probabilities at its edges, fading to the local shares of the
+    stages.
+    """
     around = uniform_filter1d(np.nan_to_num(probabilities), _SURROUNDING_EPOCHS, axis=0)
     usual = normalised(around + _USUAL_WEIGHT * _USUAL_SHARES)
     before, after = _from_both_sides(probabilities, gap, usual)

@@ -1,4 +1,4 @@
-"""What may be said of each epoch, given who or what it rests on.
+"""The stage that a report gives each epoch, which depends on who or what it is based on.
 
 The pipeline gives every epoch that has a signal a best guess among the five stages. A night's
 account says less where the guess is not supported:
@@ -40,7 +40,7 @@ _Value = TypeVar("_Value")
 @dataclass(frozen=True, slots=True)
 class NightEpoch:
     stage: Told | None
-    """What every figure counts and every export states. None is neither wake nor sleep."""
+    """The stage that figures count and exports state. None counts as neither wake nor sleep."""
     label: str | None
     """What a plot draws: the stage, or a group that holds it, such as `light` or `unsure`."""
     basis: Basis | None
@@ -98,7 +98,7 @@ def _basis(result: Measured | None) -> Basis | None:
 
 
 def _label(result: Measured | None) -> str | None:
-    """The stage stands for the label in a store that is too old to have one."""
+    """The result's label. A store that is too old to have labels gives the stage instead."""
     if result is None or result.stage is None:
         return None
     return result.label if result.label in GROUPS else result.stage

@@ -27,7 +27,9 @@ _WFDB_SPARE_TYPE: Final = (49, "h")
 
 
 def as_csv(night: Night) -> bytes:
-    """The columns of `hypnod score` as far as the night has them, and then the night's own."""
+    """The columns of `hypnod score`, if the night has hypnod's results, and its lights and
+    events.
+    """
     columns = ["onset_s", "duration_s", "stage", "start", "lights"]
     if night.results:
         columns = [*rows.FIRST_COLUMNS, "start", *rows.LATER_COLUMNS, "events"]

@@ -13,9 +13,9 @@ from hypnod.sensors.signals import Floats
 @dataclass(frozen=True, slots=True)
 class Figure:
     value: float | None
-    """None if there is no such thing, as a latency without sleep, or if it cannot be told."""
+    """None if it is undefined, as a latency is without sleep, or if the signals cannot tell it."""
     range: tuple[float, float] | None = None
-    """Meant to hold the true value nine times in ten."""
+    """A 90% interval for the true value."""
     why_unknown: str | None = None
     remark: str | None = None
     """What a reader must know of the value, such as "from the heart alone"."""
@@ -26,7 +26,7 @@ class Figure:
 
 
 Figures = dict[str, Figure]
-"""By the key in the JSON. A dot nests: `stage_min.N2`."""
+"""Figures by their key in the JSON. A dot in a key marks nesting, as in `stage_min.N2`."""
 
 NAMES: Final = {
     "time_in_bed_min": "time in bed",
@@ -62,7 +62,7 @@ NAMES: Final = {
 
 
 def name_of(key: str) -> str:
-    """As it stands in a sentence."""
+    """The figure's name as it is written within a sentence."""
     return NAMES[key.partition(".")[0]]
 
 

@@ -38,7 +38,7 @@ def count_states(
 
 
 def sensor_notes(recording: Recording, states: States) -> Iterator[str]:
-    """What a user should hear about the sensors even without asking."""
+    """Warnings about the sensors, which every command that stages a recording prints."""
     montage = recording.montage
     if not any(KINDS[sensor.kind].shows_stages for sensor in recording.sensors):
         unknown = (montage.channels[n] for n, why in montage.why_not.items() if why == UNKNOWN)
@@ -106,7 +106,7 @@ def _from(start: datetime | None) -> str:
 
 
 def _rows(recording: Recording, states: States) -> Iterator[tuple[str, ...]]:
-    """The sensors, best first, and then the channels that are none."""
+    """A row for each sensor, best first, and then for each channel that is not used as a sensor."""
     montage = recording.montage
     reasons = dict(montage.why_not)
     whole = {d.terms[0].number for d in montage.derivations if len(d.terms) == 1}
@@ -133,7 +133,7 @@ def _rate(rate_hz: float | None) -> str:
 
 
 def _shares(counts: Counter[str]) -> str:
-    """Rounded so that neither 0% nor 100% hides an epoch."""
+    """The states' shares of the epochs. No share is rounded to 0% or to 100%."""
     lone = len(counts) == 1
     return ", ".join(
         f"{100 if lone else min(99, max(1, round(100 * count / counts.total())))}% {state}"

@@ -21,7 +21,7 @@ _RHYTHMS: Final = {"irregular": "too irregular", "fixed": "too unvarying"}
 
 
 def limits_of(night: Night, period: Period) -> list[str]:
-    """The gravest first."""
+    """The sentences on what limits the figures, the most serious first."""
     return [*_sleep_outside(night, period), *signal_limits(night, period.epochs)]
 
 

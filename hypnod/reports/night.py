@@ -30,7 +30,7 @@ from hypnod.sensors.intake import Marker
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, STAGES
 
-# Two marks that are closer than this were a slip of the hand.
+# Lights marks that are closer together than this are taken to be a mistake.
 _LEAST_IN_BED_S: Final = 60
 
 
@@ -44,7 +44,7 @@ class StoredPart:
 
 @dataclass(frozen=True, slots=True)
 class Lights:
-    """The marks that count, and why any other does not."""
+    """The lights marks that are used, and a note on any mark that was ignored."""
 
     off_s: float | None
     on_s: float | None
@@ -53,7 +53,7 @@ class Lights:
 
 @dataclass(frozen=True, eq=False)
 class Night:
-    """The fields are what the sources said, and the properties are the account made of that.
+    """The fields hold what the sources gave. The properties hold what a report makes of that.
 
     Times in seconds count from the start of the first epoch.
     """
@@ -78,9 +78,9 @@ class Night:
     hindsight: bool = False
     simulated: bool = False
     format: str | None = None
-    """Of the file that was read."""
+    """The format of the file that was read."""
     offset_s: float = 0
-    """From the recording's first sample to the first epoch."""
+    """The time from the recording's first sample to the first epoch."""
     rate_hz: float | None = None
     """The rate at which annotations count samples, if the night is a WFDB recording."""
     recording: Recording | None = None
@@ -145,7 +145,10 @@ class Night:
 
     @property
     def title(self) -> str:
-        """A stored night's id is in UTC, which would mislead a reader."""
+        """The night's name for a reader.
+
+        It is in local time, whereas a stored night's id is in UTC.
+        """
         start = self.clock(0)
         return f"{self.bed}, {start:%a %Y-%m-%d %H:%M}" if self.bed and start else self.name
 

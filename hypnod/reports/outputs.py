@@ -24,7 +24,10 @@ class _Receipt:
 
 
 class Output:
-    """One recording's file. `key` stands for all that its content depends on."""
+    """One recording's output file.
+
+    `key` changes whenever anything that the content depends on does.
+    """
 
     def __init__(self, path: Path, recording: Path, key: str) -> None:
         self.path = path
@@ -33,7 +36,9 @@ class Output:
         self._receipt_path = path.parent / RECEIPTS / f"{path.name}.json"
 
     def finished_notes(self) -> Sequence[str] | None:
-        """The notes of an earlier run that left this very output, or None if there was none."""
+        """The notes of an earlier run whose output is still up to date, or None if there is
+        none.
+        """
         receipt = self._receipt()
         if receipt and receipt.key == self._key and receipt.sha256 == _hash(self.path.read_bytes()):
             return receipt.notes
@@ -60,7 +65,7 @@ class Output:
             recording=str(self._recording), key=self._key, sha256=_hash(content), notes=notes
         )
         self._receipt_path.parent.mkdir(parents=True, exist_ok=True)
-        # The receipt goes first, so that no output is ever without its owner.
+        # The receipt is written first, so that every output can be traced to its recording.
         write_atomically(self._receipt_path, json.dumps(asdict(receipt)).encode())
         write_atomically(self.path, content)
 
@@ -74,7 +79,10 @@ class Output:
 
 
 def names_apart(recordings: Sequence[Path]) -> list[str]:
-    """A name for each, different even where case is ignored: its stem, if no other has that."""
+    """A name for each recording, unique even where case is ignored.
+
+    It is the stem if that is unique.
+    """
     paths = [path.parent.resolve() / path.name for path in recordings]
     names = [path.stem for path in paths]
     for index, group in _clashes(names).items():
@@ -94,7 +102,7 @@ def names_apart(recordings: Sequence[Path]) -> list[str]:
 
 
 def _clashes(names: Sequence[str]) -> dict[int, list[int]]:
-    """For each name that is not the only one of its spelling, all those that share it."""
+    """For the index of each name that occurs more than once, the indices of all its occurrences."""
     groups: dict[str, list[int]] = {}
     for index, name in enumerate(names):
         groups.setdefault(name.casefold(), []).append(index)

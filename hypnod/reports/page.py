@@ -1,4 +1,4 @@
-"""A report as one HTML file that loads nothing, or as its picture alone."""
+"""A report as one self-contained HTML file, or as its picture alone."""
 
 import re
 from base64 import b64encode

@@ -63,12 +63,14 @@ def period_of(night: Night, start: str | None = None, end: str | None = None) ->
 
 
 def epoch_from(time_s: float) -> int:
-    """The first epoch after a mark. An epoch is on the side on which its middle lies."""
+    """The first epoch after a mark. An epoch counts as after the mark if its middle is."""
     return math.ceil(time_s / EPOCH_S - 0.5)
 
 
 def _far_from_sleep(night: Night, epochs: range, begins: str, ends: str) -> list[str]:
-    """A recording that runs through the day gives figures that are not those of a night in bed."""
+    """A note if hours of wake surround the sleep, since the figures are then not those of time in
+    bed.
+    """
     stages = night.stages
     asleep = [number for number in epochs if stages[number] not in (None, "W")]
     if not asleep:
@@ -118,7 +120,7 @@ def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
             " or the time since the start, such as 90min"
         )
     start = night.clock(0)
-    # Without a clock, 1:30:00 can only be the time since the start; 1:30 is still two things.
+    # Without a clock, 1:30:00 can only be the time since the start. 1:30 is still ambiguous.
     if start is None and re.fullmatch(r"\d+:\d\d:\d\d", text) and clock.time_s <= night.duration_s:
         return clock.time_s
     if start is None or (clock.date_text and not night.dated):
@@ -155,7 +157,10 @@ def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
 def _since_start(
     night: Night, start: datetime, wall: datetime, offset_s: int | None
 ) -> tuple[float, float]:
-    """The two readings of a time on the wall, which differ only where the clocks change."""
+    """A wall-clock time as seconds into the night.
+
+    It has two values only where the clocks change.
+    """
     if offset_s is None and night.in_local_zone:
         early, late = (wall.replace(tzinfo=night.zone, fold=fold).timestamp() for fold in (0, 1))
         return early - start.timestamp(), late - start.timestamp()

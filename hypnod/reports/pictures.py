@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from hypnod.formats.text import printable
 
 INK, DIM, WARN = "#22252b", "#6b7079", "#b4531a"
-# Matplotlib's caches of fonts are shared, and not safe for two threads.
+# Matplotlib's font caches are shared and not thread-safe, so one figure is drawn at a time.
 _drawing: Final = threading.Lock()
 
 

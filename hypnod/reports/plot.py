@@ -46,7 +46,7 @@ _EPISODES = {
 }
 _BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "any sleep"}
 _MOST_KEYS = 6
-# In inches: the room for the labels left of the panels, and for the title above each.
+# These are the inches kept for the labels left of the panels, and for the title above each.
 _LABELS_IN, _TITLE_IN = 0.95, 0.27
 _LEVEL_NAMES = ("Awake", "REM", "N1", "N2", "N3")
 
@@ -198,7 +198,10 @@ def _bars(
 
 
 def _frame(axes: list[Axes], report: Report) -> bool:
-    """Show the period with a hatched margin where the night goes on, and say whether it does."""
+    """Show the period, with a hatched margin where the night extends beyond it.
+
+    Returns whether it does.
+    """
     from_s, to_s = report.period.epochs.start * EPOCH_S, report.period.epochs.stop * EPOCH_S
     margin_s = (to_s - from_s) / 20
     shown_s = max(from_s - margin_s, 0), min(to_s + margin_s, report.night.duration_s)

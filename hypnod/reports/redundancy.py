@@ -16,7 +16,7 @@ _SHADES, _SHADE_FROM_PERCENT = " ░▒▓█", (5, 15, 30, 60)
 
 
 def _percent(redundancy: Redundancy) -> NDArray[np.int64]:
-    """The matrix with each row's total as a last column. Worse than nothing counts as nothing."""
+    """The matrix in percent, with each row's total as a last column. Negative shares become 0."""
     shares = np.column_stack([redundancy.shares, redundancy.shares.sum(1)])
     percent: NDArray[np.int64] = (100 * shares.clip(0, 1)).round().astype(np.int64)
     return percent

@@ -39,7 +39,7 @@ class Report:
     signals: statistics.SignalFigures | None
     scorer: Comparison | None
     limits: tuple[str, ...]
-    """The notes that a reader must not miss, the gravest first. `notes` has them too."""
+    """The notes that a reader must not miss, the most serious first. `notes` includes them."""
     notes: tuple[str, ...]
 
     @property
@@ -97,7 +97,8 @@ def report_on(
     period = period_of(night, start, end)
     scorer = None
     if scoring:
-        # A review's corrections would flatter hypnod, as would leaving out its doubtful epochs.
+        # Agreement is measured on hypnod's own best guesses. Applying a review's corrections, or
+        # leaving out the doubtful epochs, would overstate it.
         agreement = statistics.agreement(scored[period.part], night.said[period.part])
         scorer = Comparison(scoring, scored, _counted(scored[period.part]), agreement)
     signals = None
@@ -149,7 +150,8 @@ def _estimated(night: Night, period: Period) -> Figures:
         measured = tuple(
             None if epoch.basis in (None, "neighbours") else epoch.stage or "W" for epoch in epochs
         )
-        # An epoch in a brief loss of the EEG has a stage, which those around it vouch for.
+        # An epoch in a brief loss of the EEG keeps its stage, because the epochs around it have the
+        # EEG.
         staged = has_eeg | np.array([stage not in (None, "W", "sleep") for stage in stages])
         why = "Stages cannot be told for the time without an EEG" if has_eeg.any() else sleep.NO_EEG
         figures = sleep.without_unsupported(
@@ -177,7 +179,9 @@ def _reasons(figures: Figures) -> list[str]:
 
 
 def _gaps(night: Night, period: Period, figures: Figures) -> list[str]:
-    """What the totals leave out, and what they take from no signal."""
+    """Notes on the time that the totals leave out, and on the time that was staged without a
+    signal.
+    """
     epochs = night.epochs[period.part]
     gap_min = sum(epoch.basis is None for epoch in epochs) * sleep.EPOCH_MIN
     unsure_min = sum(bool(e.basis) and not e.stage for e in epochs) * sleep.EPOCH_MIN

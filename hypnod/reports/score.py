@@ -29,7 +29,7 @@ class Written:
 
 
 def score(staging: Staging, paths: Sequence[Path]) -> Scored:
-    """Of one night, which may be in several files."""
+    """Stage one night, which may be in several files."""
     recording = _open(staging, paths)
     results, notes = results_of(recording, staging.model, staging.use, hindsight=staging.hindsight)
     return Scored(as_table(results), notes)
@@ -38,7 +38,7 @@ def score(staging: Staging, paths: Sequence[Path]) -> Scored:
 def score_into(
     folder: Path, staging: Staging, nights: Sequence[Sequence[Path]], workers: Workers
 ) -> Iterator[Written | HypnodError]:
-    """Write `folder/<name>.csv` for each night's files, unless that very output is there."""
+    """Write `folder/<name>.csv` for each night's files, unless it is there and up to date."""
     if folder.is_file():
         raise HypnodError(f"{folder} is not a folder")
     folder.mkdir(parents=True, exist_ok=True)

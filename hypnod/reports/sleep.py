@@ -1,6 +1,7 @@
 """The sleep figures of the AASM scoring manual.
 
-An epoch without a stage is neither wake nor sleep, but its time passes.
+An epoch without a stage counts as neither wake nor sleep, but still counts towards time in bed and
+the latencies.
 """
 
 from typing import Any, Final
@@ -18,7 +19,7 @@ NO_EEG: Final = "No EEG: sleep stages cannot be told"
 _UNCLEAR_WITHOUT_EEG = "The heart and the breathing alone are too ambiguous for a useful range"
 UNCLEAR: Final = "The signals are too ambiguous for a useful range"
 
-# A model's REM begins with the first epoch from which so many of the next ten are R.
+# For a model's stages, REM latency ends at the first R epoch from which 4 of 10 epochs are R.
 _REM_EPOCHS, _REM_WINDOW = 4, 10
 # A figure that lacks more than this share of its epochs would mislead, whatever its range.
 _MOST_WITHOUT_SIGNAL = 1 / 3
@@ -103,7 +104,7 @@ def with_ranges(stages: Stages, draws: Codes, sizes: ErrorSizes) -> Figures:
     factors = np.random.default_rng(0).lognormal(sizes.awakenings, sizes.awakenings, len(draws))
     drawn["awakenings"] = np.rint((drawn["awakenings"] + 1) * factors - 1).clip(0)
     period_min = len(stages) * EPOCH_MIN
-    # What does not happen in a draw would have come after the period's end.
+    # If a draw has no sleep or no REM, that latency is taken to run to the period's end.
     onset_min = np.nan_to_num(drawn["sleep_latency_min"], nan=period_min)
     instead: dict[str, Floats | float] = {
         "sleep_latency_min": period_min,
@@ -130,14 +131,15 @@ def _step_and_most(key: str, epochs: int) -> tuple[float, float]:
 def without_unsupported(
     figures: Figures, stages: Stages, has_eeg: Mask, no_eeg: str = NO_EEG
 ) -> Figures:
-    """The same figures, less those that the signals cannot tell.
+    """The same figures, with those that the signals do not support marked as unknown.
 
     `stages` is None where there was no signal. `no_eeg` says why `has_eeg` is false where it is.
     """
     period_min, gap_min = len(stages) * EPOCH_MIN, stages.count(None) * EPOCH_MIN
     no_signal = f"No usable signal for {gap_min:g} of {period_min:g} min"
     mostly_without_eeg = has_eeg.sum() * EPOCH_MIN < (period_min - gap_min) / 2
-    # Noise passes the quality check for its first few epochs.
+    # Noise can pass the quality check for its first few epochs, so a few minutes of signal in a
+    # night of gaps are not trusted.
     stray = period_min - gap_min < min(_LEAST_SIGNAL_MIN, gap_min)
     figures = without_unseen_stages(figures, stages, has_eeg, no_eeg)
 
@@ -186,7 +188,7 @@ def _lacks_signal(stages: Stages, part: slice) -> bool:
 
 
 def _widest(key: str, period_min: float) -> float:
-    """The width beyond which a range says nothing."""
+    """The width beyond which a range is too wide to be of use."""
     if key == "awakenings":
         return period_min / 4
     return 2 / 3 * (100 if "percent" in key else period_min)

@@ -23,7 +23,10 @@ from hypnod.sensors.windowing import whole_epochs
 
 
 def of_scoring(scoring: Scoring, name: str) -> Night:
-    """In a review, the stages that no person gave are a program's."""
+    """A scoring as a night.
+
+    If it is a review, the stages that no person gave count as a program's.
+    """
     return Night(
         name,
         stages_in(scoring, 0, len(scoring.labels)),
@@ -80,7 +83,7 @@ def of_recording(
 def results_of(
     recording: Recording, model: Model, use: Collection[str], *, hindsight: bool
 ) -> tuple[list[Result], tuple[str, ...]]:
-    """A result for each epoch, and notes on what is amiss with the recording or its sensors."""
+    """A result for each epoch, and warnings about the recording or its sensors."""
     if not whole_epochs(recording.duration_s):
         raise HypnodError(f"{recording.path}: {too_short(recording)}")
     staged = stage_recording(recording, Monitor(model), use=use)
@@ -94,7 +97,7 @@ def results_of(
         staged = iter(in_hindsight([*staged], model))
     elif hindsight:
         notes.append(f"the model {model.id} has no hindsight, so these are its live stages")
-    # The spectrograms would take as much memory as all else.
+    # The spectrograms are dropped, since they take as much memory as all the rest.
     results = [replace(result, spectrum=None) for result in staged]
     states: States = defaultdict(Counter)
     for result in results:

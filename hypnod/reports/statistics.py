@@ -25,7 +25,7 @@ class SignalFigures:
 
 @dataclass(frozen=True, slots=True)
 class Agreement:
-    """Over the epochs to which both gave a stage."""
+    """Agreement with a scorer, over the epochs to which both gave a stage."""
 
     epochs: int
     accuracy_percent: float | None
@@ -67,6 +67,6 @@ def agreement(scorer: Stages, staged: Stages) -> Agreement:
     confusion = {row: {column: pairs[row, column] for column in STAGES} for row in STAGES}
     counts = np.array([list(row.values()) for row in confusion.values()], float)
     total = int(counts.sum())
-    # If both gave one and the same stage throughout, chance alone explains it.
+    # Kappa is undefined if both gave a single stage throughout.
     beyond_chance = round(float(kappa(counts)), 3) if counts.diagonal().max() < total else None
     return Agreement(total, percent(int(counts.trace()), total), beyond_chance, confusion)

@@ -1,7 +1,8 @@
 """Which of the store's nights make up a sleeper's night, and which one a person means.
 
 The daemon ends a night after a long silence, and opens one whenever a device sends. So the store
-can hold one sleeper's night in several parts, and also stubs that are nobody's night.
+can hold one sleeper's night in several parts. It can also hold stubs: nights that a device opened
+because it was left on, with no sleeper.
 """
 
 from collections.abc import Iterator, Sequence
@@ -89,7 +90,7 @@ def without_stubs(store: Store, stays: Sequence[Stay]) -> Iterator[Stay]:
 def find_stay(
     store: Store, wanted: str | None, zone: tzinfo | None = None
 ) -> tuple[Stay, list[Stay]]:
-    """The stay that is meant, and the others that may be.
+    """The stay that the user most likely means, and the others that they might mean.
 
     `wanted` is a night's id, a bed, or a bed and a local date. It may be None if there is one bed.
     """
@@ -124,7 +125,11 @@ def only_bed(store: Store, bed: str | None, wanted: str | None) -> str:
 def _of_date(
     store: Store, stays: Sequence[Stay], day: str, zone: tzinfo | None
 ) -> tuple[Stay, list[Stay]]:
-    """The night that began on a date, by preference in its evening, or else after its midnight."""
+    """The night that began on a date.
+
+    One that began in the evening is preferred, and one that began after the following midnight is
+    the fallback.
+    """
 
     def rank(stay: Stay) -> tuple[bool, bool, bool, bool]:
         start, at = stay.start.astimezone(zone), stays.index(stay)
@@ -165,7 +170,7 @@ def _cut_apart(one: Stay, other: Stay) -> bool:
 
 
 def _is_stub(store: Store, stay: Stay, earlier: Sequence[Stay]) -> bool:
-    """A device that stays on after its night has ended opens another, which is nobody's."""
+    """Whether a stay only exists because a device stayed on after the night before it had ended."""
     if not earlier:
         return False
     if stay.epochs < _MOMENT_EPOCHS:
@@ -176,7 +181,7 @@ def _is_stub(store: Store, stay: Stay, earlier: Sequence[Stay]) -> bool:
         return False
     messages = (message for part in stay.parts for message in store.stages(part.id))
     asleep = sum(message.stage not in (None, "W") for message in messages)
-    # After a short night, such as a nap, a finished one of its like is a night too.
+    # After a short night, such as a nap, a finished stay with half as much sleep is no stub.
     return asleep < (min(_STUB_EPOCHS, earlier[0].epochs / 2) if stay.ended else _STUB_EPOCHS)
 
 

@@ -37,7 +37,7 @@ def last_stays(
 ) -> tuple[list[Stay], list[Stay]]:
     """A bed's last nights, the last to arrive first, and the naps among and after them.
 
-    A bed that has only naps has those for its nights.
+    If a bed has only naps, they are taken as its nights.
     """
     if bed and "/" in bed:
         raise HypnodError(f"several nights need a bed, such as {bed.partition('/')[0]}, not {bed}")

@@ -111,7 +111,7 @@ class Study:
             file, scoring = self._scoring(recording, task.scorings)
             report = report_on(night, self.start, self.end, scoring)
         except HypnodError as error:
-            # A scoring that cannot be used costs the agreement, and none of the other figures.
+            # If the scoring cannot be used, only the agreement is left out of the figures.
             file, report = None, report_on(night, self.start, self.end)
             report = replace(report, notes=(*report.notes, f"its scoring is not used: {error}"))
         return _Made(figures_of(report, file), page_and_plot(report) if self.pages else {})
@@ -119,7 +119,10 @@ class Study:
     def _scoring(
         self, recording: Recording, named: Sequence[Path]
     ) -> tuple[Path | None, Scoring | None]:
-        """A person's if there is one, else another program's. Never hypnod's own, or its review."""
+        """The scoring to compare with: a person's if there is one, or else another program's.
+
+        hypnod's own exports and reviews of its stages are never used.
+        """
         found: dict[Path, Scoring] = {}
         for file in [*named, *[recording.path] * edf.is_named(recording.path)]:
             with suppress(NoStagesError):

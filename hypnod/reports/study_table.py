@@ -41,7 +41,7 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
 
 
 def _merge(columns: list[str], keys: Sequence[str]) -> None:
-    """Put each new key after the one before it, so that like figures stay together."""
+    """Put each new key after the one before it, so that related figures stay together."""
     place = len(_FIRST_COLUMNS)
     for key in keys:
         if key not in columns:

@@ -147,7 +147,7 @@ def _body(report: Report) -> Iterator[Table]:
 
 
 def _sensors(report: Report) -> Iterator[Table]:
-    """Only those that were attached."""
+    """The uptime of each sensor that was attached."""
     if signals := report.signals:
         uptime = signals.sensor_uptime_percent.items()
         yield Table("Sensors", ["Working"], [[name, _share(value)] for name, value in uptime])
@@ -182,5 +182,5 @@ def text_of(heading: Sequence[str], tables: Sequence[Table], footing: Sequence[s
             aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
             lines.append("  ".join([name.ljust(max(widths[0], 33)), *aligned]).rstrip())
     lines += footing
-    # Names come from files, and must not steer the terminal.
+    # Names come from files, so control characters are kept from the terminal.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

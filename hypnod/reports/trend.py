@@ -44,7 +44,7 @@ class TrendNight:
         return cls(timing, from_s, report.figures, tuple(remarks), report.as_json())
 
     def in_bed(self, minutes: float = 0) -> datetime:
-        """The local time, so many minutes into the period."""
+        """The local time at `minutes` into the period."""
         clock = self.timing.clock(self.from_s + minutes * 60)
         assert clock
         return clock

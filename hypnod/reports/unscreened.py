@@ -1,7 +1,7 @@
 """Nights that were stored before the pipeline asked whether a signal shows a sleeper.
 
-Up to 0.2.0, noise on a loose belt passed the quality check and was staged, mostly as sleep. Those
-stages are stored facts, so they are taken out when such a night is read.
+Up to 0.2.0, noise on a loose belt passed the quality check and was staged, mostly as sleep. The
+store is never rewritten, so those stages are taken out when such a night is read.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,9 @@ _UNSTAGED: Final = dict.fromkeys(
 
 
 def without_staged_noise(messages: Sequence[StageMessage]) -> list[StageMessage]:
-    """The messages, with no stage in long stretches that had no EEG and showed nobody."""
+    """The messages, without their stages in long stretches that had no EEG and no sign of a
+    sleeper.
+    """
     kept: list[StageMessage] = []
     for doubtful, group in groupby(messages, _may_be_noise):
         stretch = list(group)
@@ -33,8 +35,11 @@ def without_staged_noise(messages: Sequence[StageMessage]) -> list[StageMessage]
 
 
 def _may_be_noise(message: StageMessage) -> bool:
-    """`typical` alone will not do: a worn belt can lack it all night, though breaths show in it."""
-    # The rhythms came with the screening, so a message that has them was screened.
+    """Whether a message may be of noise.
+
+    `typical` alone cannot tell, since a worn belt that shows breaths can be atypical all night.
+    """
+    # Every version that writes `breathing_rhythm` also screens out noise.
     if "breathing_rhythm" in message.model_fields_set:
         return False
     shows_nobody = message.typical is False and message.pause_sensor is None

@@ -55,7 +55,7 @@ def opening(report: Report) -> list[str]:
 
 
 def other_notes(report: Report) -> list[str]:
-    """Those that the opening has not given."""
+    """The notes that the opening sentences have not given."""
     return [note for note in report.notes if note not in report.limits[:1]]
 
 
@@ -94,7 +94,10 @@ def _course(report: Report) -> str:
 
 
 def _breathing(figures: Figures) -> str | None:
-    """The best figure that shows anything. That a sensor found nothing does not clear a sleeper."""
+    """A clause on the best figure that shows disturbed breathing.
+
+    There is none for a low figure, since finding nothing does not rule out a disorder.
+    """
     for key, clause in _BREATHING.items():
         if (value := figures.get(key, Figure(None)).value or 0) >= _LEAST_AN_HOUR:
             return clause.format(value)

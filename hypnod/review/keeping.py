@@ -22,10 +22,10 @@ class Keeper(Protocol):
     """Where the answers go, as the screen says it."""
 
     def load(self) -> Answers:
-        """Including those that another tab or process has given meanwhile."""
+        """All the answers, including those that another tab or process has given meanwhile."""
 
     def change(self, add: Collection[Answer], remove: Collection[Answer]) -> None:
-        """All of it or none, and without touching any other answer."""
+        """Add and remove answers atomically, leaving every other answer as it is."""
 
 
 def five_stages(night: Night) -> tuple[Stage | None, ...]:
@@ -47,7 +47,7 @@ class InMemory:
 
 
 class InStore:
-    """With the stored night, so that they are in its backups and are erased with it."""
+    """Keeps answers with the stored night, so that they are backed up and erased with it."""
 
     def __init__(self, state_dir: Path, parts: Mapping[str, int]) -> None:
         self.place = "the store, with the night"
@@ -64,7 +64,7 @@ class InStore:
 
 
 class InFile:
-    """A scoring that is replaced whole at each change, so that a kill leaves the old or the new."""
+    """Keeps answers in a CSV scoring, which is replaced atomically at each change."""
 
     def __init__(self, path: Path, night: Night) -> None:
         if path.suffix.lower() != ".csv":

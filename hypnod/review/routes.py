@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 STATIC: Final = Path(__file__).with_name("static")
 MAX_OPEN: Final = 4
-"""Nights that are held in memory. Another is opened again when it is asked for."""
+"""The most nights that are held in memory. An evicted one is reopened when it is asked for."""
 
 
 class ReviewRoutes:
@@ -94,7 +94,11 @@ class ReviewRoutes:
 
 
 def stored_screen(state_dir: Path, night_id: str, zone: tzinfo | None) -> "Screen":
-    """For the daemon, which loads the code of reports only once a night is reviewed."""
+    """The screen of a stored night.
+
+    Its imports are lazy, so that the daemon loads the code of reports only once a night is
+    reviewed.
+    """
     from hypnod.reports.stored import of_store
     from hypnod.review.keeping import keeper_of
     from hypnod.review.screen import Screen

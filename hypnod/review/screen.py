@@ -1,4 +1,4 @@
-"""What the screen asks about one night, and what it may answer."""
+"""The requests that the review screen makes about one night, and the replies to them."""
 
 import threading
 from dataclasses import asdict
@@ -62,7 +62,7 @@ class Screen:
         self._answering = threading.Lock()
 
     def night(self) -> dict[str, Any]:
-        """All that no answer changes."""
+        """The facts about the night that do not depend on the answers."""
         night, lanes = self._night, self._traces.lanes
         leads = filter(None, map(spectrogram.lead_of, self._recordings.values()))
         shape = {"bins": spectrogram.BINS, "top_hz": spectrogram.TOP_HZ}

@@ -1,13 +1,14 @@
 """Which epochs are probably wrong, given the answers so far.
 
-An epoch's doubt is the model's own chance that its stage is wrong. An answer's surprise is 1 for an
-error or 0 for none, less what was expected. Two kinds of LAS spread the surprises among the
-epochs that have the same stage: one by nearness in time, and one by likeness of the probabilities.
+An epoch's doubt is the model's own probability that its stage is wrong. An answer's residual is 1
+for an error or 0 for none, minus the probability that was expected. Two instances of Linearized
+Active Search (LAS) spread the residuals among the epochs that have the same stage: one by nearness
+in time, and one by similarity of the probabilities.
 
-A logistic regression turns the doubt and the two spread surprises into the chance of an error.
-Its weights start from those of other people's nights, and are refitted after each answer to what
-was known of each checked epoch just before its own answer. Fitted so, they are not biased by our
-having chosen the epochs.
+A logistic regression turns the doubt and the two spread residuals into the probability of an error.
+Its prior weights were fitted to other people's nights. After each answer it is refitted to what was
+known of each checked epoch just before its own answer, which keeps the search's choice of epochs
+from biasing it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,7 +26,9 @@ from hypnod.terms import STAGES, Stage
 Ints = NDArray[np.int64]
 
 _LARGEST_GROUP: Final = 800
-"""LAS in time costs the square of a group's size, so a longer recording has several of a stage."""
+"""The cost of LAS in time is quadratic, so a stage with more epochs than this is split into
+groups.
+"""
 
 # These were set on seven of the slpdb men and on the nights of several scorers, and
 # `benchmarks.review` measures on other people.
@@ -33,9 +36,11 @@ _REACH_EPOCHS: Final = 1.0
 _IN_TIME: Final = SearchSettings(eta=0.9, pi=0, w0=0.1)
 _BY_LIKENESS: Final = SearchSettings(eta=0.5, pi=0, w0=0.05)
 _USUAL_WEIGHTS: Final = np.array([-0.3, 1.15, 5.5, 2.5])
-"""Of a constant, the doubt's logit, and the surprises spread in time and by likeness."""
+"""The weights of a constant, the doubt's logit, and the residuals spread in time and by
+similarity.
+"""
 _SPREADS: Final = np.array([0.3, 0.4, 2.0, 1.0])
-"""How far one night's weights may lie from those, as standard deviations."""
+"""The prior's standard deviation for each of those weights."""
 
 
 class Search:
@@ -70,14 +75,15 @@ class Search:
         self._evidence.append((terms, wrong))
         self._weights = None
         epochs, *searches = self._searches[epoch]
-        # Likeness takes only what nearness had not foreseen, so a run of errors counts about once.
+        # The search by similarity gets only the residual that nearness in time did not predict, so
+        # a run of errors counts about once.
         expected = self._doubts[epoch], expit(terms[:-1] @ _USUAL_WEIGHTS[:-1])
         for column, search, chance in zip((2, 3), searches, expected, strict=True):
             search.label(int(np.searchsorted(epochs, epoch)), wrong - chance)
             self._terms[epochs, column] = search.f
 
     def chances(self) -> Floats:
-        """Of an error, for each epoch. It is 0 for gaps and for those that are checked."""
+        """Each epoch's probability of an error. It is 0 for gaps and for checked epochs."""
         if self._weights is None:
             self._weights = _fitted(self._evidence)
         return np.where(self._staged & ~self._checked, expit(self._terms @ self._weights), 0)

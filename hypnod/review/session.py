@@ -44,7 +44,7 @@ def checked_name(name: str) -> str:
 
 
 class Review:
-    """Each answer is with the keeper before its method returns, signed by `reviewer`.
+    """Each answer is signed by `reviewer`, and is saved by the keeper before its method returns.
 
     The keeper alone holds the answers, so several reviews of one night can be open at once.
     Epochs count from 0.
@@ -60,7 +60,7 @@ class Review:
         self._searched_from: StartingScoring | None = None
         self._learnt: list[StageAnswer] = []
         self.answers = keeper.load()
-        """As they were at the last answer or `refresh`."""
+        """The answers as they were at the last change or `refresh`."""
 
     def refresh(self) -> None:
         """Take in what was answered elsewhere."""
@@ -72,7 +72,7 @@ class Review:
 
     @property
     def stages(self) -> list[Stage | None]:
-        """With the corrections."""
+        """Each epoch's stage, with the corrections applied."""
         return list(self.answers.stages_over(self.said))
 
     @property
@@ -186,7 +186,10 @@ class Review:
         return f"<Review of {self.unreviewed.name!r}, {counts}, kept in {self.keeper.place}>"
 
     def _signature(self) -> dict[str, Any]:
-        """The time orders the answers, so it moves on even if the clock has been set back."""
+        """The reviewer and the time of a new answer.
+
+        Times order the answers, so they always increase, even if the clock has been set back.
+        """
         self.refresh()
         time, last = datetime.now(UTC), self.answers.last_time
         time = max(time, last + timedelta(microseconds=1)) if last else time
@@ -221,8 +224,8 @@ class Review:
     def _edit_event(self, before: Episode | None, after: Episode) -> Episode:
         signature = self._signature()
         before = before and self._standing(before)
-        # Placing an event takes many small steps, which make one answer. An event that one of
-        # those steps covered thus comes back when the next step has passed it.
+        # Successive moves of one event are merged into one answer. An event that was covered on the
+        # way therefore comes back once the moved event has passed it.
         last = self._last_own()
         if before and isinstance(last, EventAnswer) and last.after == before:
             self._keep(EventAnswer(before=last.before, after=after, **signature), replacing=last)
@@ -235,11 +238,16 @@ class Review:
         return Answers((scoring,) if scoring else ()).stages_over(self.said)
 
     def _checks(self) -> list[StageAnswer]:
-        """Those that stand, in the order in which their epochs were first checked."""
+        """The latest answer for each checked epoch, in the order in which they were first
+        checked.
+        """
         return [c for c in self.answers.checks.values() if c.epoch < len(self.said)]
 
     def _current_search(self) -> Search:
-        """The search goes on from where it was, unless an answer that it learnt has changed."""
+        """The search, updated with the new answers.
+
+        It is rebuilt if an earlier answer has changed.
+        """
         checks, scoring = self._checks(), self.answers.scoring
         goes_on = checks[: len(self._learnt)] == self._learnt and scoring == self._searched_from
         if self._search is None or not goes_on:
@@ -251,7 +259,9 @@ class Review:
         return self._search
 
     def _probabilities(self) -> Floats:
-        """hypnod's, which a starting scoring sways as a second scorer would."""
+        """hypnod's probabilities, updated by a starting scoring as by an independent second
+        scorer.
+        """
         odds = self.unreviewed.probabilities.copy()
         theirs = self.answers.scoring.stages if self.answers.scoring else ()
         for row, stage in zip(odds, theirs, strict=False):

@@ -148,7 +148,10 @@ def _unit(sensor: Sensor) -> str:
 
 
 def _usual_span(pages: Sequence[Points]) -> tuple[float, float]:
-    """Room for most of the sampled pages. Those on which a sensor was off have no say."""
+    """A scale that fits most of the sampled pages.
+
+    Pages on which the sensor was off are ignored.
+    """
     known = [finite for page in pages if len(finite := page[np.isfinite(page)])]
     if not known:
         return -1, 1

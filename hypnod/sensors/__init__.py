@@ -1,1 +1,1 @@
-"""Sources, recordings and scorings; windowing; signal quality."""
+"""The kinds of sensor and their labels, windowing, signal quality and features."""

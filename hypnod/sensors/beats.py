@@ -28,10 +28,10 @@ _SMOOTHER: Final = _GAUSSIAN / _GAUSSIAN.sum()
 _REFRACTORY_S: Final = 0.2
 # Nearer to the window's end than this, a beat merges with its mirror image and its time is off.
 _MARGIN_S: Final = 0.06
-# Rates from 25 to 220 a minute, and their swing from beat to beat.
+# These limits allow for rates from 25 to 220 a minute, and for variation from beat to beat.
 _SHORTEST_INTERVAL_S: Final = 0.24
 _PAUSE_S: Final = 3.0
-# Long enough to hold a beat.
+# The tallest peak is taken in stretches of this length, which is long enough to hold a beat.
 _STRETCH_S: Final = 2
 # The samples of the second around a peak.
 _AROUND: Final = np.arange(-50, 51, 4)
@@ -39,7 +39,8 @@ _TALL: Final = 0.45
 # From a beat to the top of its T wave: at most this usually, and at most this in a slow heart.
 _T_WAVE_S: Final = 0.36
 _LATEST_T_WAVE_S: Final = 0.5
-# The ninth decile of a heart's intervals over the first. For chance events it is about 6.
+# The most by which the ninth decile of a heart's intervals exceeds the first, as a ratio. For
+# random events it is about 6.
 _WIDEST_SPREAD: Final = 3.5
 
 
@@ -47,15 +48,18 @@ _WIDEST_SPREAD: Final = 3.5
 class Beats:
     times_s: Floats
     height: float
-    """Of the typical beat's envelope, in the signal's unit."""
+    """The height of the median beat's envelope, in the signal's unit."""
     contrast: float
-    """That height over what lies between beats. The peaks of noise reach about 2.5."""
+    """The ratio of that height to the level between beats. For noise it is up to about 2.5."""
     sharpness: float
     """The sharper beats' envelope in the band `SHARP` over that in `QRS`, or 0 if unknown."""
 
     @property
     def clear(self) -> bool:
-        """Fast, wide beats leave little calm between them, but keep time as noise cannot."""
+        """Whether the beats stand out from noise.
+
+        Fast, wide beats have little contrast, but are more regular than noise.
+        """
         if not 3 < self.contrast <= 4.5:
             return self.contrast > 4.5
         return _middle(np.abs(np.diff(self.times_s, 2)).tolist()) < 0.02
@@ -66,9 +70,9 @@ class _Peak(NamedTuple):
 
     time_s: float
     height: float
-    """Of the envelope, as a share of the tall peaks' nearby."""
+    """The envelope's height, as a share of that of the tall peaks nearby."""
     sharp: float
-    """Of the envelope in the band `SHARP`, as a share of the same."""
+    """The height of the envelope in the band `SHARP`, on the same scale."""
     prominence: float
     """Its height over the calmer part of the second around it."""
     contrast: float
@@ -130,7 +134,9 @@ def _waves_after(waveform: Floats, at: NDArray[np.intp], tall: Mask) -> Floats:
 
 
 def rhythm_state(times_s: Floats, needed_s: float) -> SensorState:
-    """Whether a heart could have beaten at these times, for so many seconds of the window."""
+    """Whether these could be the times of heartbeats, and cover at least `needed_s` of the
+    window.
+    """
     intervals_s = [b - a for a, b in pairwise(times_s.tolist())]
     possible_s = [each for each in intervals_s if _SHORTEST_INTERVAL_S < each < _PAUSE_S]
     if 2 * len(possible_s) < len(intervals_s):

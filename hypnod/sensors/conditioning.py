@@ -37,7 +37,10 @@ class Band:
     rise_hz: tuple[float, float]
     fall_hz: tuple[float, float]
     trend_degree: int
-    """Of the polynomial taken out first: mirrored, a slope would become a kink in the band."""
+    """The degree of the polynomial that is removed first.
+
+    Mirroring would turn a trend into a kink.
+    """
 
 
 EEG: Final = Band(100, rise_hz=(0.1, 0.3), fall_hz=(30.5, 37.0), trend_degree=12)
@@ -66,7 +69,7 @@ def detrended(terms: Floats, band: Band) -> Floats:
 
 
 def series_of(terms: Floats, *bands: Band) -> Floats:
-    """(bands, rows, samples), for bands of one rate. Together they cost less."""
+    """The filtered series as (bands, rows, samples). The bands must have the same rate."""
     kept = np.zeros((len(bands), len(terms), bands[0].rate_hz * EPOCH_S), terms.dtype)
     for at, band in enumerate(bands):
         gain, _ = _response(band, terms.shape[1], terms.dtype)
@@ -77,14 +80,20 @@ def series_of(terms: Floats, *bands: Band) -> Floats:
 
 @lru_cache(maxsize=64)
 def mains_in(length: int) -> tuple[float, ...]:
-    """Where hum shows in a window of this many samples, unless that is among the EEG's rhythms."""
+    """The frequencies to which mains hum aliases in a window of this many samples.
+
+    Those that fall within the EEG's band are left out.
+    """
     rate_hz = length / EPOCH_S
     aliases = (abs(hz - rate_hz * round(hz / rate_hz)) for hz in MAINS_HZ)
     return tuple(hz for hz in aliases if hz > EEG.fall_hz[1])
 
 
 def bridged(row: Floats, present: Mask) -> Floats:
-    """The row with straight lines across its gaps, and without the hum that they would cut."""
+    """The row with its gaps interpolated.
+
+    Mains hum is continued through them, so it gets no steps.
+    """
     index = np.arange(len(row))
     known = index[present]
 

@@ -29,7 +29,9 @@ class Labels:
     rank: Callable[[Sequence[str]], int] | None = None
     """Ranks a label by its words, lowest first, where the order of `words` will not do."""
     yields: bool = False
-    """Whether its words count last, since some systems put them before every label."""
+    """Whether other kinds' words take precedence, since some systems put these before every
+    label.
+    """
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Features:
     waveform: Callable[[Floats], Floats] = lambda series: series
     """One series, as tsfresh's calculators are to see it."""
     lags: tuple[int, ...] = (1, 4, 8)
-    """In samples of the waveform, for the autocorrelations that training may choose."""
+    """The lags, in samples of the waveform, of the autocorrelations that training may choose."""
     has_course: bool = False
-    """Whether one quantity's course through the window follows, at 2 Hz."""
+    """Whether the features are followed by a time course through the window, at 2 Hz."""
     unitless: tuple[str, ...] = ()
     """The features in the sensor's own unit, of which only the change means anything."""
     signed: bool = False
@@ -57,21 +59,21 @@ class Features:
 class Kind:
     name: str
     title: str
-    """As it stands in a sentence: "EEG", "breathing"."""
+    """The kind's name as it is written within a sentence, such as "EEG" or "breathing"."""
     order: int
     """Sensors and views are listed by this, lowest first."""
     view: View | None
     """The view that its sensors feed, if any."""
     unit: str
-    """Of a sensor's samples. Empty where any unit will do."""
+    """The unit of a sensor's samples. It is empty if any unit will do."""
     labels: Labels
     min_rate_hz: float
     check: Callable[[Sequence[Window]], list[Checked]]
     """Judges windows of one length, each by itself. See `waveform_check.WaveformCheck`."""
     check_beats: Callable[[Window], Checked] | None = None
-    """Given by the one kind whose sensors may deliver beat times in place of samples."""
+    """The check of beat times. Only the kind whose sensors may deliver them has one."""
     features: Features | None = None
-    """Given by the kind that has its view's name."""
+    """The view's features. Only the kind that has the same name as its view defines them."""
     optional: bool = False
     """Whether a result names its view only on a bed that has such a sensor."""
     shows_stages: bool = False

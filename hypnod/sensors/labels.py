@@ -133,7 +133,7 @@ def names_intervals(label: str) -> bool:
 
 
 def kind_of(label: str, sensors: Mapping[str, Role] | None = None) -> str | None:
-    """The kind of a lone channel. A kind that `sensors` assigns has only the channels named."""
+    """The kind of a single channel. A kind that `sensors` assigns has only the channels named."""
     sensors = sensors or {}
     role = setting_for(label, sensors)
     if role is not None:

@@ -92,7 +92,7 @@ def usual_around(peaks: Floats) -> Floats:
 
 
 def stand_alone(peaks: Floats, times: float) -> Mask:
-    """Which peaks are so many times those around. One that straddles two places counts once."""
+    """Which peaks are `times` as high as those around them. One that spans two bins counts once."""
     alone = peaks > times * usual_around(peaks)
     rising = peaks[..., 1:] > peaks[..., :-1]
     alone[..., 1:] &= rising

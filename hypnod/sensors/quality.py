@@ -38,7 +38,10 @@ def check(windows: Sequence[Window]) -> list[Checked]:
 
 
 def settled(level: float, checked: Checked) -> Checked:
-    """The verdict, given the sensor's `level` so far. A suspicion must follow others to count."""
+    """The final verdict on a window.
+
+    A suspected fault counts only if the sensor's `level` is low.
+    """
     if checked.state == "ok" and checked.suspected and level < _DISTRUSTED:
         return Checked(checked.suspected)
     return checked
@@ -47,8 +50,8 @@ def settled(level: float, checked: Checked) -> Checked:
 def pool(level: float, checked: Checked) -> tuple[float, bool]:
     """A sensor's evidence after one more window, and whether its source counts as living.
 
-    `level` starts at 0. The sum is bounded, so that one window of noise ends the trust, and one
-    lucky window among noise does not win it.
+    `level` starts at 0. The sum is bounded, so that one window of noise makes a sensor atypical,
+    and one misleading window among noise does not make it typical.
     """
     if checked.state == "missing":
         return _CARRIED * level, False

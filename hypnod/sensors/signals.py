@@ -14,7 +14,7 @@ Samples = NDArray[np.float32] | NDArray[np.float64]
 OTHER: Final = "other"
 """The `kind` of a channel that is only recorded. It is not in `KINDS`."""
 NEUTRAL: Final = 0.2
-"""The `evidence` that, window after window, keeps a sensor's trust but never wins it."""
+"""The `evidence` that, if repeated, keeps a sensor typical but never makes it so."""
 
 
 @dataclass(frozen=True, slots=True)

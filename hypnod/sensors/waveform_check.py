@@ -10,14 +10,14 @@ from hypnod.sensors.conditioning import Mask, bridged, cosine_terms, mirrored_in
 from hypnod.sensors.signals import Checked, Floats, Window
 from hypnod.terms import EPOCH_S, SensorState
 
-# Longer than a slow heart's pause.
+# A signal counts as flat if it is constant for this long, which exceeds a slow heart's pause.
 _HELD_S: Final = 2.5
 _FLAT_TOP_S: Final = 6
 # Beyond this a sample is no measurement, and its square could overflow.
 _LARGEST_SAMPLE: Final = 1e30
 _FEWEST_SAMPLES: Final = 15
 NUMERIC_HZ: Final = 2
-"""The fastest that a monitor's readings come, unless each is repeated."""
+"""The highest rate at which a bedside monitor gives numeric readings, unless it repeats them."""
 # What a file's scaling may add to a whole number.
 _ROUNDING: Final = 0.05
 
@@ -32,7 +32,7 @@ class WaveformCheck:
     It filters the rows together, and may measure them together. Its rules take one at a time.
     """
     held_share: float = 1 / 3
-    """How much of a window may stand still."""
+    """The share of a window for which the signal may be constant."""
     may_clip: bool = False
     """Whether a wave can still be read when its top and bottom are cut off."""
     rates: tuple[float, float] | None = None
@@ -119,7 +119,11 @@ def _oscillates(samples: Floats, length: int) -> bool:
 
 
 def passed(series: Floats, *signs: float) -> Checked:
-    """A window's evidence is its weakest sign. Each is 0 at its limit and 1 where it is plain."""
+    """The verdict on a window that passed.
+
+    Its evidence is the lowest of the `signs`, each of which is 0 at its limit and 1 where it is
+    beyond doubt.
+    """
     return Checked("ok", series, max(-1.0, min(1.0, *signs)))
 
 

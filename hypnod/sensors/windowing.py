@@ -23,7 +23,7 @@ class SampleCounts:
     late: int = 0
     """Their epoch could no longer be changed."""
     duplicate: int = 0
-    """Their place was taken."""
+    """Another sample already had their position."""
     dropped: int = 0
     """Their sensor changed its rate within their epoch."""
 

@@ -51,7 +51,10 @@ class Access:
         self.update(http)
 
     def update(self, http: HttpSettings) -> None:
-        """A reload cannot move the listener, so it cannot take the password off an open one."""
+        """Apply new settings.
+
+        A reload cannot move the listener, so one that is open to the network must keep a password.
+        """
         password = http.password()
         if not password and not is_loopback(self._listens_on):
             raise HypnodError(f"http: the daemon listens on {self._listens_on}: keep a password")

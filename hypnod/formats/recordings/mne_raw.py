@@ -106,7 +106,10 @@ class MneReader(Reader):
 
 
 def _is_reading(channel: Channel) -> bool:
-    """Whether it holds an oximeter's readings. MNE's upsampling keeps those, and rings between."""
+    """Whether it holds an oximeter's readings.
+
+    MNE's upsampling keeps the original samples, but the values between them ring.
+    """
     kind = KINDS.get(meaning_of(channel.label).kind or "")
     return kind is not None and kind.view is None
 

@@ -1,9 +1,9 @@
 """From the times at which samples or beats arrived to their rate and their places.
 
-A device counts evenly, but its stamps are those of arrival: packets share a stamp, come late, and
-are lost. So samples are placed by counting, and the stamps only show what was lost. The lag of a
-stamp is its time less the time that was counted up to it. A late packet is caught up with, so only
-a lag that lasts to the end of the recording is a loss.
+A device samples at an even rate, but its stamps are times of arrival: packets share a stamp, come
+late, and are lost. So samples are placed by counting, and the stamps only show what was lost. A
+stamp's lag is its time minus the time counted up to it. The lag of a late packet disappears when
+the next ones catch up, so only a lag that lasts to the end of the recording is a loss.
 """
 
 from collections.abc import Iterator, Sequence
@@ -105,7 +105,7 @@ def _mean_rate_hz(times_s: Floats, counts: Floats) -> float:
 
 
 def _even_rate_hz(times_s: Floats, counts: Floats) -> float | None:
-    """The rate between the losses, if packets are never early, as they are after a delay."""
+    """The rate between the losses. It is None if packets come early, as they do after a delay."""
     rows, steps_s = np.diff(counts), np.diff(times_s)
     half_step_s = 0.51 * np.median(steps_s)
     excess_s = steps_s - rows * np.median(steps_s / rows)

@@ -37,7 +37,7 @@ class ReviewTable:
     said: tuple[Stage | None, ...]
     """hypnod's stages when the file was last written."""
     recording_start: str
-    """With the number of epochs, it tells this recording's review from another's."""
+    """Together with the number of epochs, this tells which recording the review belongs to."""
 
     def is_of(self, start: datetime | None, epochs: int) -> bool:
         """A recording with a clock may have grown, or have been joined to its later parts."""
@@ -131,6 +131,6 @@ def _stage(cell: str) -> Stage | None:
 
 
 def _cell(answers: list[Answer]) -> str:
-    # A spreadsheet that parts its cells at semicolons must not find a formula after one.
+    # Semicolons are escaped, since a spreadsheet that splits cells at them could find a formula.
     text = _LISTED.dump_json(answers, exclude_none=True).decode() if answers else ""
     return text.replace(";", r"\u003b")

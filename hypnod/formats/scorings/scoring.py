@@ -46,7 +46,7 @@ class Scoring:
     notes: tuple[str, ...] = ()
 
     def offset_in(self, start: datetime | None, duration_s: float) -> float:
-        """From the first sample of a recording to the first epoch of this scoring."""
+        """The time from the first sample of a recording to the first epoch of this scoring."""
         length_s = len(self.labels) * EPOCH_S
         if self.start and start and has_clock(start):
             offset_s = _between(start, self.start)

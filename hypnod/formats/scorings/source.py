@@ -1,4 +1,4 @@
-"""A scoring file as its readers are given it, and the marks that they make of it."""
+"""A scoring file as the readers get it, and the `Sheet` of marks that they turn it into."""
 
 import io
 import json
@@ -91,7 +91,7 @@ class ScoringFile:
 
     @cached_property
     def json(self) -> Any:
-        """None unless its name or its beginning is that of JSON."""
+        """The parsed JSON, or None if neither the file's name nor its beginning is that of JSON."""
         begins = re.match(r'\s*(?:\{|\[\s*(?:[\[\]{"]|(?:-?[\d.]+|null|NaN)\s*[,\]]))', self.text)
         try:
             return json.loads(self.text) if begins or self.path.suffix == ".json" else None
@@ -100,7 +100,7 @@ class ScoringFile:
 
     @cached_property
     def xml(self) -> Element:
-        """Without namespaces. Empty unless the text begins as XML does."""
+        """The root element, without namespaces. It is empty unless the text begins as XML does."""
         text = self.text.lstrip()
         depth, element = 0, Element("")
         events = iterparse(io.StringIO(text), ("start", "end"), forbid_dtd=True)

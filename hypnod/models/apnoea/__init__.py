@@ -24,15 +24,18 @@ class ApnoeaModel(DetectorWeights):
     hidden: Floats
     """From the beats' features to one layer of rectified units."""
     by_epoch: Floats
-    """Added to those units for epochs in which an event was scored, as against whole minutes."""
+    """An extra bias for those units, which switches from labels of minutes to labels of epochs."""
     output: Floats
     breathing: Floats
     """From the breathing's features to its logit."""
     beats_alone: Floats
     both: Floats
-    """These two calibrate."""
+    """`beats_alone` and `both` are the logistic regressions that calibrate the logits."""
     in_pause: Floats
-    """The least probability of an epoch that shows a pause: the share that scorers marked."""
+    """The least probability for an epoch with a pause.
+
+    It is the share of those that scorers marked.
+    """
 
     def beat_logits(self, rows: Floats) -> Floats:
         """Two columns: that the minute is a disturbed one, and that this epoch holds an event."""
@@ -53,7 +56,11 @@ class ApnoeaModel(DetectorWeights):
 
 
 def joint_terms(beats: Floats, breaths: Floats) -> Floats:
-    """Breathing that wanes says more than breathing that looks even: a sensor may miss a fall."""
+    """The inputs of `both`.
+
+    Positive breathing logits get a weight of their own, since a sensor may miss a fall, and so even
+    breathing is weaker evidence.
+    """
     return as_columns([beats[:, 1], breaths, np.maximum(breaths, 0.0)])
 
 

@@ -19,11 +19,11 @@ _EPOCHS: Final = 8
 _LENGTH: Final = _EPOCHS * _EACH
 _GRID_S: Final = (np.arange(_EACH) + 0.5) / _RATE_HZ
 _KEPT: Final = 0.5 ** (1 / np.array([[6], [30]]))
-"""From epoch to epoch by the running means, whose half-lives are 3 and 15 minutes."""
+"""The decay per epoch of the running means, whose half-lives are 3 and 15 minutes."""
 _SWINGS, _RIPPLES = 18, 12
-"""How many of the latest 5 s steps of each are features."""
+"""The numbers of recent 5 s steps that are features: of the slow swings, and of the fast ripple."""
 _FLOOR: Final = 0.003
-"""The variation of the intervals that the timing of beats can hide."""
+"""The variation of the intervals that errors in the timing of beats would cause by themselves."""
 
 
 def _wavelets(span_s: int, hz: Floats) -> NDArray[np.complex128]:
@@ -52,11 +52,14 @@ _BAND_STARTS: Final = 2 * np.cumsum([0, *(size for _, sizes in _SPECTRA for size
 
 
 def features(epochs: Sequence[tuple[Memory, int, Floats]]) -> Floats:
-    """A row for each night's memory, epoch number and beat times. A night's come in order."""
+    """A row of features for each (night's memory, epoch number, beat times).
+
+    Each night's epochs must come in order.
+    """
     courses = np.array([_remember(*epoch) for epoch in epochs], np.float64)
     lasting, passing = _describe(courses)
     means = np.array([_means(each[0], row) for each, row in zip(epochs, lasting, strict=True)])
-    # The heart rate itself tells people apart, and only its change tells of their breathing.
+    # Only the change in heart rate is a feature. The rate itself would identify the person.
     rates = lasting[:, :1] - means[:, :, 0]
     slow = means[:, :, 1:].reshape(len(epochs), -1)
     return np.concatenate([lasting[:, 1:], slow, rates, passing], axis=1)
@@ -123,4 +126,4 @@ def _means(memory: Memory, row: Floats) -> Floats:
 
 WIDTH: Final = features([({}, 0, np.arange(float(EPOCH_S)))]).shape[1]
 LASTING: Final = WIDTH - 1 - _SWINGS - _RIPPLES
-"""So many features, the first, describe minutes and not the moment."""
+"""The number of leading features that describe minutes of signal, and not just the last steps."""

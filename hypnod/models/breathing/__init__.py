@@ -19,7 +19,7 @@ from hypnod.sensors.signals import Floats
 
 WEIGHTS: Final = Path(__file__).with_name("weights.safetensors")
 _SHAPE: Final = [at for at, name in enumerate(resp.NAMES) if name not in resp.UNITLESS]
-# The filters bend the first and the last second of a window.
+# The filters distort the first and the last second of a window.
 _EDGE: Final = resp.RATE_HZ
 _FINER: Final = 8
 # From 8 to 19 s, which hold a whole number of breaths at any rate from 4 a minute.

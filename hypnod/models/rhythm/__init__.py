@@ -24,7 +24,8 @@ EPOCHS: Final = 4
 
 # A sleeper's mean of six intervals varies by more than this in all but one epoch of a thousand.
 _FIXED_SD_S: Final = 0.002
-# With more jitter than that, it shows in the mean interval, which is the same in each epoch.
+# If the beats' times jitter more than that, a fixed rhythm is known by its mean interval, which is
+# the same in each epoch.
 _JITTERY_SD_S: Final = 0.011
 _FIXED_RANGE_S: Final = 0.006
 

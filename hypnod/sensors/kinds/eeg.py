@@ -55,11 +55,11 @@ _PULSE_LAGS: Final = np.cos(
 @dataclass(frozen=True)
 class LeadLimits:
     largest_uv: float
-    """A calm second stays under this."""
+    """The highest RMS amplitude that the window's calmer seconds may have."""
     pop_uv: float
     """How much larger a pop must be than on the scalp."""
     steepest: float
-    """From the slow waves to the beta band, power falls by at most so many decades."""
+    """The most decades by which power may fall from the slow waves to the beta band."""
 
 
 _ON_SCALP: Final = LeadLimits(largest_uv=250, pop_uv=0, steepest=3.2)
@@ -109,7 +109,8 @@ def judge(terms: Floats, present: Mask, limits: LeadLimits = _ON_SCALP) -> Itera
     squares = np.square(terms[:, : len(_BAND_SUMS)])
     powers = squares @ _BAND_SUMS[: squares.shape[1]]
     (calm_uv, _), (hiss_uv, loud_hiss_uv) = quartiles(series).T, quartiles(hiss).T
-    # Change from sample to sample, since the filter rings slowly after a lead comes off.
+    # Flatness is judged by the change from sample to sample, since the filter rings slowly after a
+    # lead comes off.
     changes_uv = rms_by_part(changes_over(series, 1), parts=2 * EPOCH_S)
     jumps_uv = peaks_of(np.abs(changes_over(series, 2)))
     recurring_uv = recurring(jumps_uv)
@@ -117,7 +118,7 @@ def judge(terms: Floats, present: Mask, limits: LeadLimits = _ON_SCALP) -> Itera
     columns = [*noise.scores(singles, present), calm_uv, hiss_uv, loud_hiss_uv, spikiness]
     measures = as_columns([*columns, _repeats(squares)]).tolist()
     blocked = changes_uv[:, 2] < 0.3 * changes_uv[:, EPOCH_S]
-    # Many a usable EEG carries some ECG.
+    # Many usable EEGs carry some ECG, so a pop must be larger than the jumps that recur.
     least_uv = np.maximum(7 * calm_uv.clip(5, 11), np.minimum(2 * recurring_uv, 200))
     pops = _pops(jumps_uv, hiss, hiss_uv, least_uv + limits.pop_uv, blocked)
     rows = zip(terms, series, powers.tolist(), measures, changes_uv.tolist(), pops, strict=True)
@@ -152,7 +153,7 @@ def _verdict(
     fall = decades(power.delta, power.beta)
     if fall > limits.steepest + 0.8 or (sudden >= 8 and _is_a_heart(terms)):
         return Checked("implausible")
-    # Under however large a sway, an EEG keeps its theta waves. Breathing or a tone has none.
+    # An EEG has theta waves, however large its slow drift is. Breathing or a pure tone has none.
     if power.theta < _LEAST_THETA_UV**2 and decades(power.theta, power.sway) < -2.6:
         return Checked("implausible")
     # Muscle is as broad as noise, but waxes and wanes.
@@ -206,7 +207,8 @@ def _pops(
         return found
     sudden, jumps_uv, hiss_uv = sudden[rows], jumps_uv[rows], hiss_uv[rows, None]
     clicks_uv = peaks_of(np.abs(hiss[rows]))
-    # Blinks are as large as pops but too smooth to reach the hiss, and a movement goes on hissing.
+    # Blinks are as large as pops, but have no power in the hiss band. A movement has such power,
+    # but for longer than a pop.
     sudden &= clicks_uv > 0.04 * jumps_uv
     sudden &= usual_around(clicks_uv) < 8 * hiss_uv + 0.1 * clicks_uv
     pops = sudden & (jumps_uv > least_uv[rows, None])

@@ -32,7 +32,7 @@ _WORDS: Final = (
     r"(?:cs)?abd\w*|addome|bauch|[cx]?sum|c?rips?|effort",
     r"(?:resp|respiration|breathing)[xyz]?|rsp|respiratory|breath|atmung|atem|belts?",
 )
-# Slow noise looks like breathing in one window out of fifty, so one is never enough.
+# Slow noise looks like breathing in one window out of fifty, so one window is never proof.
 _MOST_EVIDENCE: Final = 0.6
 # In breaths a minute.
 _SLOWEST: Final = 6
@@ -81,7 +81,11 @@ def _verdict(terms: Floats, present: Mask, series: Floats, wide: Floats) -> Chec
 
 
 def _is_drowned(terms: Floats, wide: Floats, breath: float) -> bool:
-    """Snoring and movement are loud in places and in bands. Noise is so everywhere."""
+    """Whether noise masks the breathing.
+
+    Snoring and movement are loud only at some times and in some bands, whereas noise is loud in
+    all.
+    """
     hissing = all(band_power(terms, low, low + 7) > 0.2 * breath for low in range(2, 37, 7))
     if not hissing and band_power(terms, 2, 4) <= 0.3 * breath:
         return False

@@ -1,4 +1,4 @@
-"""Signals as other equipment would have recorded them, or another sleeper given them."""
+"""Data augmentation: signals as they might come from other equipment or another sleeper."""
 
 import zlib
 from collections.abc import Callable

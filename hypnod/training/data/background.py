@@ -21,12 +21,12 @@ from hypnod.training.fit.recipe import Recipe
 @dataclass(frozen=True)
 class Background:
     hypnograms: Sequence[Hypnogram] = ()
-    """Scorings without signals, which show how nights go."""
+    """Scorings without signals, from which the stages' shares and transitions are learnt."""
     taught: Sequence[TaughtNight] = ()
     networks: Initial = field(default_factory=dict)
     """What the spectral network starts from."""
     subjects: tuple[str, ...] = ()
-    """The digests of those that the shipped network has met, if it is used."""
+    """The digests of the subjects that the shipped network was trained on, if it is used."""
     days: Sequence[Day] = ()
     awake: Sequence[Example] = ()
     """Recordings of people who were awake throughout."""

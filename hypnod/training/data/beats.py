@@ -1,4 +1,7 @@
-"""Nights of beat times whose stages of sleep a model labelled. They teach, and back no figure."""
+"""Nights of beat times with model-labelled stages.
+
+They are used to train, and never to evaluate.
+"""
 
 import zipfile
 from dataclasses import dataclass

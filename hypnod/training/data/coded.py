@@ -87,7 +87,9 @@ def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]
 
 
 def _read(model: Model, track: Track) -> tuple[Floats, dict[int, Floats]]:
-    """The spectral network's live logits by class, and `two_way.read`'s."""
+    """The spectral network's live logits by class, and its bidirectional ones from
+    `two_way.read`.
+    """
     frames = spectral.spectrogram(np.array(track.series, np.float64))
     epochs = np.flatnonzero(track.ok).tolist()
     live = model.read_spectra(track.view, [spectral.Lead()] * len(frames), epochs, frames)

@@ -20,7 +20,9 @@ _UNUSUAL_SHARE = 0.2
 
 
 def unusual(classes: Ints, rng: np.random.Generator) -> Mask:
-    """The epochs to keep for a night with odd shares of the stages, such as a sleepless one."""
+    """The epochs to keep to make a night with unusual shares of the stages, such as a sleepless
+    one.
+    """
     chances = rng.random(len(LABELS)) ** 2
     luck = rng.random(len(classes) // 10 + 1).repeat(10)[: len(classes)]
     kept: Mask = luck * chances[classes].max() <= chances[classes]
@@ -80,7 +82,7 @@ class Composer:
         return self._filled(classes, rng)
 
     def stretch(self, epochs: int, rng: np.random.Generator) -> FeatureRun:
-        """From any time of a night."""
+        """A run of at most `epochs` epochs, starting at a random time of a night."""
         classes = self._hypnograms[int(rng.integers(len(self._hypnograms)))]
         return self._filled(classes[rng.integers(max(1, len(classes) - epochs)) :][:epochs], rng)
 

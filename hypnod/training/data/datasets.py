@@ -62,7 +62,7 @@ def find_scored(
     read = partial(read_scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
     files = _files(data)
     paired = scorings_among(files)
-    # Of a recording's copies, the one that has a scoring beside it is kept.
+    # Among identical copies of a recording, the one that has a scoring beside it is kept.
     recordings = _recordings(dict(sorted(files.items(), key=lambda f: not paired.get(f[0]))), data)
     chosen = [path for path, named in files.items() if named and path not in paired]
     if len(recordings) == 1 and chosen:
@@ -121,7 +121,7 @@ def _labels(
             raise HypnodError(f"{file}: {_UNCORRECTED}")
         else:
             on_note(f"{file}: left out: {_UNCORRECTED}")
-    # A program's stages are used only for want of a person's.
+    # A program's stages are used only if there is no scoring by a person.
     scorings = {f: each for f, each in scorings.items() if not each.automatic} or scorings
     # A whole scoring is used before a review of some epochs, and a review before what it corrects.
     scorings = {f: each for f, each in scorings.items() if not _is_partial(each)} or scorings

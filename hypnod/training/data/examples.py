@@ -51,9 +51,9 @@ class Track:
     typical: Mask | None = None
     """Whether it looked like a living source of its kind. None if it always did."""
     series: NDArray[np.float32] | None = None
-    """The quality check's, of each usable epoch, if the spectral network is to read them."""
+    """The quality check's series for each usable epoch, if the spectral network is to read them."""
     copies: NDArray[np.float32] | None = None
-    """As `features`, of `spoiling.copies`. Only for training."""
+    """The features of the copies that `spoiling.copies` makes. They are used only in training."""
 
     @property
     def ok(self) -> Mask:
@@ -74,9 +74,10 @@ class Example:
 
     @property
     def patchy(self) -> bool:
-        """With so many gaps that neither they nor what is left of the night can be trusted.
+        """Whether over a quarter of the scored epochs have no signal.
 
-        Its epochs are learnt from, but not their order or how often each stage occurs.
+        Training uses the epochs of such a night, but not their order or how often each stage
+        occurs.
         """
         scored = np.array([label is not None for label in self.labels])
         present = np.any([np.array(track.states) != "missing" for track in self.tracks], axis=0)
@@ -212,7 +213,10 @@ def _key(scored: ScoredRecording, measuring: Measuring) -> str:
 def track_of(
     sensor: Sensor, checks: Sequence[Checked], features: FeatureSet, subject: str | None = None
 ) -> Track:
-    """With a subject, the features of altered signals follow those of the recorded ones."""
+    """A sensor's features.
+
+    With a `subject`, those of its augmented signals are added as variants.
+    """
     level, typical, checks = 0.0, np.zeros(len(checks), bool), list(checks)
     for at, checked in enumerate(checks):
         checks[at] = settled(level, checked)
@@ -230,13 +234,16 @@ def track_of(
     if subject and series and has_spectrum(features.view):
         copies = measured(spoiling.copies(series))
     states = tuple(each.state for each in checks)
-    # Not the features' view: one that borrows an encoder has the features of the lender.
+    # The view comes from the sensor, since one that borrows an encoder has the lender's features.
     view = KINDS[sensor.kind].view or sensor.kind
     return Track(sensor.name, view, states, features.names, rows, typical, copies=copies)
 
 
 def as_staged(reading: Reading) -> Checked:
-    """A track has only states, so a rhythm that staging leaves out is given one that is not ok."""
+    """The reading's verdict as staging treats it.
+
+    A track holds no rhythms, so a rhythm that staging leaves out becomes the state "implausible".
+    """
     if reading.tells_of_sleep:
         return Checked("ok", reading.series, reading.evidence)
     return Checked("implausible" if reading.state == "ok" else reading.state)

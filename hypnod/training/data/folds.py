@@ -1,4 +1,4 @@
-"""Dividing data so that no person is on both sides."""
+"""Cross-validation folds that keep each subject's recordings together."""
 
 import hashlib
 from collections import defaultdict

@@ -44,7 +44,7 @@ def trimmed(classes: Ints) -> Ints:
 def usual_odds(classes: Ints, prior: Floats) -> Floats:
     """Weights under which the classes have the prior's shares. An unscored epoch's is 1.
 
-    The few people at hand have little REM and deep sleep, which no model should come to expect.
+    The training subjects have little REM and deep sleep, and a model must not learn that bias.
     """
     counts = np.bincount(classes[classes >= 0], minlength=len(prior)) + _STEADYING_EPOCHS
     odds: Floats = np.append(prior * counts.sum() / counts, 1)[classes]

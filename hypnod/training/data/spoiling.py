@@ -20,7 +20,10 @@ _SECONDS = np.arange(RATE_HZ * EPOCH_S) / RATE_HZ
 
 
 def copies(series: Sequence[Floats]) -> list[list[Floats]]:
-    """Of a lead's windows: a sound one, then spoilt ones. The same windows get the same."""
+    """Altered copies of a lead's windows: a clean one, and then contaminated ones.
+
+    They are seeded by the windows, and so repeatable.
+    """
     rng = np.random.default_rng(zlib.crc32(series[0].tobytes()))
 
     def spoilt(window: Floats) -> Floats:
@@ -136,7 +139,7 @@ def _without_slow_waves(series: Floats, strength: float, rng: Generator) -> Floa
     return _filtered(series, HZ**2 / np.hypot(HZ**2, (4 * strength) ** 2))
 
 
-# Listed as often as they are to be drawn.
+# Each form is repeated in proportion to how often it is to be drawn.
 _FORMS = (
     *(_noisy,) * 4,
     *(_tense, _with_heart, _attenuated, _with_eyes, _coarse) * 2,

@@ -1,7 +1,7 @@
 """Whose recording a file is.
 
-Taking two people for one only makes a fold coarser, while taking one for two leaks a subject
-from training into testing. So where a name is doubtful, the rule joins.
+Merging two people only makes a fold coarser, whereas splitting one person leaks them from training
+into testing. So recordings with doubtful names are merged.
 """
 
 import re

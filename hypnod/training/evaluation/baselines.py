@@ -57,7 +57,7 @@ class PerSubset(Model):
 
 
 def rivals(drafted: Draft, finished: Model) -> Iterator[tuple[str, Model]]:
-    """Each is calibrated for itself."""
+    """The baselines, by name. Each gets a calibration of its own."""
     recipe, model = drafted.recipe, drafted.model
     for name, rival in (
         ("mean fill", MeanFill(finished, drafted.nights)),

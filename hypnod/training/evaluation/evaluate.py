@@ -51,18 +51,21 @@ class Row:
 @dataclass(frozen=True)
 class Evaluation:
     method: str
-    """The model's own; the other rows are its rivals."""
+    """The model's own method. Rows with another method are baselines."""
     classes: tuple[Label, ...]
     rows: list[Row]
     folds: int
     """Zero for a finished bundle."""
     seen_subjects: int = 0
-    """Those that a finished bundle was trained on. With any, the figures are not held-out."""
+    """The number of these subjects that the model was trained on.
+
+    With any, figures are not held-out.
+    """
     fold_bundles: list[dict[str, bytes]] = field(default_factory=list)
 
     @property
     def partial_views(self) -> list[str]:
-        """Those that some folds' models have, and others lack."""
+        """The views that only some of the folds' models have."""
         each = [json.loads(files["model.json"])["model"]["encoders"] for files in self.fold_bundles]
         return [view for view in VIEWS if 0 < sum(view in own for own in each) < len(each)]
 

@@ -1,4 +1,4 @@
-"""Agreement with a scorer and honesty of what is said, with intervals over subjects."""
+"""Agreement with a scorer and calibration, with bootstrap intervals over subjects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ def epochs_of(
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval, which one subject alone does not give. None where undefined."""
+    """A figure with its 95% interval, which needs more than one subject. None where undefined."""
 
     value: float | None
     low: float | None
@@ -64,9 +64,9 @@ class Estimate:
 class Scores:
     subjects: int
     epochs: int
-    """Those that are scored and have signal, on which the figures rest."""
+    """The number of epochs that are scored and have signal, on which the figures are based."""
     unstaged_epochs: int
-    """Those of them that got no stage. They count as wrong."""
+    """How many of those got no stage. They count as wrong."""
     false_wakings: int
     """How often the label turned from sleep to W, with no scored wake within an epoch."""
     figures: dict[str, Estimate]

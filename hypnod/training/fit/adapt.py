@@ -3,10 +3,11 @@
 Each view learns a correction to the starting model's log-probabilities. The scored epochs pull the
 corrections towards the site's scorer, and the unscored ones make the views agree on them.
 
-A review checks the epochs that are likely to be wrong. They teach as any scored epoch does, but
-cannot show a gain alone: there, almost any change looks like one. So the gain must also hold over
-the whole night, with the unchecked epochs as `_expected`. Nor do hard epochs show how sure a model
-may be, so the prior's width, the sharpness and `reliable` rest on whole scorings alone.
+A review checks the epochs that are likely to be wrong. They are used in the fit like any scored
+epoch, but cannot prove a gain alone, since almost any change improves on them. So the gain must
+also hold over the whole night, with `_expected` as the truth of the unchecked epochs. These hard
+epochs would also bias the calibration, so the prior's variance, the sharpness and `reliable` are
+fitted to complete scorings only.
 """
 
 import copy
@@ -40,7 +41,7 @@ FOLDS = 4
 LEAST_EPOCHS = 12
 SETTINGS = CmvMedSettings(c=1.5, rounds=20)
 VARIANCES = (0.1, 0.01, 1.0)
-# Fewer scored epochs than this cannot choose among those, and get a cautious one.
+# With fewer scored epochs than this, the variance is not chosen by cross-validation.
 FEW_EPOCHS, FEW_VARIANCE = 200, 0.03
 # A gain counts if it is this large, and holds in this share of resamples of five-minute stretches.
 # With few stretches, one try in ten reached the usual share by chance.
@@ -58,7 +59,7 @@ class HeldOutScore:
 
 @dataclass(frozen=True)
 class Adapted:
-    """`after` is of corrections that were fitted without the part they are scored on."""
+    """The outcome of `adapt`. `after` is cross-validated."""
 
     model: Model
     """Fitted to all the data if `gained`, and otherwise the starting model."""
@@ -135,7 +136,8 @@ def adapt(
         gained = _is_gain(*confusions(scored | site.reviewed))
     if gained:
         adaptation = replace(fit(site), sharpness=sharpness)
-        # It was not fitted on top of those that need further views, so it leaves theirs to them.
+        # It was not fitted on top of earlier adaptations that need further views, so it does not
+        # apply where they do.
         others = [e.views for e in model.settings.adaptations if {*e.views} - {*adaptation.views}]
         adaptation = replace(adaptation, unless=(*adaptation.unless, *others))
         model = copy.copy(model)
@@ -171,7 +173,10 @@ def _held_out(
     fitter: Callable[[SiteEpochs], Adaptation],
     on_fit: Callable[[], object] = lambda: None,
 ) -> Floats:
-    """Each row's log-probabilities. A scored or reviewed one's are of a fit without its fold."""
+    """Each row's log-probabilities.
+
+    Scored and reviewed rows get those of a fit without their fold.
+    """
     scored, folds, logits = site.classes >= 0, deal(site)[1], log_of(site.probabilities)
     for fold in np.unique(folds[scored]):
         rows = (scored | site.reviewed) & (folds == fold)
@@ -186,7 +191,7 @@ def fit(site: SiteEpochs) -> Adaptation:
 
 
 def choose_variance(site: SiteEpochs) -> float:
-    """How far to stray from the starting model, by κ on held-out epochs."""
+    """The variance of the prior on the corrections, chosen by κ on held-out epochs."""
     scored = site[(site.classes >= 0) & ~site.reviewed]
     if len(scored.classes) < FEW_EPOCHS:
         return FEW_VARIANCE
@@ -223,9 +228,10 @@ def corrected(adaptation: Adaptation, site: SiteEpochs) -> Floats:
 
 
 def _expected(site: SiteEpochs) -> Floats:
-    """The starting model's probabilities, less any leaning towards a class that the scorer shows.
+    """The starting model's probabilities, corrected by one offset for each class.
 
-    Picking errors makes the model look wrong in every direction, which one offset a class ignores.
+    A review picks errors in every direction, and those largely cancel in the offsets. What remains
+    is the scorer's own bias towards a class.
     """
     scored = site[site.classes >= 0]
     logs, truth = log_of(scored.probabilities), _one_hot(scored)

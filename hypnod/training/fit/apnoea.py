@@ -32,7 +32,9 @@ COPIES: Final = 3
 UNITS: Final = 64
 PASSES: Final = 4
 NOISE: Final = 0.8
-"""On the features that last, by which a network would otherwise learn to know the few people."""
+"""The noise added to the slow features, by which a network could otherwise identify the
+subjects.
+"""
 
 
 @dataclass(frozen=True)

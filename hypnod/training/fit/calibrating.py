@@ -1,4 +1,4 @@
-"""Fitting what makes a model honest: its calibration, and when it says `reliable`."""
+"""Fitting a model's calibration, and the threshold for `reliable`."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ _LEAST_SUBJECTS, _LEAST_SUBJECT_EPOCHS = 3, 5
 # Below this, a person who is unlike those in training can be wrong in most `reliable` epochs.
 _LEAST_CONFIDENCE_PERCENT = 85
 _LEAST_EPOCHS, _SHORT_EPOCHS = 30, 100
-# By whether the best view shows the stages: one that does not varies more from person to person.
+# These are keyed by whether the best view is an EEG or EOG. Other views vary more between people.
 _SUPPORTED = {True: (0.62, 0.75), False: (0.7, 0.82)}
 _MEAN_ACCURACY = {True: 0.85, False: 0.92}
 # Such a view seldom makes N3 or R likelier than N2, so without these it would give none.
@@ -70,7 +70,8 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
     nights = np.split(calibration.without_noise(by_stage, model.stage_prior), ends)
     parts = zip(nights, np.split(rows.network[:, model.views.index(best)], ends), strict=True)
     windows = np.concatenate([neighbours(*part, HINDSIGHT_EPOCHS) for part in parts])
-    # A short recording has no past to go by, and must keep the promise as well as a night.
+    # A short recording has little context, and must be as accurate when `reliable` as a whole night
+    # is. So it counts as a subject of its own.
     short = np.concatenate([np.full(len(night), len(night) < _SHORT_EPOCHS) for night in nights])
     people = 2 * rows.subjects + short * (len(np.unique(rows.subjects)) >= _LEAST_SUBJECTS)
     least = reliable_from(confidence, right, people[scored], _MEAN_ACCURACY[direct])
@@ -83,10 +84,12 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
 def fit_filter(
     chain: Chain, evidence: Floats, classes: Ints, recordings: Ints, most_memory: float = 1.0
 ) -> tuple[Calibration, Floats]:
-    """With its posterior, from held-out evidence in which each recording's rows are in order."""
+    """The calibration and its posterior, from held-out evidence with each recording's rows in
+    order.
+    """
     starts = np.flatnonzero(np.diff(recordings, prepend=-1))
     lengths = np.diff(starts, append=len(recordings))
-    # All recordings step together, in stretches short enough for that to pay.
+    # For speed, the filter runs over all stretches of 120 epochs in parallel.
     step = (np.arange(len(recordings)) - starts.repeat(lengths)) % 120
     by_step = [np.flatnonzero(step == at) for at in range(step.max() + 1)]
     scored = np.flatnonzero(classes >= 0)
@@ -100,7 +103,10 @@ def fit_filter(
         return posterior
 
     def loss(parameters: Floats) -> float:
-        """The Brier score. The likelihood would let one misjudged person blunt every epoch."""
+        """The Brier score.
+
+        Under the log loss, one misjudged person would lower every epoch's confidence.
+        """
         return float(((filtered(Calibration(*parameters))[scored] - truth) ** 2).sum(1).mean())
 
     bounds = [(0.1, 2.0), (0.0, most_memory), (0.001, 0.1)]
@@ -123,7 +129,7 @@ def fit_hindsight(
         probabilities = combined(windows, rule(parameters[:3] @ parts, parameters[3]), prior)
         return -float(np.log(probabilities[np.arange(len(truth)), truth]).mean())
 
-    # An epoch's own evidence keeps a say, or short stages would be smoothed away.
+    # An epoch's own weight has a lower bound, or short stages would be smoothed away.
     best = minimize(loss, [0, 1, 0, 0], bounds=[(0, 1), (0.4, 2), (0, 1), (0, 1)]).x
     return rule((best[:3] @ parts).round(4), round(float(best[3]), 4))
 

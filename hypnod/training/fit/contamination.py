@@ -25,7 +25,10 @@ _MOST_EPOCHS = 30_000
 
 
 def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Recipe) -> None:
-    """On the EOG leads too, which may borrow the encoder. Each subject has the same weight."""
+    """Fit on the EEG leads and on the EOG leads that borrow their encoder.
+
+    Subjects have equal weight.
+    """
     leads = [(e.subject, t) for e in examples for t in e.tracks if t.copies is not None]
     epochs: Counter[str] = Counter()
     for subject, track in leads:

@@ -32,7 +32,7 @@ def distil(
         if not len(features):
             continue
         x = encoder.standardise(features, features[:1])[:, : len(TAUGHT)]
-        # The pupil also sees only parts of the night, and is held to the same answers.
+        # The student also sees parts of the night alone, and must give the same answers for them.
         whole = np.arange(len(x))
         young = whole[rng.integers(len(x)) :][:_YOUNG_EPOCHS]
         odd = whole[unusual(night.classes[night.ok], rng)]
@@ -55,7 +55,10 @@ def distil(
 
 
 def _blurred(features: Floats, scale: Floats, rng: np.random.Generator) -> Floats:
-    """A teacher can label any night, so these go beyond the few people at hand."""
+    """Mixed, rescaled and shifted features.
+
+    The teacher can label them, which widens the training data.
+    """
     mixed = features + rng.beta(0.3, 3, (len(features), 1)) * (rng.permutation(features) - features)
     centre = mixed.sum(0) / max(1, len(mixed))
     blurred: Floats = centre + (mixed - centre) * rng.uniform(0.7, 1.3)

@@ -1,7 +1,7 @@
 """Fitting one view's encoder to every recording that has the view.
 
-Each member of its ensemble leaves out one fold. Whatever is fitted later then sees codes made by
-a member that never met the subject, which are as fallible as they will be on a new person.
+Each member of its ensemble leaves out one fold. Later steps are fitted to codes from the member
+that did not see the subject, so those codes err as much as they will on a new person.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +44,7 @@ _COMPOSED_STRIDE = 8
 _STEADYING_SHARE = 0.01
 # With fewer subjects than this, a view borrows the encoder of an earlier one with its features.
 _OWN_ENCODER_SUBJECTS = 8
-# From fewer, the contamination network would reject sound leads.
+# With fewer epochs than this, the contamination network would learn to reject clean leads.
 _LEAST_SPOILT_EPOCHS = 1000
 _SPECTRAL_SHARE, _BORROWER_SPECTRAL_SHARE = 0.6, 1.0
 # With taught nights there is far more to learn from.
@@ -66,7 +66,7 @@ class Piece:
     folds: Ints
 
     def within(self, kept: Mask) -> "Piece":
-        """Unscored elsewhere."""
+        """The same piece, with only the `kept` epochs scored."""
         return replace(self, run=replace(self.run, classes=np.where(kept, self.run.classes, -1)))
 
 
@@ -164,7 +164,7 @@ def _scored_rows(runs: Sequence[FeatureRun]) -> tuple[Floats, Ints]:
 
 
 def _fit_scaling(encoder: Encoder, pieces: Sequence[Piece]) -> None:
-    """To the mean and spread of a night with the usual share of each stage."""
+    """Fit the features' centre and scale to a night with the usual share of each stage."""
     runs = []
     for run in (piece.run for piece in pieces if piece.variant == 0):
         rows = extended(encoder.settings.features, run)
@@ -192,7 +192,7 @@ def composer_of(pieces: Sequence[Piece], hypnograms: Sequence[Ints]) -> Composer
 
 
 def _young(runs: Sequence[FeatureRun], rng: np.random.Generator) -> Iterator[FeatureRun]:
-    """Starts in mid-night, as after a restart or a change of lead."""
+    """Short runs that start in the middle of a night, as after a restart or a change of lead."""
     for run in runs:
         for start in rng.integers(len(run.ok), size=len(run.ok) // 60):
             yield run[start : start + _YOUNG_EPOCHS]

@@ -55,9 +55,9 @@ class Tuning:
     hidden: int = 16
     steps: int = 200
     penalty: float = 0.035
-    """On the squared weights. With a dozen people to learn from, it matters more than size."""
+    """The L2 penalty. With a dozen training subjects it matters more than the network's size."""
     trust: float = 0.3
-    """Its usual weight among the views. Fitted freely to a dozen people, that is mostly chance."""
+    """The prior for the view's weight. A free fit to a dozen subjects would be mostly noise."""
     absolute_emphasis: float = 0.4
     """Below 1, features on the population's scale count for less than those on the night's."""
     composed_share: float = 0.0

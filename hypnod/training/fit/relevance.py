@@ -1,4 +1,4 @@
-"""Which tsfresh calculators earn their place at the bedside."""
+"""Choosing the tsfresh calculators that are worth their cost in live staging."""
 
 import warnings
 

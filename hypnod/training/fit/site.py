@@ -22,9 +22,9 @@ class SiteEpochs:
     codes: dict[View, Floats]
     """NaN where the view was not observed."""
     probabilities: Floats
-    """Without their calibration's noise, as an adaptation takes them."""
+    """The probabilities without their label noise, as an adaptation takes them."""
     classes: Ints
-    """The scorer's, or −1."""
+    """The scorer's class, or −1."""
     subjects: Ints
     recordings: Ints
     reviewed: Mask

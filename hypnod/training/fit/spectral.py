@@ -1,7 +1,7 @@
-"""Fitting the spectral network: a few of the published ones learn to give causally what all give.
+"""Fitting the spectral network: distilling the published ensemble into a few causal members.
 
-No scorer's label is a target, and the steps are few and small. Either would teach it the few people
-at hand, and cost it the leads and sleepers that it knows and they lack.
+No scorer's label is a target, and the steps are few and small. Otherwise the network would overfit
+to the few training subjects, and forget the leads and sleepers that it was first trained on.
 """
 
 from collections.abc import Sequence

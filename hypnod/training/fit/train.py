@@ -34,7 +34,7 @@ _NO_BACKGROUND = Background()
 
 @dataclass(frozen=True)
 class Draft:
-    """A model whose imputer knows the likelihood only, with what it takes to finish it."""
+    """A model whose imputer was trained on its own loss only, with the data that `finish` needs."""
 
     model: Model
     nights: Coded
