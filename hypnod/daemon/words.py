@@ -19,7 +19,7 @@ LABELS: Final[dict[StageGroup, str]] = {
     "unsure": "Unsure",
 }
 
-# A sensor state's name, and its cure.
+# A sensor state's name, and its remedy.
 _FAULTS: Final[dict[str, tuple[str, str]]] = {
     "missing": ("no data", "Check that the {} is on, connected and sending."),
     "flat": ("flat", "Check that the {} is in place and plugged in."),
@@ -52,7 +52,7 @@ def fault_name(state: str) -> str:
     return _FAULTS[state][0] if state in _FAULTS else state.replace("_", " ")
 
 
-def fault_cure(state: str, kind: str | None) -> str:
+def fault_remedy(state: str, kind: str | None) -> str:
     device = KINDS[kind].device if kind in KINDS else "sensor"
     return _FAULTS[state][1].format(device) if state in _FAULTS else ""
 

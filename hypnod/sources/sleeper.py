@@ -43,8 +43,8 @@ class _Brain:
     sawtooth_runs: int = 0
     eye_movements: int = 0
     """Blinks and glances, of which a central lead picks up a little."""
-    unsteadiness: float = 0.3
-    """How much the fast waves wax and wane."""
+    unsteadiness: float = 0.39
+    """How much the waves from 3 to 16 Hz wax and wane."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ _BRAIN: Final[dict[Stage, _Brain]] = {
         muscle_uv=0,
         sawtooth_runs=2,
         eye_movements=3,
-        unsteadiness=0.22,
+        unsteadiness=0.29,
     ),
 }
 # Deep sleep is the most regular, and the heart then follows little but the breath.
@@ -149,10 +149,14 @@ def _eeg(brain: _Brain, random: np.random.Generator) -> Floats:
         return _noise(size_uv * shape / np.sqrt(shape @ shape / EPOCH_S), random)
 
     log_uv = np.interp(np.log(hertz + 1e-3), np.log(_BACKGROUND_HZ), np.log(brain.background_uv))
-    background = np.exp(log_uv) * random.lognormal(0, 0.05)
+    background = np.exp(log_uv) * random.lognormal(0, 0.03)
     # The brain's rhythms wax and wane, which is how the quality check tells them from noise.
-    eeg = _noise(background * (hertz < 3), random) * swell(0.2, 2)
-    eeg += _noise(background * (hertz >= 3), random) * swell(brain.unsteadiness, 0.6)
+    # Each does so by itself, and the fastest hardly at all.
+    bands = ((0, 3, 0.2, 2), (3, 8, brain.unsteadiness, 1), (8, 16, brain.unsteadiness, 1))
+    eeg = _noise(background * (hertz >= 16), random) * swell(0.08, 1)
+    for low_hz, high_hz, spread, every_s in bands:
+        in_band = (low_hz <= hertz) & (hertz < high_hz)
+        eeg += _noise(background * in_band, random) * swell(spread, every_s)
     if brain.alpha_uv:
         eeg += rhythm(brain.alpha_uv, 9.8, 0.8) * swell(0.5, 2)
     eeg += rhythm(brain.muscle_uv, 38, 18) * swell(0.5, 3)

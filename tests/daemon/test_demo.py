@@ -31,6 +31,8 @@ def test_the_demo_needs_no_terminal_avoids_a_taken_port_and_opens_the_page(tmp_p
     assert "SIMULATED" in demo.stdout
     assert re.findall(r"^epoch +(\d+)", demo.stdout, re.MULTILINE) == [str(n) for n in range(360)]
     assert "no EEG  C4-M1: flat" in demo.stdout
+    assert demo.stdout.count("unreliable") < 360 / 3
+    assert "too ambiguous" not in demo.stdout
     assert "Total sleep" in demo.stdout.rpartition("epoch 359")[2]
     page = f"http://127.0.0.1:{http_port}/"
     assert page in demo.stdout

@@ -99,8 +99,8 @@ def _of_the_sleeper(bed: Bed, now_s: float) -> Iterator[Alert]:
     if (pause := facts.pause) and (pause.was_current or not is_behind):
         heard = facts.sensors.get(pause.sensor)
         is_lost = heard is None or now_s - heard.at_s > heard.patience_s + MISSED_S
-        # Either way nothing says any more that it is the sleeper, or that it is not.
-        if is_lost or now_s - pause.since_s > LONGEST_S:
+        # The sensor is then the likelier cause, but nothing shows that the sleeper breathes.
+        if is_lost or now_s - bed.paused_since_s(now_s) > LONGEST_S:
             remedy = f"Check the sleeper first. Then check {pause.sensor}, which may have come off."
             alert = Alert("breathing", "No breathing seen", pause.since_s, remedy)
         else:
@@ -166,7 +166,7 @@ def _of_the_sensors(bed: Bed, now_s: float, glances: Mapping[str, Glance]) -> It
 
 
 def _sensor_alert(name: str, kind: str, state: str, since_s: float) -> Alert:
-    text, remedy = f"{name}: {words.fault_name(state)}", words.fault_cure(state, kind)
+    text, remedy = f"{name}: {words.fault_name(state)}", words.fault_remedy(state, kind)
     return Alert("no_heartbeat" if state == "no_beats" else "sensor", text, since_s, remedy)
 
 

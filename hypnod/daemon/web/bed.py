@@ -113,6 +113,14 @@ class Bed:
         behind_s = self.status.behind_s if self.status.live else None
         return behind_s if behind_s and behind_s > VALID_FOR_S + self._delay_s else None
 
+    def paused_since_s(self, now_s: float) -> float:
+        """A fast replay's pause is as long as its signal says, and not as the clock does."""
+        pause, latest = self.facts.pause, self.latest
+        if pause is None or latest is None:
+            return pause.since_s if pause else now_s
+        signal_s = latest.start.timestamp() + EPOCH_S - pause.start_s
+        return min(pause.since_s, signal_end_s(latest) - signal_s, now_s)
+
     def refusals(self, now_s: float) -> dict[str, Refusal]:
         """A refusal holds until signal is accepted and the next refusal is overdue."""
 

@@ -28,6 +28,8 @@ _PLAIN_FAULTS: Final = ("missing", "flat", "railed", "mains", "noise")
 _SLOW_KINDS: Final = ("resp",)
 _SMOOTHING_S: Final = 0.4
 _AUDIBLE_SHARE: Final = 0.25
+# The kurtosis of noise is 3.
+_SPIKY: Final = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,7 @@ def _judge_of(sensor: Sensor, windows: Floats) -> Judge:
     usual = 0.0
     if not kind.unit:
         heights = [height(window) for window in windows if _is_wave(window, rate_hz)]
-        usual = float(np.median(heights)) if heights else 0.0
+        usual = float(np.quantile(heights, 0.5, method="lower")) if heights else 0.0
         # The newest window counts by itself, because all the others may be of a dead sensor.
         if _is_wave(windows[0], rate_hz):
             usual = max(usual, heights[0])
@@ -108,6 +110,10 @@ def _judge_mirrored(samples: Floats, sensor: Sensor) -> SensorState | None:
     length = round(EPOCH_S * (sensor.rate_hz or 1))
     window = np.pad(samples, (length, 0), mode="symmetric")[-length:]
     (checked,) = check([Window(sensor, window)])
+    # The seams of the mirrored copies can spoil a rhythm whose beats stand out plainly.
+    has_beats = KINDS[sensor.kind].check_beats and checked.state in ("noise", "no_beats")
+    if has_beats and _kurtosis(np.diff(samples)) > _SPIKY:
+        return "ok"
     if checked.state == "ok" or checked.state in _PLAIN_FAULTS:
         return checked.state
     if height(samples) < FLAT_SHARE * KINDS[sensor.kind].finest_scale:
@@ -128,6 +134,11 @@ def _judge_slow_wave(samples: Floats, sensor: Sensor, usual: float) -> SensorSta
         return "ok"
     # With no breathing to compare it with, hiss may be loud noise or a quiet amplifier.
     return "noise" if usual and size > _AUDIBLE_SHARE * usual else None
+
+
+def _kurtosis(samples: Floats) -> float:
+    power = (samples - samples.mean()) ** 2
+    return float(np.mean(power**2) / (np.mean(power) ** 2 + 1e-300))
 
 
 def _is_wave(samples: Floats, rate_hz: float) -> bool:

@@ -46,7 +46,7 @@ def sensor_rows(bed: Bed, now_s: float, glances: Mapping[str, Glance]) -> list[S
 
 def _state_while_sending(bed: Bed, name: str, seen: Glance) -> str:
     """The last seconds can take a tick away, but only a whole epoch gives one."""
-    run = bed.facts.failing.get(name)
+    run = bed.facts.failing.get(name) if bed.is_open else None
     if seen.mended_s is not None:
         return "checking"
     if run and (run.state in _OF_WHOLE_EPOCHS or not seen.fault):

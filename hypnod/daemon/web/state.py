@@ -14,7 +14,7 @@ from hypnod.daemon.web.traces import Filters
 from hypnod.daemon.web.ward import Ward
 from hypnod.messages import StageMessage
 from hypnod.sensors.kinds import KINDS
-from hypnod.terms import EPOCH_S, StageGroup, observed_in
+from hypnod.terms import StageGroup, observed_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ def describe(ward: Ward, name: str) -> dict[str, Any]:
     alerts, rows = ward.alerts(name), sensor_rows(bed, now, ward.glances(name))
     state = _state(bed, rows, alerts, now)
     vitals = bed.latest.vitals if bed.latest and state.kind in ("staged", "unstaged") else None
-    paused_since = _paused_since(bed, now) if _has(alerts, "breathing") else None
+    paused_since = bed.paused_since_s(now) if _has(alerts, "breathing") else None
     if paused_since:
         vitals = vitals and vitals.model_copy(update={"breath_rate_per_min": None})
         if state.firm:
@@ -99,15 +99,6 @@ def census(states: Iterable[State]) -> dict[str, int]:
 
 def _has(alerts: list[Alert], *kinds: str) -> bool:
     return any(alert.kind in kinds for alert in alerts)
-
-
-def _paused_since(bed: Bed, now: float) -> float | None:
-    """A fast replay's pause is as long as its signal says, and not as the clock does."""
-    pause, latest = bed.facts.pause, bed.latest
-    if pause is None or latest is None:
-        return pause.since_s if pause else None
-    signal_s = latest.start.timestamp() + EPOCH_S - pause.start_s
-    return min(pause.since_s, signal_end_s(latest) - signal_s, now)
 
 
 def _marks(bed: Bed, now: float) -> dict[str, Any]:

@@ -3,15 +3,23 @@
 import { forPeople } from "./commands.js";
 import { byId, setText } from "./dom.js";
 import { nightPath } from "./link.js";
-import { clock, seconds } from "./words.js";
+import { EPOCH_S, clock, seconds } from "./words.js";
 
 const NAMES = { lights_off: "Lights off", lights_on: "Lights on" };
+const DAY_S = 86_400;
 
-// The value of a datetime-local field, which is in the browser's time zone.
-function inField(isoTime) {
-  if (!isoTime) return "";
-  const time = new Date(isoTime);
-  return new Date(time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+// The value of a time field, which is in the browser's time zone.
+const inField = (isoTime) => (isoTime ? new Date(isoTime).toTimeString().slice(0, 5) : "");
+
+// A time of day is on the day that puts it in the night, and as near as can be to `anchorS`.
+function timeMeant(value, anchorS, startS, endS) {
+  const times = [-DAY_S, 0, DAY_S].map(
+    (shiftS) => new Date(1000 * (anchorS + shiftS)).setHours(...value.split(":"), 0, 0) / 1000,
+  );
+  const outsideS = (timeS) => Math.max(startS - 60 - timeS, timeS - endS, 0);
+  const fromAnchorS = (timeS) => Math.abs(timeS - anchorS);
+  times.sort((a, b) => outsideS(a) - outsideS(b) || fromAnchorS(a) - fromAnchorS(b));
+  return new Date(1000 * times[0]).toISOString();
 }
 
 // For the hypnogram.
@@ -37,7 +45,7 @@ export class Marks {
     };
   }
 
-  // `night` has `id`, `start`, `end` and the marks. `waitingS` is a lights-off without a night.
+  // `night` has `id`, `start`, `end`, `epochs` and the marks. `waitingS` is an early lights-off.
   show(night, waitingS) {
     if (night?.id !== this.#edited?.id) byId("correction").close();
     this.#night = night;
@@ -64,8 +72,13 @@ export class Marks {
   async #save() {
     const night = this.#edited;
     const changed = Object.keys(NAMES).filter((mark) => byId(mark).value !== inField(night[mark]));
-    const timeOf = ({ value }) => (value ? new Date(value).toISOString() : null);
-    const marks = Object.fromEntries(changed.map((mark) => [mark, timeOf(byId(mark))]));
+    const startS = seconds(night.start);
+    const endS = night.end ? seconds(night.end) : startS + night.epochs * EPOCH_S + 60;
+    const timeOf = (mark) => {
+      const anchorS = seconds(night[mark]) || (mark === "lights_off" ? startS : endS);
+      return byId(mark).value ? timeMeant(byId(mark).value, anchorS, startS, endS) : null;
+    };
+    const marks = Object.fromEntries(changed.map((mark) => [mark, timeOf(mark)]));
     const path = `${nightPath(night.id)}/marks`;
     const { problem } = changed.length ? await this.#link.post(path, marks) : {};
     if (problem) return setText(byId("correction-problem"), forPeople(problem));

@@ -14,9 +14,12 @@ export function rowsOf(label, terms) {
   return [Math.min(...rows), Math.max(...rows)];
 }
 
-// "No breathing" would be said of the sleeper.
-export const without = (view, terms) =>
-  `No ${terms.kinds[view]}${view === terms.main_view ? "" : " signal"}`;
+// A view goes unused also while its sensor works, and "No breathing" would be said of the sleeper.
+export function without(view, terms) {
+  const title = terms.kinds[view];
+  if (view === terms.main_view) return `No ${title}`;
+  return `${title[0].toUpperCase()}${title.slice(1)} not used`;
+}
 
 export const bedLink = (name, night) =>
   `#/${encodeURIComponent(name)}${night ? `/${encodeURIComponent(night)}` : ""}`;
