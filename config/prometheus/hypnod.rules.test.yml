@@ -255,6 +255,22 @@ tests:
             exp_annotations:
               summary: "bed-1: a source keeps failing. See journalctl -u hypnod."
 
+  - name: a second device is named at once
+    interval: 1m
+    input_series:
+      - series: 'hypnod_bed_alerts{bed="bed-1",kind="conflict"}'
+        values: 1x5 stale
+      - series: 'hypnod_bed_alerts{bed="bed-2",kind="clock"}'
+        values: 1x9
+    alert_rule_test:
+      - {eval_time: 8m, alertname: HypnodBedShared}
+      - eval_time: 1m
+        alertname: HypnodBedShared
+        exp_alerts:
+          - exp_labels: {severity: warning, bed: bed-1, kind: conflict}
+            exp_annotations:
+              summary: "bed-1: two devices or two daemons share it: conflict."
+
   - name: a recording failed
     interval: 1m
     input_series:

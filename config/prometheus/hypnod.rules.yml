@@ -137,6 +137,12 @@ groups:
         annotations:
           summary: "{{ $labels.bed }}: a source keeps failing. See journalctl -u hypnod."
 
+      - alert: HypnodBedShared
+        expr: hypnod_bed_alerts{kind=~"conflict|second_daemon"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bed }}: two devices or two daemons share it: {{ $labels.kind }}."
+
       - alert: HypnodRecorderFailing
         expr: increase(hypnod_recorder_errors_total[10m]) > 0
         labels: {severity: warning}

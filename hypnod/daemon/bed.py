@@ -80,10 +80,11 @@ class Bed:
         self.status = StatusReporter(self.name, self.sources, self.figures, site)
         handle = BedHandle(plan, state, self.nights, self.status, site, history.events)
         self.listeners = Listeners(handle, LISTENERS)
-        self._show_history(history, checked.cause)
-        site.put(site.discovery(self.name))
         for night_id in history.deleted:
             self.forget_night(night_id)
+        self.nights.keep_results_of_lost_samples()
+        self._show_history(history, checked.cause)
+        site.put(site.discovery(self.name))
 
     def resume(self, identity: str, history: History) -> None:
         """Call it once the log has been read again, before the sources start."""

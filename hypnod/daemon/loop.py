@@ -305,6 +305,8 @@ class StagingLoop:
         if lost := writer.log.tidy(now.now_s, self._memory_bytes):
             text = "queue_mb of signal is waiting for the disk, so the oldest %d MB are given up"
             warn_rarely(log, "queue", text, lost / 1e6, level=logging.ERROR)
+            for bed in self.beds.values():
+                bed.nights.keep_results_of_lost_samples()
         if not writer.failure and self._is_due("remove", 10 * TIDY_EVERY_S, now) and self.beds:
             beds = self.beds.values()
             needed = (writer.stored_replay_from, *(bed.oldest_address for bed in beds))

@@ -181,6 +181,15 @@ class BedNights:
         self._state.must_erase = True
         self._site.to_save.add(self._plan.name)
 
+    def keep_results_of_lost_samples(self) -> None:
+        """Staging such epochs again would replace their results by gaps."""
+        for run in self.runs.values():
+            if run.samples.oldest_address() < self._log.log.intact_from:
+                run.samples.forget_before(run.progress.staged)
+                run.progress.revising_from = run.timing.dirty_from = None
+                if run.cursor < run.progress.staged:
+                    run.monitor = None
+
     def flush(self, time_s: float) -> float:
         """Complete the state for storing. Returns the lowest address that the nights need."""
         for each in self.runs.values():

@@ -101,7 +101,7 @@ class StatusReporter:
         )
         has_other = now.now_s - self._other_daemon_s < _OTHER_DAEMON_S
         self.trouble(
-            "second daemon",
+            "second_daemon",
             "another hypnod is publishing for this bed" if has_other else None,
             "Subscribers get the results of both. Stop one, or give it another bed or prefix.",
         )

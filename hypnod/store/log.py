@@ -84,6 +84,8 @@ class SignalLog:
         self._buffer = bytearray()
         self.end = (self._number + 1) << _OFFSET_BITS
         """No record that is yet to be appended has a lower address."""
+        self.intact_from = min(self._segments, default=self._number + 1) << _OFFSET_BITS
+        """Records before this address may have been lost, with their files or for want of room."""
 
     def append(self, bed_hash: int, previous: int, kind: int, body: bytes) -> int:
         """Returns the record's address. Its size is `HEADER_BYTES` more than its body's."""
@@ -144,7 +146,8 @@ class SignalLog:
             self._close_segment()
         lost = 0
         while self.unsynced_bytes > memory_bytes and len(self._pending) > 1:
-            segment = self._pending.pop(next(iter(self._pending)))
+            number = next(iter(self._pending))
+            segment, self.intact_from = self._pending.pop(number), (number + 1) << _OFFSET_BITS
             start, buffer = segment.unsynced
             segment.unsynced = start, bytearray()
             self.unsynced_bytes -= len(buffer)

@@ -70,6 +70,12 @@ class Store:
         """In order. A skipped number is a gap, as is a null stage."""
         return [StageMessage.model_validate_json(text) for text in self.payloads(night_id, last)]
 
+    def stages_from(self, night_id: str, first: int) -> Iterator[StageMessage]:
+        """One at a time, since a week of them would take over 100 MB."""
+        select = f"SELECT message FROM epochs WHERE night = {NIGHT_KEY} AND number >= ?"
+        for (text,) in self.connection.execute(f"{select} ORDER BY number", (night_id, first)):
+            yield StageMessage.model_validate_json(text)
+
     def hindsight(self, night: Night) -> bytes | None:
         """What its model left to restage it with, if anything."""
         select = "SELECT hindsight FROM models WHERE id = ?"

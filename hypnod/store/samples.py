@@ -20,7 +20,7 @@ from hypnod.terms import EPOCH_S
 from hypnod.timeline.context import BEAT_TICK_S, Header
 from hypnod.timeline.night import NightTiming
 
-_ENTRY: Final = struct.Struct("<QIIHddIIh?")
+_ENTRY: Final = struct.Struct("<QIIHddIIi?")
 _NAN: Final = np.float32(np.nan).astype("<f4").tobytes()
 _COMPARED_SAMPLES: Final = 8
 _COMPARED_WITHIN_S: Final = 2.0
@@ -228,6 +228,13 @@ class NightSamples:
         state.snapshots = {n: extent for n, extent in state.snapshots.items() if n >= first}
         if not keep_indexes:
             state.indexes = {n: index for n, index in state.indexes.items() if n >= first}
+
+    def forget_before(self, epoch: int) -> None:
+        """The log has lost records, so the epochs before this one cannot be staged again."""
+        state = self.state
+        self._timing.revisable_from = max(self._timing.revisable_from, epoch)
+        state.snapshots = {n: extent for n, extent in state.snapshots.items() if n >= epoch}
+        state.indexes = {n: index for n, index in state.indexes.items() if n >= epoch}
 
     def oldest_address(self) -> float:
         """Of what the night needs in the log. Flush first."""

@@ -62,7 +62,9 @@ def claim(night: NightTiming, header: Header, context: Context, *, proven: bool)
     else:
         night.place(sensor, own, False, context)
         night.front_s = max(night.front_s, sensor.end_s)
-        ending.end_s = max(ending.end_s, min(sensor.end_s, end_s))
+        if sensor.end_s > ending.end_s + JITTER_S:
+            # This is the night's own buffer, so the night lacks signal up to the command.
+            ending.end_s = end_s
         night.closed = max(night.closed, whole_epochs(min(night.front_s, end_s + JITTER_S)))
     return rest
 

@@ -12,6 +12,8 @@ _FLOAT32_STEP_S: Final = 128.0
 """What a 32-bit float resolves of today's Unix time."""
 _UNITS_PER_S: Final = (1e3, 1e6)
 _REMEMBERED_BLOCKS: Final = 64
+_MAX_CORRECTION: Final = 0.1
+"""Of its length, the most by which a counted block is moved towards its arrival."""
 _LAG_S: Final = 1.5
 _LAGGING_FOR_S: Final = 10.0
 """A count that stays `_LAG_S` behind the arrivals for this long has missed some blocks."""
@@ -34,6 +36,8 @@ class StampRepair(Struct, array_like=True):
     units_per_s: float = 1.0
     first_stamp: float = 0.0
     fingerprints: list[int] = []
+    usual_offset_s: float | None = None
+    """For blocks that are placed by arrival: the arrival minus the stamp, when they are on time."""
     lag_s: float = 0.0
     """How much later the last counted block came than the quickest, for its place in the count."""
     lagging: tuple[float, float] | None = None
@@ -109,6 +113,17 @@ class StampRepair(Struct, array_like=True):
         header.stamp_s = self.next_s
         waited_s = header.arrived_s - self.arrived_s
         header.after_silence = waited_s > header.length_s + min(2 + header.length_s / 2, JUMP_S)
+        offset_s = header.arrived_s - header.stamp_s
+        if header.after_silence:
+            self.usual_offset_s = None
+        elif waited_s < header.length_s / 2:
+            # A block within a burst says nothing of the device's pace.
+            return
+        elif self.usual_offset_s is None:
+            self.usual_offset_s = offset_s
+        elif abs(error_s := offset_s - self.usual_offset_s) > 2 * JITTER_S:
+            # The device does not keep to its stated rate, and the count must not carry it away.
+            header.stamp_s += math.copysign(_MAX_CORRECTION * header.length_s, error_s)
         if header.after_silence:
             self.lag_s = 0.0
             self.lagging = None

@@ -1,5 +1,6 @@
 """JSON replies, and the headers that every reply carries."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import tzinfo
 from typing import Final
@@ -29,6 +30,15 @@ def encode(value: object) -> bytes:
 
 def respond(value: object, status: int = 200) -> web.Response:
     return web.Response(body=encode(value), status=status, content_type="application/json")
+
+
+def respond_with_each(values: Iterable[object]) -> web.Response:
+    """A JSON list, without holding all of its values at once."""
+    body = bytearray(b"[")
+    for index, value in enumerate(values):
+        body += b"," * bool(index) + encode(value)
+    body += b"]"
+    return web.Response(body=body, content_type="application/json")
 
 
 def refuse(status: int, why: str) -> web.Response:

@@ -1,6 +1,7 @@
 """How long samples stay on the disk, and that they are gone after that."""
 
 import random
+import shutil
 import tracemalloc
 from contextlib import closing
 from datetime import datetime
@@ -162,3 +163,12 @@ def test_an_open_night_holds_no_samples_in_memory(rig):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < sum(len(payload) for *_, payload in later) / 3
+
+
+def test_results_are_not_replaced_by_gaps_when_their_log_is_gone(rig):
+    before = rig.hear(signal(0, 20), signal(30, 95)).stored()
+    rig.kill(meanwhile=lambda: shutil.rmtree(rig.settings.state_dir / "log"))
+    rig.hear(at_once(signal(20, 30), 97), signal(95, 150)).wait_until(155)
+    assert rig.stored()[:3] == before
+    assert set(rig.stored()[4].sensors.values()) == {"ok"}
+    assert rig.figures.dropped_samples["late"]

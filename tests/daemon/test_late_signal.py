@@ -285,3 +285,10 @@ def test_an_ongoing_pause_is_neither_forgotten_nor_repeated_at_a_restart(rig):
     rig.hear(sent[:110]).kill().hear(sent[110:])
     kinds = [event["kind"] for event in rig.on("event") if "breathing" in event["kind"]]
     assert kinds == ["breathing_pause_ongoing", "breathing_resumed", "breathing_pause"]
+
+
+def test_a_slow_buffer_that_follows_a_backlog_and_a_command_loses_no_sample(rig_of):
+    rig = rig_of(time_s=240)
+    rig.hear(at_once(signal(0, 90), 240)).wait_until(245).command("new")
+    rig.hear([(246 + at_s / 10, *message) for at_s, *message in signal(75, 240)]).wait_until(280)
+    assert_as_scored(rig.stored(), 0, 8)

@@ -115,3 +115,11 @@ def test_a_device_that_runs_off_and_stamps_by_count_stays_current(crystal):
     bed = Bedside().hear(messages, then_s=0)
     assert np.isfinite(bed.trace(EEG)).all()
     assert bed.night.time_of(bed.night.front_s) == pytest.approx(bed.now_s, abs=3)
+
+
+@pytest.mark.parametrize("crystal", [0.97, 1.03])
+def test_a_device_without_stamps_that_misses_its_rate_stays_with_the_clock(crystal):
+    bed = Bedside().hear(stamped(device(EEG, 1800, crystal=crystal), "none"))
+    trace = bed.trace(EEG)
+    assert np.nanmax(np.abs(trace - np.arange(len(trace)) / RATE)) < 4
+    assert not bed.night.conflicts

@@ -21,6 +21,8 @@ BY_HARM: Final = (
     "low_spo2",
     "no_heartbeat",
     "no_signal",
+    "conflict",
+    "second_daemon",
     "source",
     "overload",
     "no_result",

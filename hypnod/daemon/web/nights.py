@@ -18,7 +18,7 @@ from hypnod.errors import HypnodError
 from hypnod.reports import downloads
 from hypnod.store.nights import Mark, Night, Store, open_store
 from hypnod.web.access import Access
-from hypnod.web.replies import refuse, refuse_change, respond, zone_of
+from hypnod.web.replies import refuse, refuse_change, respond, respond_with_each, zone_of
 
 MAX_WAITING: Final = 16
 COMPARED_NIGHTS: Final = 30
@@ -74,7 +74,7 @@ class Nights:
         def read(store: Store) -> web.Response:
             if store.find(night) is None:
                 return refuse(404, "no such night")
-            return respond([m for m in store.stages(night) if m.epoch >= int(first)])
+            return respond_with_each(store.stages_from(night, int(first)))
 
         return await self._from_store(read)
 
