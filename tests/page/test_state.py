@@ -123,6 +123,15 @@ def test_a_revision_changes_the_past_and_not_the_present(scene):
     assert (bed["state"].title, bed["changes"]) == ("REM sleep", 1)
 
 
+def test_a_revision_of_an_ended_night_has_it_read_again_and_leaves_the_present(scene):
+    ended = scene.nights["a"]
+    scene.obey("a", "new")
+    scene.sleep("a", "W")
+    before = scene.bed("a")
+    scene.stage("a", "N3", epoch=0, night=ended)
+    assert scene.bed("a") == before | {"changes": before["changes"] + 1}
+
+
 def test_skipped_epochs_are_gaps(scene):
     scene.stage("a", "R", epoch=3)
     assert scene.bed("a")["recent"] == ["N2", None, None, "R"]
