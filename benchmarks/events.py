@@ -1,4 +1,4 @@
-"""How often events are false on scored nights, beside the rule of 71adcfb on the same results.
+"""How often events are false on scored nights.
 
 python -m benchmarks.events DIR/fold-* --night DIR/without-night
 
@@ -28,28 +28,9 @@ KINDS_OF_EVENT = ("sleep_onset", "waking", "stage_changed")
 FIELDS = ("label", "confidence", "reliable", "typical", "asleep", "views", "sensors")
 
 
-def present_rule(messages):
+def events_of(messages):
     detector = EventDetector()
     return [(e.epoch, e.kind, e.stage) for each in messages for e in detector.update(each)]
-
-
-def earlier_rule(messages):
-    """Three epochs running with `confidence` over 0.5, or `asleep` beyond 0.4 or 0.6."""
-    events, stages, states, stage, asleep = [], [], [], None, None
-    for each in messages:
-        if each.stage is None:
-            stages, states = [], []
-            continue
-        stages += [each.stage] * (each.confidence >= 0.5)
-        states += [each.asleep > 0.5] * (abs(each.asleep - 0.5) >= 0.1)
-        if states[-3:] == states[-1:] * 3 != [] and states[-1] != asleep:
-            if asleep or states[-1]:
-                events.append((each.epoch, "waking" if asleep else "sleep_onset", None))
-            asleep = states[-1]
-        if stages[-3:] == stages[-1:] * 3 != [] and stages[-1] != stage:
-            stage = stages[-1]
-            events.append((each.epoch, "stage_changed", stage))
-    return events
 
 
 def count(events, scored):
@@ -102,13 +83,12 @@ def staged(bundles, night_bundle):
 def report(nights):
     totals = {}
     for title, messages, scored in nights:
-        for name, rule in (("71adcfb", earlier_rule), ("now", present_rule)):
-            totals.setdefault((title, name), Counter()).update(count(rule(messages), scored))
+        totals.setdefault(title, Counter()).update(count(events_of(messages), scored))
     table(
-        ("signals", "rule", *(f"false `{kind}`" for kind in KINDS_OF_EVENT), "N2 or N3 in wake"),
+        ("signals", *(f"false `{kind}`" for kind in KINDS_OF_EVENT), "N2 or N3 in wake"),
         [
-            (*key, *(f"{n[f'false {k}']} of {n[k]}" for k in KINDS_OF_EVENT), n["deep in wake"])
-            for key, n in totals.items()
+            (title, *(f"{n[f'false {k}']} of {n[k]}" for k in KINDS_OF_EVENT), n["deep in wake"])
+            for title, n in totals.items()
         ],
     )
 
