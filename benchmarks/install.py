@@ -1,7 +1,7 @@
 """What a user gets from `pip install`, in a new environment outside the checkout.
 
-    python -m benchmarks.install              the last commit, from a wheel and from a git URL
-    python -m benchmarks.install --released   the release before it too, which takes gigabytes
+    python -m benchmarks.install                    the last commit, from a wheel and from a git URL
+    python -m benchmarks.install --against COMMIT   that commit too
 
 It needs a package index. It prints each size, and fails unless the demo runs without torch, `train`
 says how to get it, and every dependency has a wheel for 64-bit ARM.
@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.output import table
-from benchmarks.released import CHECKOUT, RELEASED
+from benchmarks.commits import CHECKOUT
 from tests.support.processes import free_port
 
 URL = f"git+{CHECKOUT.as_uri()}"
@@ -45,8 +45,8 @@ def try_out(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--released", action="store_true", help=f"also install {RELEASED}")
-    with_released = parser.parse_args().released
+    parser.add_argument("--against", metavar="COMMIT", help="also install this commit")
+    commit = parser.parse_args().against
     with tempfile.TemporaryDirectory() as name:
         scratch, pip = Path(name), (sys.executable, "-m", "pip")
         run(scratch, *pip, "wheel", "--no-deps", URL)
@@ -56,8 +56,8 @@ def main():
         run(scratch, scratch / "now/bin/pip", "install", "--force-reinstall", "--no-deps", URL)
         try_out(scratch / "now")
         run(scratch, *pip, "download", "--only-binary=:all:", *ARM, "-d", "arm", wheel)
-        if with_released:
-            sizes[RELEASED] = install(scratch / "released", f"{URL}@{RELEASED}")
+        if commit:
+            sizes[commit] = install(scratch / "other", f"{URL}@{commit}")
     table(("version", "installed GB"), sizes.items(), digits=2)
     print("The demo runs without torch, and every dependency has a wheel for aarch64.")
 

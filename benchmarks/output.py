@@ -1,13 +1,14 @@
 """Markdown tables and rows of plots."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from matplotlib.figure import Figure
 
 
 def table(header: Iterable[object], rows: Iterable[Iterable[object]], digits: int = 3) -> None:
     header = list(header)
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in chain([header, ["---"] * len(header)], rows):
         cells = (f"{cell:.{digits}f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |")
     print()

@@ -20,10 +20,10 @@ def write_night(path):
 
 
 @contextmanager
-def reviewing(*arguments):
+def reviewing(*arguments, env=None):
     """Gives the process and the link that it printed."""
     command = [*HYPNOD, "review", "--no-browser", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             yield process, next(line.strip() for line in process.stdout if "http://" in line)
         finally:

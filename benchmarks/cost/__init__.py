@@ -1,0 +1,1 @@
+"""What users wait for. `python -m benchmarks.cost` prints the table."""
