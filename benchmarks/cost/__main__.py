@@ -20,6 +20,7 @@ from benchmarks.output import table
 
 EEG = ("eeg",)
 SIZES_H = 1, 80
+RUNS = 3
 
 
 def start(tree, folder):
@@ -32,12 +33,15 @@ def yasa_on(path, runs):
 
 
 def stage(tree, folder):
-    for hours, rate_hz, runs in (1, 250, 5), (8, 100, 5), (8, 250, 5), (80, 250, 1):
+    for hours, rate_hz in (1, 250), (8, 100), (8, 250):
         path, what = recording(folder, hours, EEG, rate_hz), f"{hours} h of EEG at {rate_hz} Hz"
-        yasa = yasa_on(path, runs)
+        yasa = yasa_on(path, RUNS)
         yield "YASA", what, yasa
-        yield "`hypnod.stage`", what, tree.call("stage", path, runs), yasa
-        yield "the same, in hindsight", what, tree.call("hindsight", path, runs), yasa
+        yield "`hypnod.stage`", what, tree.call("stage", path, RUNS), yasa
+        yield "the same, in hindsight", what, tree.call("hindsight", path, RUNS), yasa
+    # YASA would take 8 GB of memory for this one.
+    path, what = recording(folder, 80, EEG), "80 h of EEG at 250 Hz"
+    yield "`hypnod.stage`, in hindsight", what, tree.call("hindsight", path, 1)
 
 
 def push(tree, folder):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hypnod.models.calibration import normalised
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View
 
@@ -41,14 +42,13 @@ class Adaptation:
         return present(self.views) and not any(map(present, self.unless))
 
     def apply(self, probabilities: Floats, codes: Mapping[View, Floats]) -> Floats:
-        """For one epoch, from the codes of its observed views."""
+        """For one epoch, or for rows of epochs, from the codes of the views that they observed."""
         if not self.fits(codes):
             return probabilities
-        each = [np.append(codes[view], 1) @ w for view, w in self.weights.items() if view in codes]
-        logits = self.sharpness * (log_of(probabilities) + np.mean(each, axis=0))
-        odds: Floats = np.exp(logits - logits.max())
-        odds /= odds.sum()
-        return odds
+        known = [(codes[view], np.array(w)) for view, w in self.weights.items() if view in codes]
+        corrections = [code @ weights[:-1] + weights[-1] for code, weights in known]
+        logits = self.sharpness * (log_of(probabilities) + np.mean(corrections, axis=0))
+        return normalised(np.exp(logits - logits.max(-1, keepdims=True)))
 
     def check(self, dims: Mapping[View, int], classes: int) -> None:
         if self.needs not in self.weights or not all(

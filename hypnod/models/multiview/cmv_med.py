@@ -2,7 +2,7 @@
 
 Each view has a log-linear classifier with a Gaussian prior. Labelled rows must be classified with a
 margin; on unlabelled rows the views are drawn towards their consensus. Variational EM alternates
-between the consensus and each view's maximum-margin problem, which is solved through its dual.
+between the consensus and each view's maximum-margin problem, which is solved for the weights.
 With one view, or `consensus=0`, it is plain MED.
 
 Departures from the poster:
@@ -10,6 +10,8 @@ Departures from the poster:
 - A view takes part only in the rows that have it. The consensus is over a row's views.
 - The M-step replaces the consensus term by Böhning's quadratic upper bound, which keeps the
   posterior Gaussian and makes every round lower the objective. The term is a mean over rows.
+- The margins' multipliers are maximised out in closed form, which leaves a smooth loss of the
+  weights. The dual has an unknown for each row and class, and is slow on whole nights.
 - Optional `offsets`, logits from an existing classifier, are added to every view's. The prior is
   then centred on that classifier, and the fit adapts it.
 """
@@ -20,7 +22,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from hypnod.models.multiview.arrays import Floats, Mask, as_views
@@ -128,41 +130,40 @@ def _with_bias(view: ArrayLike) -> Floats:
 
 
 class _Margins:
-    """One view's labelled rows, with a multiplier α for each row and wrong class."""
+    """One view's labelled rows, each with a margin against every wrong class."""
 
     def __init__(self, x: Floats, y: NDArray[np.int64], offsets: Floats, c: float) -> None:
-        self._x, self._offsets, self._c = x, offsets, c
-        self._right = y[:, None] == np.arange(offsets.shape[1])
-        self._alpha = np.zeros(offsets.size - len(y))
+        # With a column for each row, numpy's inner loops are long.
+        self._x, self._offsets, self._c = x.T.copy(), offsets.T.copy(), c
+        self._right = y * len(y) + np.arange(len(y))
+        self._weights = np.zeros((x.shape[1], offsets.shape[1]))
 
     def solve(self, precision: Floats, drift: Floats) -> Floats:
         """The mean of the nearest density to N(precision⁻¹ drift, precision⁻¹) with the margins."""
-        x, right, c = self._x, self._right, self._c
         mean: Floats = np.linalg.solve(precision, drift).astype(np.float64)
-        if not len(self._alpha):
+        if not len(self._right):
             return mean
-        gain = np.linalg.solve(precision, x.T)
+        # In these coordinates the curvature is about the same in every direction.
+        root = np.linalg.cholesky(precision + self._x @ self._x.T / 4).T
+        axes = np.linalg.inv(root)
 
-        def shift(alpha: Floats) -> Floats:
-            signed = np.zeros(right.shape)
-            signed[~right] = -alpha
-            signed[right] = -signed.sum(1)
-            moved: Floats = gain @ signed
-            return moved
+        def objective(point: Floats) -> tuple[float, Floats]:
+            weights = axes @ point.reshape(mean.shape)
+            loss, gradient = self._loss(weights)
+            pull = precision @ (weights - mean)
+            value = loss + float(np.vdot(weights - mean, pull)) / 2
+            return value, (axes.T @ (gradient + pull)).ravel()
 
-        def margins(logits: Floats) -> Floats:
-            gaps: Floats = (logits[right][:, None] - logits)[~right]
-            return gaps
+        start, options = (root @ self._weights).ravel(), {"ftol": 1e-12, "gtol": 1e-5}
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+        self._weights = axes @ found.x.reshape(mean.shape)
+        return self._weights
 
-        wanted = 1 - margins(x @ mean + self._offsets)
-
-        def negated_dual(alpha: Floats) -> tuple[float, Floats]:
-            gained = margins(x @ shift(alpha))
-            value = alpha @ (gained / 2 - wanted) - np.log1p(-alpha / c).sum()
-            return value, gained - wanted + 1 / (c - alpha)
-
-        bounds = Bounds(0, c * (1 - 1e-4))
-        self._alpha = minimize(
-            negated_dual, self._alpha, jac=True, bounds=bounds, options={"ftol": 1e-7, "maxcor": 5}
-        ).x
-        return mean + shift(self._alpha)
+    def _loss(self, weights: Floats) -> tuple[float, Floats]:
+        """With its gradient. A margin that is s short of 1 costs max over α of αs + log(1 − α/c)."""
+        logits = weights.T @ self._x + self._offsets
+        scaled = np.maximum(self._c * (1 + logits - logits.take(self._right)), 1)
+        scaled.put(self._right, 1)
+        alpha = self._c - self._c / scaled
+        alpha.put(self._right, -alpha.sum(0))
+        return float((scaled - 1 - np.log(scaled)).sum()), self._x @ alpha.T

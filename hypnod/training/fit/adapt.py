@@ -11,7 +11,6 @@ fitted to complete scorings only.
 """
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -84,8 +83,8 @@ class Staged:
 
     @classmethod
     def of(cls, model: Model, scored: SiteEpochs, probabilities: Floats) -> "Staged":
-        rules = _rules(model, scored)
-        by_stage = (_with_noise(model, rules, probabilities) @ model.stages_of_classes).tolist()
+        rules = [model.calibration_for(views) for views in scored.views]
+        by_stage = (_with_noise(model, scored, probabilities) @ model.stages_of_classes).tolist()
         said = [decide(row, rule) for row, rule in zip(by_stage, rules, strict=True)]
         confidence = np.array([each["confidence"] for each in said])
         return cls(
@@ -97,14 +96,11 @@ class Staged:
         )
 
 
-def _rules(model: Model, site: SiteEpochs) -> list[Calibration]:
-    return [model.calibration_for(views) for views in site.views]
-
-
-def _with_noise(model: Model, rules: Sequence[Calibration], probabilities: Floats) -> Floats:
-    prior = model.chain.prior
-    rows = [rule.with_noise(row, prior) for rule, row in zip(rules, probabilities, strict=True)]
-    return np.reshape(rows, probabilities.shape)
+def _with_noise(model: Model, site: SiteEpochs, probabilities: Floats) -> Floats:
+    noisy = np.empty_like(probabilities)
+    for views, rows in site.rows_by_views.items():
+        noisy[rows] = model.calibration_for(views).with_noise(probabilities[rows], model.chain.prior)
+    return noisy
 
 
 def adapt(
@@ -206,10 +202,11 @@ def choose_variance(site: SiteEpochs) -> float:
 def fit_with(site: SiteEpochs, settings: CmvMedSettings) -> Adaptation:
     """For the views that have scored epochs, on the epochs that have the site's usual views."""
     views = [*site.codes]
-    needs, *beside = Counter(site[site.classes >= 0].views).most_common(1)[0][0]
+    scored = site[site.classes >= 0].rows_by_views
+    needs, *beside = max(scored, key=lambda each: scored[each].sum())
     better = tuple((view,) for view in views[: views.index(needs)])
     blank = Adaptation({}, needs, beside=tuple(beside), unless=better)
-    site = site[np.array([blank.fits(each) for each in site.views])]
+    site = site[np.any([rows for own, rows in site.rows_by_views.items() if blank.fits(own)], 0)]
     seen = [view[site.classes >= 0].any() for view in site.observed.T]
     site = replace(site, codes=dict(compress(site.codes.items(), seen)))
     med = CmvMed(site.probabilities.shape[1], settings)
@@ -220,11 +217,11 @@ def fit_with(site: SiteEpochs, settings: CmvMedSettings) -> Adaptation:
 
 def corrected(adaptation: Adaptation, site: SiteEpochs) -> Floats:
     """The log-probabilities that the stager would give with this adaptation."""
-    rows = []
-    for row, views in enumerate(site.views):
-        codes = {view: site.codes[view][row] for view in views}
-        rows.append(adaptation.apply(site.probabilities[row], codes))
-    return np.log(np.reshape(rows, site.probabilities.shape) + 1e-12)
+    probabilities = site.probabilities.copy()
+    for views, rows in site.rows_by_views.items():
+        codes = {view: site.codes[view][rows] for view in views}
+        probabilities[rows] = adaptation.apply(probabilities[rows], codes)
+    return np.log(probabilities + 1e-12)
 
 
 def _expected(site: SiteEpochs) -> Floats:
@@ -285,10 +282,9 @@ def _sharpness(model: Model, scored: SiteEpochs, logits: Floats) -> float:
     if len(logits) < FEW_EPOCHS:
         # The narrow prior leaves the scale as it was, and so few epochs would mislead.
         return 1.0
-    rules = _rules(model, scored)
 
     def loss(sharpness: float) -> float:
-        said = _with_noise(model, rules, softmax(sharpness * logits, axis=1))
+        said = _with_noise(model, scored, softmax(sharpness * logits, axis=1))
         return -float(np.log(said[np.arange(len(said)), scored.classes]).mean())
 
     return round(float(minimize_scalar(loss, bounds=(0.3, 1.0)).x), 4)

@@ -37,7 +37,15 @@ class SiteEpochs:
     @property
     def views(self) -> list[tuple[View, ...]]:
         """Those that each row observed."""
-        return [tuple(compress(self.codes, row)) for row in self.observed]
+        return [tuple(compress(self.codes, row)) for row in self.observed.tolist()]
+
+    @property
+    def rows_by_views(self) -> dict[tuple[View, ...], Mask]:
+        """For each set of views, the rows that observed just those, in order of their first."""
+        observed = self.observed
+        numbers = observed @ 2 ** np.arange(len(self.codes))
+        firsts = np.sort(np.unique(numbers, return_index=True)[1])
+        return {tuple(compress(self.codes, observed[n])): numbers == numbers[n] for n in firsts}
 
     def __getitem__(self, rows: Mask) -> "SiteEpochs":
         arrays = {field.name: getattr(self, field.name)[rows] for field in fields(self)[1:]}
