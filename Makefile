@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Every package comes from the lock, also those that build hypnod itself.
 PIP_INSTALL := $(BIN)/pip install --quiet --no-build-isolation -c constraints.txt
 
-.PHONY: install lock demo lint test test-home-assistant test-rabbitmq model accuracy bench
+.PHONY: install lock demo lint test test-home-assistant test-rabbitmq model accuracy bench bench-daemon
 
 install: $(INSTALLED)
 
@@ -93,13 +93,15 @@ accuracy: $(INSTALLED)
 		$(BENCH).$$each $(FOLDS); done
 	set -e; for each in quality sockets vitals rhythm presence apnoea; do $(BENCH).$$each; done
 
+# `make bench AGAINST=c2a34fe` puts that commit's figures beside these.
+COMPARED := $(if $(AGAINST),--against $(AGAINST))
+
 bench: $(INSTALLED)
+	$(BENCH).cost $(COMPARED)
+
+bench-daemon: $(INSTALLED)
 	$(BIN)/python -m compileall -q hypnod
-	$(BENCH).cost
-	$(BENCH).analysers
-	$(BENCH).load 1 100 500 --released --plot docs/images/load.png
-	$(BENCH).now_delay
-	$(BENCH).review_speed
-	$(BENCH).campaign
-	$(BENCH).install
+	$(BENCH).load 1 100 500 $(COMPARED) --plot docs/images/load.png
 	$(BENCH).load 500 --worst
+	$(BENCH).now_delay
+	$(BENCH).campaign

@@ -4,6 +4,7 @@ Each module here defines its commands on `app`, and imports what they need insid
 `--help` stays instant.
 """
 
+import gc
 import importlib
 import pkgutil
 import re
@@ -60,6 +61,8 @@ def complain(problem: object) -> None:
 
 
 def main() -> None:
+    # At Python's default, collecting takes a tenth of the time of imports and of a report.
+    gc.set_threshold(20_000)
     for module in pkgutil.iter_modules(__path__, f"{__name__}."):
         importlib.import_module(module.name)
     try:

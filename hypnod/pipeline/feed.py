@@ -38,6 +38,15 @@ class _Stream:
     stopped: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _Channel:
+    """What a block's name, rate and unit mean."""
+
+    sensor: Sensor
+    unit: str
+    factor: float
+
+
 class Feed:
     def __init__(self, sensors: Mapping[str, str], wait_s: float, first_epoch: int) -> None:
         self._sensors, self._wait_s = sensors, wait_s
@@ -45,6 +54,7 @@ class Feed:
         self._begin_s = self._now_s = float(first_epoch * EPOCH_S)
         self._first_round = True
         self._streams: dict[str, _Stream] = {}
+        self._channels: dict[str, _Channel] = {}
         self._expected = {
             name: _Stream(self._begin_s) for name, kind in sensors.items() if kind != "none"
         }
@@ -55,10 +65,9 @@ class Feed:
         """The epochs that a block completes. A block that is refused changes nothing."""
         if not isinstance(name, str):
             raise HypnodError("a block begins with its sensor's name, such as 'C3-A2'")
-        if setting_for(name, self._sensors) == "none":
+        if (channel := self._channel(name, rate_hz, unit)) is None:
             return []
-        sensor = self._sensor(name, rate_hz, unit)
-        values = _numbers(name, samples) * unit_factor(unit, sensor.kind, name)
+        sensor, values = channel.sensor, _numbers(name, samples) * channel.factor
         if start_s is not None and not 0 <= start_s <= self._now_s + MAX_GAP_S:
             raise HypnodError(
                 f"{name}: start_s is {start_s:g}. It counts seconds from the night's first sample,"
@@ -118,6 +127,17 @@ class Feed:
             joins = not self._first_round and self._now_s >= self._begin_s + EPOCH_S
             self._streams[name] = _Stream(self._begin_s, stopped=joins)
         return self._streams[name]
+
+    def _channel(self, name: str, rate_hz: float, unit: str) -> _Channel | None:
+        """None for one to ignore. Reading a label costs more than a block, so the last is kept."""
+        known = self._channels.get(name)
+        if known and isinstance(rate_hz, Real) and (rate_hz, unit) == (known.sensor.rate_hz, known.unit):
+            return known
+        if setting_for(name, self._sensors) == "none":
+            return None
+        sensor = self._sensor(name, rate_hz, unit)
+        self._channels[name] = _Channel(sensor, unit, unit_factor(unit, sensor.kind, name))
+        return self._channels[name]
 
     def _sensor(self, name: str, rate_hz: float, unit: str) -> Sensor:
         kind = kind_of(name, self._sensors)
