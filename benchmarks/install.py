@@ -13,8 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.output import table
 from benchmarks.commits import CHECKOUT
+from benchmarks.output import table
 from tests.support.processes import free_port
 
 URL = f"git+{CHECKOUT.as_uri()}"

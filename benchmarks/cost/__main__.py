@@ -4,7 +4,7 @@
     python -m benchmarks.cost stage page         only these parts
     python -m benchmarks.cost --against c2a34fe  with that commit's figures beside them
 
-Each kind of work is timed on a small input, and on one that is ten times a night or a study.
+Each kind of work is timed on a small input, and on about ten times the usual one.
 """
 
 import argparse
@@ -78,7 +78,11 @@ def export(tree, folder):
     for hours in SIZES_H:
         state_dir, _ = tree.store(1, hours)
         arguments = "--state-dir", state_dir, "-o", "stages.csv", "-o", "stages.edf"
-        yield "`export` to CSV and EDF+", f"{hours} h, stored", tree.command("export", BED, *arguments)
+        yield (
+            "`export` to CSV and EDF+",
+            f"{hours} h, stored",
+            tree.command("export", BED, *arguments),
+        )
 
 
 def page(tree, folder):
@@ -93,7 +97,7 @@ def page(tree, folder):
 
 
 def nights_table(tree, folder):
-    for nights in 2, 20:
+    for nights in 2, 10:
         cost = tree.command("report", study(folder, nights), "--table", "study.csv")
         yield "`report --table`", f"{nights} nights of EEG", cost
 

@@ -56,7 +56,7 @@ CALLS = {"stage": stage, "hindsight": partial(stage, hindsight=True), "yasa": ya
 
 
 def main(name, path, runs):
-    """The median of the runs, so that the first, which loads a model, counts only if it is alone."""
+    """The median leaves out the first of several runs, which also loads a model."""
     call, times = CALLS[name](path), []
     for _ in range(int(runs)):
         start = time.process_time()

@@ -129,9 +129,13 @@ class Feed:
         return self._streams[name]
 
     def _channel(self, name: str, rate_hz: float, unit: str) -> _Channel | None:
-        """None for one to ignore. Reading a label costs more than a block, so the last is kept."""
+        """None if the sensor is to be ignored.
+
+        Interpreting a label takes longer than storing a block, so each sensor's last is kept.
+        """
         known = self._channels.get(name)
-        if known and isinstance(rate_hz, Real) and (rate_hz, unit) == (known.sensor.rate_hz, known.unit):
+        same_rate = known and isinstance(rate_hz, Real) and rate_hz == known.sensor.rate_hz
+        if known and same_rate and unit == known.unit:
             return known
         if setting_for(name, self._sensors) == "none":
             return None

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+from numpy.typing import NDArray
 
 from hypnod.reports import tables, wording
-from hypnod.reports.epochs import runs
 from hypnod.reports.limits import has_only_oxygen
 from hypnod.reports.night import Night
 from hypnod.reports.pictures import DIM, INK, WARN, PlotLayout, put_title, restyle
@@ -47,7 +48,7 @@ _EPISODES = {
 _BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "any sleep"}
 _MOST_KEYS = 6
 # These are the inches kept for the labels left of the panels, and for the title above each.
-_LABELS_IN, _TITLE_IN = 0.95, 0.27
+_LABELS_IN, _TITLE_IN = 1.05, 0.27
 _LEVEL_NAMES = ("Awake", "REM", "N1", "N2", "N3")
 
 _Panel = tuple[str, float, Callable[[Axes], None]]
@@ -137,8 +138,9 @@ def _panels(report: Report) -> Iterator[_Panel]:
         yield "", 0.17 * len(rows), partial(_marks, rows)
 
 
-def _edges_s(epochs: int) -> list[int]:
-    return [edge * EPOCH_S for number in range(epochs) for edge in (number, number + 1)]
+def _edges_s(epochs: int) -> NDArray[np.intp]:
+    """The start and the end of each epoch in turn."""
+    return np.arange(epochs + 1).repeat(2)[1:-1] * EPOCH_S
 
 
 def _hypnogram(labels: Sequence[str | None], panel: Axes) -> None:
@@ -191,10 +193,15 @@ def _marks(rows: Mapping[str, Sequence[object]], panel: Axes) -> None:
 def _bars(
     panel: Axes, marks: Sequence[object], start: float, end: float, colour: str, order: float
 ) -> None:
-    marked = runs(tuple(map(bool, marks)))
-    spans_s = [(first * EPOCH_S, count * EPOCH_S) for first, count, on in marked if on]
+    changes = np.diff(np.fromiter(map(bool, marks), bool), prepend=False, append=False)
+    spans_s = np.flatnonzero(changes).reshape(-1, 2) * EPOCH_S
+    if not len(spans_s):
+        return
+    corners = np.stack(np.broadcast_arrays(spans_s.repeat(2, 1), [start, end, end, start]), -1)
+    # A week has thousands of bars, which are drawn much faster as one path.
+    path = Path.make_compound_path_from_polys(corners)
     # The edge keeps a single epoch visible in a long night.
-    panel.broken_barh(spans_s, (start, end - start), color=colour, lw=0.3, zorder=order)
+    panel.add_artist(PathPatch(path, color=colour, lw=0.3, zorder=order))
 
 
 def _frame(axes: list[Axes], report: Report) -> bool:

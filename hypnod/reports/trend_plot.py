@@ -20,8 +20,15 @@ _Slot = tuple[float, float]
 
 
 def draw_trend(trend: Trend, figure: Figure, layout: PlotLayout) -> None:
-    figure.set_size_inches(layout.width, 5.9 + 0.5 * layout.titled)
-    figure.set_layout_engine("constrained")
+    height = 5.9 + 0.5 * layout.titled
+    figure.set_size_inches(layout.width, height)
+    # The margins are fixed, in inches, since fitting them takes as long as drawing.
+    figure.subplots_adjust(
+        left=0.55 / layout.width,
+        right=1 - 0.45 / layout.width,
+        bottom=0.5 / height,
+        top=5.65 / height,
+    )
     sleep, timing, breathing = axes = figure.subplots(3, sharex=True, height_ratios=(1, 1.4, 1))
     slots = _slots(trend.nights)
     for slot, night in zip(slots, trend.nights, strict=True):

@@ -27,7 +27,7 @@ def test_the_consensus_is_the_normalised_geometric_mean_of_the_available_views()
 
 
 @pytest.mark.parametrize("strength", [0, 20])
-def test_em_through_the_duals_minimises_the_primal_objective(strength):
+def test_em_minimises_the_primal_objective(strength):
     views, available, labels, _ = clusters(60, 20, [2, 2], classes=3)
     offsets = np.random.default_rng(1).normal(size=(60, 3)) / 2
     settings = CmvMedSettings(variance=0.3, c=3, consensus=strength)

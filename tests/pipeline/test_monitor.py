@@ -10,7 +10,7 @@ from hypnod.formats.recordings import open_recording
 from hypnod.models.bundle import SHIPPED
 from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.recording import stage_recording
-from tests.support.recordings import channel, signals_of, write_edf
+from tests.support.recordings import brainlike, channel, signals_of, write_edf
 from tests.support.sleepers import shipped, simulated
 
 SECONDS = 240
@@ -164,3 +164,13 @@ def test_sensors_gives_unusual_labels_a_kind_or_leaves_them_out():
     assert (list(result.sensors), result.stage) == (["EXG 1"], None)
     with pytest.raises(HypnodError, match="or none, not 'brain'"):
         Monitor(shipped(), sensors={"EXG 1": "brain"})
+
+
+def test_a_sensor_may_change_its_unit_and_rate_between_blocks():
+    monitor, samples = Monitor(shipped()), brainlike(30)
+    blocks = [(samples, 100, "uV"), (samples / 1000, 100, "mV"), (samples.repeat(2), 200, "uV")]
+    for number, (block, rate_hz, unit) in enumerate(blocks):
+        (result,) = monitor.push("C4-M1", block, rate_hz=rate_hz, unit=unit)
+        assert (result.epoch, result.sensors) == (number, {"C4-M1": "ok"})
+    with pytest.raises(HypnodError, match="true unit"):
+        monitor.push("C4-M1", samples, rate_hz=200, unit="")

@@ -160,7 +160,10 @@ class _Margins:
         return self._weights
 
     def _loss(self, weights: Floats) -> tuple[float, Floats]:
-        """With its gradient. A margin that is s short of 1 costs max over α of αs + log(1 − α/c)."""
+        """The margins' loss, and its gradient.
+
+        A margin that is s short of 1 costs the maximum over α ≥ 0 of αs + log(1 − α/c).
+        """
         logits = weights.T @ self._x + self._offsets
         scaled = np.maximum(self._c * (1 + logits - logits.take(self._right)), 1)
         scaled.put(self._right, 1)

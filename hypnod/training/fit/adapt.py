@@ -11,7 +11,7 @@ fitted to complete scorings only.
 """
 
 import copy
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -24,7 +24,6 @@ from scipy.special import log_softmax, softmax
 from hypnod.errors import HypnodError
 from hypnod.models.adaptation import Adaptation, log_of
 from hypnod.models.agreement import kappa
-from hypnod.models.calibration import Calibration
 from hypnod.models.decision import decide
 from hypnod.models.model import Model
 from hypnod.models.multiview.cmv_med import CmvMed, CmvMedSettings
@@ -99,7 +98,9 @@ class Staged:
 def _with_noise(model: Model, site: SiteEpochs, probabilities: Floats) -> Floats:
     noisy = np.empty_like(probabilities)
     for views, rows in site.rows_by_views.items():
-        noisy[rows] = model.calibration_for(views).with_noise(probabilities[rows], model.chain.prior)
+        noisy[rows] = model.calibration_for(views).with_noise(
+            probabilities[rows], model.chain.prior
+        )
     return noisy
 
 
