@@ -16,7 +16,7 @@ def _expression(text: str) -> str:
     from jmespath import exceptions
 
     try:
-        # Functions are looked up only in a search.
+        # JMESPath finds an unknown function only when it searches.
         jmespath.search(text, {})
     except (exceptions.UnknownFunctionError, exceptions.ArityError) as error:
         raise ValueError(f"is no JMESPath expression: {error}") from None

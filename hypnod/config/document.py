@@ -90,7 +90,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> str:
 
 
 class _Loader(yaml.CBaseLoader):
-    """Tells nothing from text but the absence of a value."""
+    """A loader that keeps every scalar as text, except null."""
 
 
 _Loader.add_implicit_resolver(f"{_TAG}null", re.compile("^(|~|null|Null|NULL)$"), None)
@@ -116,7 +116,7 @@ def _check_events(content: bytes) -> None:
     depth = count = 0
     for event in yaml.parse(content, _Loader):
         if isinstance(event, yaml.NodeEvent):
-            # A key is counted here too, and is no value.
+            # Keys are events too, so the count is halved to estimate the number of values.
             _check_size(event, (count := count + 1) // 2, depth)
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)

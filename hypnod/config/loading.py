@@ -100,7 +100,7 @@ class _Problem:
         return re.findall(r"'([^']*)'", context.get("expected") or context.get("expected_tags", ""))
 
     def fix_case(self) -> bool:
-        """`EEG` can only mean `eeg`. Says whether the document was changed."""
+        """Correct a value's case, such as `EEG` to `eeg`. Returns whether the document changed."""
         word = str(self.node.value).lower()
         if word == self.node.value or word not in self.choices:
             return False

@@ -134,7 +134,7 @@ SourceSettings = Annotated[
 
 
 class Limits(Section):
-    """Each holds for one bed."""
+    """Each limit applies to one bed."""
 
     payload_mb: float = Field(default=4, gt=0, le=256)
     rate_mb_per_s: float = Field(default=2, gt=0)
@@ -144,5 +144,8 @@ class Limits(Section):
 
     @property
     def packet_bytes(self) -> int:
-        """What a connection takes: more than a payload, so that an oversized one is counted."""
+        """The largest MQTT packet.
+
+        It exceeds the payload limit, so that oversized ones are counted.
+        """
         return round(max(32, 2 * self.payload_mb) * 2**20)

@@ -49,7 +49,7 @@ class Amplifier:
             self._derivations = [*self._derivations, *others]
 
     def deliveries(self, rows: Samples, stamps_s: Floats) -> Iterator[Delivery]:
-        """A row a channel. The samples are split where their stamps break."""
+        """The array has one row per channel. The samples are split where their stamps break."""
         with np.errstate(invalid="ignore"):
             dated = np.abs(stamps_s) <= MAX_STAMP_S
             rows, stamps_s = rows[:, dated].astype(np.float64), stamps_s[dated]

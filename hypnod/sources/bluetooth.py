@@ -11,6 +11,7 @@ from typing import Any, Final
 from hypnod.config.sources import BluetoothSettings
 from hypnod.errors import HypnodError
 from hypnod.extras import import_extra
+from hypnod.formats.text import printable
 from hypnod.sources.intervals import BeatClock
 from hypnod.sources.source import Deliveries, Reconnecting, Wiring
 
@@ -36,7 +37,7 @@ class Strap:
 
 
 async def find_straps(seconds: float) -> list[Strap]:
-    """Those that advertise within this time, the strongest first."""
+    """The straps that advertise within this time, the strongest first."""
     with _translated_errors():
         found = await _bleak().BleakScanner.discover(
             seconds, service_uuids=[SERVICE], return_adv=True
@@ -74,7 +75,7 @@ class Bluetooth(Reconnecting):
         return []
 
     async def connection(self) -> Deliveries:
-        # Each with its time of arrival. None follows the last.
+        # The queue holds each measurement with its time of arrival, and None at the end.
         heard: asyncio.Queue[tuple[bytes, float] | None] = asyncio.Queue()
         with _translated_errors():
             device = await self._find()
@@ -115,7 +116,7 @@ class Bluetooth(Reconnecting):
 
 def _name(advert: Any) -> str:
     """Any passer-by can advertise a name, and it is printed on a terminal."""
-    return "".join(filter(str.isprintable, advert.local_name or "")).strip()
+    return printable(advert.local_name or "", "")
 
 
 def _bleak() -> Any:

@@ -20,7 +20,7 @@ _SILENCE_S: Final = 10.0
 _BUFFER_S: Final = 300
 # BrainFlow's names for its lists of rows.
 _POTENTIALS: Final = ("eeg", "ecg", "eog", "emg")
-# What its descriptions leave out, by the start of a board's name. Other boards give µV.
+# BrainFlow does not state units, so they go by the start of a board's name. The default is µV.
 _IN_VOLTS: Final = ("ant_neuro",)
 _IN_COUNTS: Final = ("shimmer",)
 _FREE_INPUTS: Final = ("pieeg", "neuropawn")
@@ -47,7 +47,7 @@ class Brainflow(Reconnecting):
             heard_s = time.monotonic()
             while time.monotonic() - heard_s < _SILENCE_S:
                 await asyncio.sleep(PULL_EVERY_S)
-                # One lock guards all boards, and another's search for its device holds it long.
+                # BrainFlow has one lock for all boards, and holds it while another board connects.
                 rows = await asyncio.to_thread(board.get_board_data)
                 stamps_s = rows[description["timestamp_channel"]]
                 for delivery in amplifier.deliveries(rows[inputs] * scale, stamps_s):

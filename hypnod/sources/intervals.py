@@ -18,7 +18,7 @@ LONGEST_INTERVAL_S: Final = 10.0
 _LATE_S: Final = 1.2
 # Reports that were only held up come together, and the last of them is on time.
 _CONFIRM_S: Final = 0.5
-# A clock that goes back by more has been set.
+# A clock that goes back by more than this has been stepped.
 _STEPPED_S: Final = 2.0
 
 

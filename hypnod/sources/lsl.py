@@ -17,7 +17,7 @@ from hypnod.sources.source import Deliveries, Reconnecting, Wiring
 log = logging.getLogger(__name__)
 
 OWN_SOURCE_ID: Final = "hypnod:"
-"""Begins the source_id of our own outlets, which are never read back."""
+"""The prefix of our own outlets' source_id. Those streams are never read back."""
 
 _MOST_IN_A_PULL: Final = 2**18
 _LISTEN_S: Final = 1.0
@@ -68,7 +68,7 @@ class Lsl(Reconnecting):
                     correction_s = await asyncio.to_thread(inlet.time_correction, _TIMEOUT_S)
                     if layout_of(described) != layout_of(before):
                         log.warning("LSL: a stream has returned with a new rate or new channels")
-                        # The samples in hand may be of either sender.
+                        # The samples just pulled may be from the old sender or the new one.
                         stream, decoder = described, self._decoder(described)
                         continue
                 if len(stamps_s):
@@ -91,7 +91,7 @@ class Lsl(Reconnecting):
         return decoder
 
     async def _find(self) -> Any:
-        # Every stream gets the time to answer: the first to do so may be another bed's.
+        # Wait for all streams to answer, since the first to do so may be another bed's.
         await asyncio.sleep(_LISTEN_S)
         wanted = self._settings
         streams = [

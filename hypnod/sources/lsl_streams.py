@@ -38,7 +38,7 @@ class Decoder(Protocol):
     notes: list[str]
 
     def deliveries(self, rows: NDArray[Any], stamps_s: Floats) -> Iterator[Delivery]:
-        """A row a channel, and each sample's Unix time."""
+        """Takes an array with one row per channel, and each sample's Unix time."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,7 @@ class _Known:
 
 @dataclass(frozen=True, slots=True)
 class DeviceMessage:
-    """What came of a device's message. A channel that is refused costs the others nothing."""
+    """The outcome of a device's message. Refusing one channel does not affect the others."""
 
     delivery: Delivery | None
     refusals: Mapping[str, Refused]
@@ -101,7 +101,10 @@ class MqttSource:
         return DeviceMessage(Delivery(tuple(blocks)) if blocks else None, refusals)
 
     def _note_absences(self, number: int, found: Mapping[str, object], now_s: float) -> None:
-        """A device may send its channels apart, with other news between. A wrong path lasts."""
+        """Warn of a channel that stays absent.
+
+        A device may send each channel in its own message.
+        """
         device = self.devices[number]
         if any(values is not None for values in found.values()):
             self._found_s[number] = now_s

@@ -1,4 +1,4 @@
-"""Signals that exist already, handed over at a chosen speed."""
+"""Plays files and simulations at a chosen speed."""
 
 import asyncio
 import math
@@ -62,7 +62,7 @@ def as_strap(steps: Iterator[Delivery]) -> Iterator[Delivery]:
 
 
 async def paced(steps: Iterator[Delivery], speed: float, from_s: float = 0) -> Deliveries:
-    """Each step at the time that it ends, or later if the taker is slow. None is left out."""
+    """Yield each step when it ends, or later if the consumer is slow. None is skipped."""
     began_s = time.monotonic()
     at_once = EPOCH_S // step_for(speed)
     while batch := await asyncio.to_thread(list, islice(steps, at_once)):

@@ -55,7 +55,7 @@ class Simulated(Source):
                     yield Delivery(tuple(blocks), in_order=True, until_s=start_s + at_s + step_s)
 
     def _epoch(self, number: int) -> dict[Sensor, Floats]:
-        """A row a second."""
+        """Each sensor's samples, with one row per second."""
         waves = signals_of(self._settings.seed, number)
         signals = {sensor: waves[sensor.kind].reshape(EPOCH_S, -1) for sensor in self._sensors}
         minutes = (number * EPOCH_S + np.arange(EPOCH_S)) / 60

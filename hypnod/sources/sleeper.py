@@ -35,7 +35,7 @@ class _Brain:
     """Amplitudes are root mean squares, and counts are for an epoch."""
 
     background_uv: tuple[float, ...]
-    """For each √Hz, at `_BACKGROUND_HZ`."""
+    """The amplitude spectral density (per √Hz) at `_BACKGROUND_HZ`."""
     alpha_uv: float
     muscle_uv: float
     spindles: int = 0
@@ -49,17 +49,17 @@ class _Brain:
 
 @dataclass(frozen=True, slots=True)
 class _Chest:
-    """Variations are shares of the mean."""
+    """Each variation is a fraction of the mean."""
 
     beats_per_min: float
     heart_drift: float
-    """From minute to minute."""
+    """The heart rate's variation from minute to minute."""
     heart_waves: float
-    """With the waves of the blood pressure, which take 10 to 25 s."""
+    """Its variation with the Mayer waves of blood pressure, whose period is 10 to 25 s."""
     sinus_arrhythmia: float
     breaths_per_min: float
     unevenness: float
-    """From breath to breath."""
+    """The variation from breath to breath."""
 
 
 _BACKGROUND_HZ: Final = (0.1, 0.6, 1.3, 3, 5, 7, 10, 13, 18, 25, 35, 100)
@@ -130,7 +130,7 @@ def _times_s(rate_hz: int) -> Floats:
 
 
 def _noise(density: Floats, random: np.random.Generator) -> Floats:
-    """An epoch of noise with this amplitude for each √Hz, given in steps of 1/30 Hz."""
+    """An epoch of noise with this amplitude spectral density, given in steps of 1/30 Hz."""
     spectrum = density * (random.normal(size=(len(density), 2)) @ [1, 1j])
     noise: Floats = np.fft.irfft(spectrum) * (len(density) - 1) / np.sqrt(EPOCH_S)
     return noise
@@ -191,7 +191,7 @@ def _breathing(chest: _Chest, counts: Floats, random: np.random.Generator) -> Fl
 
 
 def _ecg(chest: _Chest, counts: Floats, breathing: Floats, random: np.random.Generator) -> Floats:
-    """The heart quickens with each breath in."""
+    """An ECG with respiratory sinus arrhythmia."""
     slow_s = np.append(_times_s(RESP_HZ), EPOCH_S)
     hertz = np.fft.rfftfreq(len(breathing), 1 / RESP_HZ).astype(np.float64)
     waves = _noise(_bell(hertz, 0.06, 0.04), random)

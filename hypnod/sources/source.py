@@ -33,7 +33,7 @@ class Wiring:
 
 class Source(ABC):
     played = False
-    """Whether it can wait for us, as a file can and a device cannot."""
+    """Whether the source can be paused, as a file can and a device cannot."""
     trouble: str | None = None
     """Why nothing is coming. It is shown and logged, so it names no file."""
     errors = 0
@@ -44,7 +44,7 @@ class Source(ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """Only a night of the same source resumes."""
+        """Identifies the source over a restart. A night resumes only if this is unchanged."""
 
     @abstractmethod
     def check(self) -> list[str]:

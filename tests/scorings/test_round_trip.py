@@ -4,6 +4,7 @@ import csv
 from datetime import datetime
 
 import edfio
+import numpy as np
 import pytest
 import wfdb
 from hypothesis import given
@@ -13,9 +14,10 @@ from hypnod.errors import HypnodError
 from hypnod.formats.scorings import read_scoring
 from hypnod.reports.exports import FORMATS
 from hypnod.reports.night import Night
+from hypnod.sources.sleeper import EEG_HZ, signals_of
 from hypnod.terms import STAGES
 from hypnod.training.data.datasets import find_scored
-from tests.support.recordings import brainlike, channel, write_edf
+from tests.support.recordings import channel, write_edf
 
 RUNS = st.lists(st.tuples(st.sampled_from([*STAGES, None]), st.integers(1, 40)), max_size=12)
 
@@ -66,7 +68,8 @@ def correct_st(path, stage):
     ("suffix", "correct"), [(".csv", correct_csv), (".edf", correct_edf), (".st", correct_st)]
 )
 def test_an_export_is_a_scoring_only_once_it_is_corrected(run, tmp_path, suffix, correct):
-    recording = write_edf(tmp_path / "a.edf", channel("C4-M1", brainlike(120)))
+    eeg = np.concatenate([signals_of(0, number)["eeg"] for number in range(4)])
+    recording = write_edf(tmp_path / "a.edf", channel("C4-M1", eeg, rate_hz=EEG_HZ))
     export = tmp_path / f"a_stages{suffix}"
     assert run("export", recording, "-o", export).code == 0
     untouched, staged, notes = export.read_bytes(), read_scoring(export).labels, []
