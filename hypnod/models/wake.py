@@ -27,9 +27,9 @@ from hypnod.sensors.signals import Floats
 AT_START: Final = -2.0
 """The log odds with which a night begins."""
 ESTABLISHED: Final = 12.0
-"""The log odds from which a stage of sleep may be `reliable`. It takes about two minutes of N2."""
-SEEN_EPOCHS: Final = 10
-"""Heart and breathing support no label until a sensor has given this many epochs."""
+"""The log odds from which a stage of sleep may be `reliable`. It takes seven clear epochs."""
+KNOWN_EPOCHS: Final = 20
+"""From this many epochs of a sensor on, the heart or breathing counts in full."""
 HINDSIGHT_INPUTS: Final = 10
 
 # From the lowest log odds, two clear epochs show sleep. From the highest, it takes a quarter of
@@ -40,7 +40,7 @@ _CLEAR_PROBABILITY = 0.85
 # The heart's network looks back over minutes itself, so its answers are averaged and not added up.
 _HEART_MEMORY = 0.7
 _N1_IF_AWAKE = 0.01
-_UNSURE = (0.35, 0.65)
+_LEAST_REST_EPOCHS = 10
 # The resting rate is forgotten by about 4% a day, so that one slow night does not rule a long stay.
 _FORGETTING_PER_EPOCH = 1e-4
 _LONGEST_PART_EPOCHS = 36 * 120
@@ -75,7 +75,7 @@ def extreme_terms(sums: Floats, epochs: Floats) -> Floats:
     """
     interval = sums[:, 1, 0] / sums[:, 1, -1]
     terms = np.column_stack([interval, -interval]) + _FORGETTING_PER_EPOCH * epochs[:, None]
-    return np.where(context.seen(sums)[:, None] >= SEEN_EPOCHS, terms, -np.inf)
+    return np.where(context.seen(sums)[:, None] >= _LEAST_REST_EPOCHS, terms, -np.inf)
 
 
 def heart_inputs(sums: Floats, epochs: Floats, maxima: Floats) -> Floats:
@@ -139,8 +139,8 @@ def evidence_of(signs: Signs, by_stage: Sequence[float]) -> float:
         return signs.log_odds
     wake, _, n2, n3, _ = by_stage
     own = 0.5 - float(logit(wake)) if isnan(signs.log_odds) else signs.log_odds
-    evidence = max(own, _CLEAR_EVIDENCE if n2 + n3 >= _CLEAR_PROBABILITY else _MOST_AGAINST)
-    return min(evidence, 0.0) if signs.like_noise else evidence
+    evidence = _CLEAR_EVIDENCE if n2 + n3 >= _CLEAR_PROBABILITY else max(own, _MOST_AGAINST)
+    return min(evidence, 0.0 if signs.like_noise else _CLEAR_EVIDENCE)
 
 
 def advance(log_odds: float, evidence: float, by_heart: bool, *, backwards: bool = False) -> float:
@@ -172,7 +172,14 @@ def with_wake(probabilities: Floats, log_odds: float) -> Floats:
     return mixed
 
 
-def unsure(probabilities: Floats) -> Floats:
-    """The same shares of the stages of sleep, with wake too near even odds to support a label."""
-    wake = np.clip(probabilities[0], *_UNSURE)
+def softened(probabilities: Floats, seen_epochs: float) -> Floats:
+    """What heart or breathing may say of a person whom they have only just met.
+
+    The odds of wake start at even and reach their full size after `KNOWN_EPOCHS`. For the first
+    half of that time they support no label. The shares of the stages of sleep are kept.
+    """
+    if seen_epochs >= KNOWN_EPOCHS:
+        return probabilities
+    log_odds = logit(np.clip(probabilities[0], _N1_IF_AWAKE, 1 - _N1_IF_AWAKE))
+    wake = expit(log_odds * (seen_epochs / KNOWN_EPOCHS) ** 3)
     return np.append(wake, (1 - wake) * normalised(probabilities[1:]))

@@ -88,8 +88,9 @@ def _as_far_as_shown(
     log_odds = wake.advance(float(before), of_sleep, signs.by_heart)
     night.memory[_LOG_ODDS] = np.array([log_odds])
     posterior = wake.with_wake(posterior, log_odds)
-    known = KINDS[best].shows_stages or night.loss or signs.seen_epochs >= wake.SEEN_EPOCHS
-    return posterior if known else wake.unsure(posterior)
+    if KINDS[best].shows_stages or night.loss:
+        return posterior
+    return wake.softened(posterior, signs.seen_epochs)
 
 
 def _adapted(

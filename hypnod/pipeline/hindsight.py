@@ -133,8 +133,8 @@ class Hindsight:
             shares = by_rule(own)[at]
             if like in log_odds:
                 shares = wake.with_wake(shares, log_odds[like])
-                if len(log_odds) < wake.SEEN_EPOCHS and like not in by_head:
-                    shares = wake.unsure(shares)
+                if like not in by_head:
+                    shares = wake.softened(shares, len(log_odds))
             if like in notes and (correction := notes[like]["correction"]).any():
                 noiseless = own.without_noise(shares, prior)
                 shares = own.with_noise(softmax(log_of(noiseless) + correction), prior)

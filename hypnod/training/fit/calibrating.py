@@ -21,7 +21,7 @@ _LEAST_SUBJECTS, _LEAST_SUBJECT_EPOCHS = 3, 5
 _LEAST_CONFIDENCE_PERCENT = 85
 _LEAST_EPOCHS, _SHORT_EPOCHS = 30, 100
 # These are keyed by whether the best view is an EEG or EOG. Other views vary more between people.
-_SUPPORTED = {True: (0.62, 0.75), False: (0.7, 0.82)}
+_SUPPORTED = {True: (0.62, 0.75), False: (0.75, 0.82)}
 _MEAN_ACCURACY = {True: 0.85, False: 0.92}
 # Such a view seldom makes N3 or R likelier than N2, so without these it would give none.
 _EMPHASIS = {True: None, False: (1.0, 1.0, 2.5, 2.5)}
