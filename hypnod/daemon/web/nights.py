@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import Final, TypeVar
@@ -31,6 +32,8 @@ _Read = TypeVar("_Read")
 CorrectOpen = Callable[[str, str, Mapping[Mark, datetime | None]], Awaitable[None]]
 """Takes a bed, its open night and marks. Returns once they are stored, or raises `HypnodError`."""
 
+# Each thread keeps the memory that it has once used, so all files are made on one.
+_thread: Final = ThreadPoolExecutor(1, "files")
 log = logging.getLogger(__name__)
 
 
@@ -132,7 +135,7 @@ class Nights:
             if night is not None and not isinstance(found := await self._find(night), Night):
                 return found
             async with self._making:
-                return await asyncio.to_thread(make)
+                return await asyncio.wrap_future(_thread.submit(make))
         except HypnodError as error:
             return refuse(409, str(error))
         finally:
