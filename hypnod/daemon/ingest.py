@@ -100,8 +100,19 @@ def record_of(
     sensor = block.sensor
     samples = block.samples.astype(_FLOAT32 if sensor.rate_hz else _FLOAT64, copy=False).tobytes()
     return BlockRecord(
-        *(arrived_s, wall_s, sensor.name, sensor.kind, sensor.rate_hz, sensor.rails, sensor.unit),
-        *(block.start_s, delivery.in_order, redelivered, delivery.age_s or None, played, samples),
+        arrived_s,
+        wall_s,
+        sensor.name,
+        sensor.kind,
+        sensor.rate_hz,
+        sensor.rails,
+        sensor.unit,
+        block.start_s,
+        delivery.in_order,
+        redelivered,
+        delivery.age_s or None,
+        played,
+        samples,
     )
 
 
@@ -115,8 +126,18 @@ def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
         (length_s,) = _STAMP.unpack(samples[-_STAMP.size :]) if count else (0.0,)
     fingerprint = crc32(samples, crc32(_STAMP.pack(stamp_s)))
     return Header(
-        *(sensor, stamp_s, length_s, count, record.arrived_s, record.wall_s, *extent),
-        *(fingerprint, record.in_order, record.redelivered, record.age_s or 0.0),
+        sensor,
+        stamp_s,
+        length_s,
+        count,
+        record.arrived_s,
+        record.wall_s,
+        extent[0],
+        extent[1],
+        fingerprint,
+        record.in_order,
+        record.redelivered,
+        record.age_s or 0.0,
     )
 
 

@@ -95,9 +95,18 @@ class NightSamples:
             sensors[number] = sensor, min(first, sensors[number][1])
         if not count:
             return
+        address, size, from_end = header.address, header.size, count + header.following
         entry = _ENTRY.pack(
-            *(header.address, header.size, header.fingerprint, number, rate_hz, start_s),
-            *(count + header.following, count, slip, joined),
+            address,
+            size,
+            header.fingerprint,
+            number,
+            rate_hz,
+            start_s,
+            from_end,
+            count,
+            slip,
+            joined,
         )
         for epoch in range(max(first, self._timing.revisable_from), last + 1):
             index = self._cached.get(epoch)
@@ -162,8 +171,9 @@ class NightSamples:
             return None
         sensor = self.state.sensors[number][0]
         epochs = range(max(int(start_s // EPOCH_S), 0), math.ceil(end_s / EPOCH_S))
-        rows = (row for epoch in epochs for row in _ENTRY.iter_unpack(self._index(epoch)))
-        own = dict.fromkeys(row for row in rows if row[3] == number)
+        rows = _ENTRY.iter_unpack(b"".join(map(self._index, epochs)))
+        # A block that reaches into several epochs is listed in each.
+        own = dict.fromkeys([row for row in rows if row[3] == number and row[5] < end_s])
         return Block(sensor, start_s, self._assemble(own, sensor.rate_hz, start_s, end_s))
 
     def epoch(self, number: int) -> Epoch:

@@ -46,19 +46,23 @@ class Admission:
         if sensor is None or not sensor.keeps_rate(header):
             sensor = self._join(header)
         start_s = sensor.position_of(header)
-        continues = abs(start_s - sensor.end_s) <= min(JITTER_S, header.length_s / 2)
+        miss_s = abs(start_s - sensor.end_s)
+        continues = miss_s <= JITTER_S and miss_s <= header.length_s / 2
         if not header.in_order:
             if not continues and self._is_repeat(header, start_s):
                 self._context.dropped.duplicate += header.count
                 return []
-            is_second = sensor.senders.take(header, min(JITTER_S, 6 * sensor.spread_s + 0.01))
+            is_second = sensor.senders.take(header, 6 * sensor.spread_s + 0.01)
             if sensor.senders.fork and self._is_rejected(sensor, header, is_second):
                 self._context.dropped.conflict += header.count
                 return []
-        is_usual = continues and sensor.blocks and not (night.held or header.after_silence)
-        if not is_usual and self._is_suspect(sensor, start_s, header):
+        is_beyond = start_s + header.length_s > night.limit_s + 1e-6
+        if continues and sensor.blocks and not (night.held or header.after_silence or is_beyond):
+            night.take(sensor, header, header.in_order, self._context)
+            return []
+        if self._is_suspect(sensor, start_s, header):
             return self._hold(sensor, header)
-        if start_s + header.length_s > night.limit_s + 1e-6 or self._follows_idle_time(start_s):
+        if is_beyond or self._follows_idle_time(start_s):
             return [*self.hand_over(), header]
         self._take(sensor, header, header.in_order)
         held = night.held.get(header.sensor.name)

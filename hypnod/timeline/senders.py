@@ -32,7 +32,8 @@ class Run(Struct, array_like=True, gc=False):
     def miss_s(self, header: Header, jitter_s: float) -> float:
         """By how much a block misses the run's end, or infinity if it does not continue it."""
         miss_s = abs(header.stamp_s - self.next_stamp_s)
-        return miss_s if miss_s <= jitter_s and miss_s <= 0.6 * header.length_s else math.inf
+        is_near = miss_s <= jitter_s and miss_s <= JITTER_S and miss_s <= 0.6 * header.length_s
+        return miss_s if is_near else math.inf
 
     def extend(self, header: Header) -> None:
         self.next_stamp_s = header.stamp_s + header.length_s

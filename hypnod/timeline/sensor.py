@@ -215,7 +215,7 @@ class SensorTiming(Struct, array_like=True):
             return miss_s + bias_s
         if in_order:
             return miss_s if miss_s > BURST_S else 0.0
-        if abs(miss_s) <= min(JITTER_S, length_s / 2):
+        if abs(miss_s) <= JITTER_S and abs(miss_s) <= length_s / 2:
             return 0.0
         jitter_s = min(JITTER_S, 6 * self.spread_s) if self.jitters else 0.0
         if abs(miss_s) <= jitter_s:
