@@ -19,11 +19,11 @@ from hypnod.pipeline.events import EventDetector
 from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.kinds import KINDS, kinds_named
 from hypnod.sensors.signals import Epoch, Window
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.terms import stage_of
 from tests.support.nights import START, stage_message
 
-NIGHT = Night("bed/night", "bed", START)
+NIGHT = StoredNight("bed/night", "bed", START)
 KINDS_OF_EVENT = ("sleep_onset", "waking", "stage_changed")
 FIELDS = ("label", "confidence", "reliable", "typical", "asleep", "views", "sensors")
 

@@ -11,7 +11,9 @@ from hypnod.errors import HypnodError
 def demo(
     recording: Annotated[
         Path | None,
-        typer.Argument(metavar="[RECORDING]", help="WFDB, EDF or BDF.  [default: a simulation]"),
+        typer.Argument(
+            metavar="[RECORDING]", help="Any file that `inspect` reads.  [default: a simulation]"
+        ),
     ] = None,
     speed: Annotated[
         float | None,
@@ -49,5 +51,6 @@ def demo(
         browser=browser,
         port=port,
         http_port=http_port,
+        announce=lambda banner: print(with_flags(banner), flush=True),
     )
     print(f"\n{with_flags(report)}")

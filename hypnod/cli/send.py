@@ -12,7 +12,9 @@ from hypnod.errors import HypnodError
 
 @app.command()
 def send(
-    path: Annotated[Path, typer.Argument(metavar="RECORDING", help="A WFDB, EDF or BDF file.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="RECORDING", help="Any file that `inspect` reads.")
+    ],
     bed: Annotated[str, typer.Option(help="The bed whose signal topics get it.")],
     speed: Annotated[float, typer.Option(help="Times real time.")] = 1,
     binary: Annotated[bool, typer.Option("--binary", help="The compact form, not JSON.")] = False,

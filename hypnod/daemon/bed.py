@@ -1,4 +1,4 @@
-"""One bed: it gives the log's records to its timeline, and follows what comes of them."""
+"""One bed: it passes the log's records to its timeline, and acts on the outcome."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ from hypnod.store.changes import Change, Outgoing
 from hypnod.store.history import History
 from hypnod.store.records import BedLog, NoteRecord, pack
 from hypnod.terms import EPOCH_S
-from hypnod.timeline.context import Context, Header
+from hypnod.timeline.context import BlockHeader, Context
 from hypnod.timeline.timeline import Timeline
 
 LISTENERS: Final = (
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 class Bed:
-    """All that a restart needs of it is in `state`. Other threads may call `read_last`."""
+    """`state` holds all that must survive a restart. Other threads may call `read_last`."""
 
     def __init__(
         self, checked: CheckedBed, state: BedState, history: History, site: Site, now: Moment
@@ -63,7 +63,7 @@ class Bed:
         # The bed's clock goes on from where it was stored, by the time that has passed since then.
         started_s = max(now.wall_s - state.skew_s, state.time_s)
         self.time_s = state.time_s
-        """The bed's steady clock, as far as it has got. In a backlog of messages it lags."""
+        """The latest time reached on the bed's steady clock. It lags during a backlog."""
         self._offset_s = started_s - now.now_s
         self._tick_s = -math.inf
         self._saved_s = now.now_s
@@ -106,7 +106,7 @@ class Bed:
                 state.played_s[index] = run.timing.origin_s + run.timing.closed * EPOCH_S
 
     def time_at(self, now_s: float) -> float:
-        """The bed's clock at a time on the monotonic one. It never goes back."""
+        """Convert monotonic time to the bed's clock, which never goes back."""
         time_s = now_s + self._offset_s
         if time_s > self.time_s:
             self.time_s = time_s
@@ -116,7 +116,7 @@ class Bed:
         self.now = now
         self.state.skew_s = now.wall_s - now.now_s - self._offset_s
 
-    def add_block(self, header: Header, played: bool) -> None:
+    def add_block(self, header: BlockHeader, played: bool) -> None:
         self.figures.unstaged_bytes += header.size
         if played:
             self.timeline.play(header, self.state.played_s.get(0, 0.0))
@@ -189,7 +189,7 @@ class Bed:
         return to_stage
 
     def note_wait(self, waited_s: float) -> None:
-        """How long the bed's oldest message or closed epoch has been waiting."""
+        """Record how long the bed's oldest message or closed epoch has been waiting."""
         text = "its signal comes faster than it is staged" if waited_s > SLOW_S else None
         self.status.trouble("overload", text)
 
@@ -197,7 +197,7 @@ class Bed:
         """End a live night that has been open for this long, with the epoch that is under way."""
         run = self.nights.open
         if run and not run.timing.is_played and self.now.wall_s - run.progress.opened_s > longest_s:
-            end_s = (max(run.timing.front_s // EPOCH_S, run.timing.closed) + 1) * EPOCH_S
+            end_s = (max(run.timing.furthest_s // EPOCH_S, run.timing.closed) + 1) * EPOCH_S
             run.timing.limit_s = min(run.timing.limit_s, end_s)
 
     def forget_night(self, night_id: str) -> None:
@@ -221,7 +221,7 @@ class Bed:
         return not self.listeners.is_busy and all(run.is_settled for run in runs)
 
     def stop(self) -> None:
-        """Unless it is leaving, the next start resumes its open night."""
+        """Stop the bed. Unless it is leaving, the next start resumes its open night."""
         for serial, run in self.nights.runs.items():
             if self.is_leaving:
                 self._forget(serial)

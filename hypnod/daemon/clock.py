@@ -1,4 +1,4 @@
-"""The time, read once and passed on."""
+"""The current time, which is read once and passed on as an argument."""
 
 import time
 from typing import NamedTuple

@@ -13,11 +13,12 @@ import aiomqtt
 from pydantic import ValidationError
 
 from hypnod.config.mqtt import MqttSettings
-from hypnod.daemon.marks import mark_at
+from hypnod.daemon.corrections import correct_ended, parts_of
+from hypnod.daemon.marks import describe_mark
 from hypnod.daemon.mqtt.connection import client_options
 from hypnod.errors import HypnodError, option
 from hypnod.messages import NightAction, NightCommand, NightReply, Topics
-from hypnod.store.nights import Mark, Night, open_store
+from hypnod.store.nights import Mark, StoredNight, open_store
 from hypnod.store.shards import BedLocks
 
 ANSWER_S: Final = 10
@@ -46,7 +47,10 @@ async def ask(
 
 
 def time_meant(text: str, near: datetime) -> datetime:
-    """A date and time, or a time of day on the day that brings it nearest. Local unless it says."""
+    """Parse a date and time, or a time of day on the day that is closest to `near`.
+
+    The time is local unless it has an offset.
+    """
     try:
         if ":" not in text:
             raise ValueError
@@ -63,14 +67,14 @@ def time_meant(text: str, near: datetime) -> datetime:
 
 
 def mark_ended_night(state_dir: Path, night_id: str, mark: Mark, at: str) -> str:
-    with open_store(state_dir, write=True) as store:
+    with open_store(state_dir) as store:
         night = store.night(night_id)
-        if night.end is None:
-            raise HypnodError(f"{night.id} is still open: name its bed, {night.bed}")
-        time = time_meant(at, night.start + (night.end - night.start) / 2)
-        night, text = mark_at(night, mark, time, night.end)
-        store.set_mark(night.id, mark, getattr(night, mark))
-    return text
+        parts = parts_of(store, night)
+    start, end = parts[0].start, parts[-1].end
+    if end is None:
+        raise HypnodError(f"{parts[-1].id} is still open: name its bed, {night.bed}")
+    marks = {mark: time_meant(at, start + (end - start) / 2)}
+    return describe_mark(correct_ended(state_dir, night.id, marks), mark)
 
 
 def delete_night(state_dir: Path, night_id: str, mqtt: MqttSettings | None) -> bool:
@@ -101,14 +105,14 @@ def delete_night(state_dir: Path, night_id: str, mqtt: MqttSettings | None) -> b
 
 
 def list_nights(state_dir: Path, bed: str | None = None) -> list[str]:
-    """One line for each, the last to arrive first, beginning with its id."""
+    """One line per night, beginning with its id, the most recently opened first."""
     with open_store(state_dir) as store:
         nights = store.nights(bed)
     width = max((len(night.id) for night in nights), default=0)
     return [f"{night.id:{width}}  {night.epochs:5} epochs  {_state(night)}" for night in nights]
 
 
-def _state(night: Night) -> str:
+def _state(night: StoredNight) -> str:
     return ("ended" if night.end else "open") + ("  simulated" if night.simulated else "")
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from hypnod.config.sources import LeadOff, ReplaySettings, SimulatedSettings
 from hypnod.daemon.logs import start_logging
 from hypnod.daemon.service import Service
 from hypnod.daemon.terminal import NightView, epoch_line
+from hypnod.errors import option
 from hypnod.formats.recordings import open_recording
 from hypnod.messages import DaemonStatus, StageMessage, Topics
 from hypnod.reports.report import report_on
@@ -36,7 +37,7 @@ BED: Final = "demo"
 LASTS_S: Final = 60
 SLOWEST: Final = 30
 SIMULATED_HOURS: Final = 3
-# Each is seen for a few seconds at the demo's speed, and leaves the night's figures whole.
+# Each lead-off shows for a few seconds at the demo's speed, and leaves no epoch unstaged.
 LEAD_OFFS: Final = (
     LeadOff(view="ecg", from_min=54, to_min=64),
     LeadOff(view="eeg", from_min=92, to_min=97),
@@ -54,8 +55,9 @@ def run_demo(
     browser: bool,
     port: int | None,
     http_port: int | None,
+    announce: Callable[[str], None],
 ) -> str:
-    """Returns the night's report, as text. An open ward page is taken to the same."""
+    """Returns the night's report as text. An open ward page is also sent to the report."""
     duration_s = SIMULATED_HOURS * 3600.0
     if recording:
         duration_s = open_recording(recording, sensors=sensors, units=units).duration_s
@@ -82,7 +84,7 @@ def run_demo(
         )
         service = Service(settings, lambda: settings, Shard())
         service.ward.ends_on_report = True
-        asyncio.run(service.run(_watching(service, settings, view, console, browser)))
+        asyncio.run(service.run(_watching(service, settings, view, console, browser, announce)))
         if not view.messages:
             return "The demo was stopped before its first epoch."
         return as_text(report_on(of_store(settings.state_dir, BED)))
@@ -104,18 +106,22 @@ def _free_port(asked: int | None, usual: int, but_not: int | None = None) -> int
 
 @asynccontextmanager
 async def _watching(
-    service: Service, settings: Settings, view: NightView, console: Console, browser: bool
+    service: Service,
+    settings: Settings,
+    view: NightView,
+    console: Console,
+    browser: bool,
+    announce: Callable[[str], None],
 ) -> AsyncIterator[None]:
-    """What is shown has been through the broker, like anything that a user subscribes to."""
+    """Subscribe to the demo's broker as any user would, and show what arrives."""
     host, port = settings.mqtt.host, settings.mqtt.port
     page = f"http://{settings.http.host}:{settings.http.port}/"
-    print(
+    announce(
         f"Staging {view.title}. Research software, not a medical device.\n"
         f"  ward page  {service.access.link(service.http_port)}\n"
         f"  metrics    {page}metrics\n"
         f"  subscribe  mosquitto_sub -h {host} -p {port} -t '{Topics().stage('+')}'\n"
-        f"         or  hypnod watch --port {port}",
-        flush=True,
+        f"         or  hypnod watch {option('port')} {port}"
     )
 
     async def show(client: Client) -> None:
@@ -132,7 +138,7 @@ async def _watching(
 
     async with Client(host, port, bed=BED) as client:
         showing = asyncio.create_task(show(client))
-        # Such as a closed pipe: with nobody watching, the demo is over.
+        # If the display ends, for example on a closed pipe, the demo stops.
         showing.add_done_callback(lambda _: service.stop.set())
         with Live(view, console=console) if console.is_terminal else nullcontext():
             try:

@@ -22,7 +22,7 @@ MAX_REPEATS: Final = 10
 QOS_0_BYTES: Final = 64 * 2**20
 """The largest backlog from a QoS 0 sender, which acknowledgements cannot slow down."""
 TURN_BYTES: Final = 4 * 2**20
-"""What a step takes of one bed, so that its backlog does not hold up the others."""
+"""The most that a step takes from one bed, so that its backlog does not hold up the others."""
 _SMALLEST_MESSAGE: Final = 2000
 """Handling any message costs about as much as decoding this many bytes."""
 _COMMAND_BYTES: Final = 1024
@@ -33,7 +33,7 @@ _REMEMBERED_TOPICS: Final = 2**16
 MessageKind = Literal["signal", "device", "night", "status", "source", "refused"]
 
 
-class Message(Struct, gc=False):
+class Incoming(Struct, gc=False):
     kind: MessageKind
     """The level of its topic after the bed, or `source` for what another source has delivered."""
     name: str
@@ -47,10 +47,10 @@ class Message(Struct, gc=False):
 
 
 @dataclass(slots=True)
-class Batch:
+class MessageBatch:
     """The input of one step."""
 
-    messages: dict[str, list[Message]] = field(default_factory=dict)
+    messages: dict[str, list[Incoming]] = field(default_factory=dict)
     """By bed, in the order of their arrival."""
     unfinished: dict[str, float] = field(default_factory=dict)
     """The beds that have more in the inbox, with the arrival of the oldest."""
@@ -77,7 +77,7 @@ class _TokenBucket:
 class _BedQueue:
     limits: Limits
     is_urgent: bool
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Incoming] = field(default_factory=list)
     waiting_bytes: int = 0
     signals: _TokenBucket = field(default_factory=_TokenBucket)
     commands: _TokenBucket = field(default_factory=_TokenBucket)
@@ -85,7 +85,7 @@ class _BedQueue:
     repeats_since_s: float = -math.inf
     refused_s: float = -math.inf
 
-    def excess(self, message: Message, payload: bytes) -> str | None:
+    def excess(self, message: Incoming, payload: bytes) -> str | None:
         """The limit that a message would exceed, or None once it is counted against them."""
         limits, now_s = self.limits, message.now_s
         if message.kind == "night":
@@ -133,7 +133,7 @@ class Inbox:
         queue.limits, queue.is_urgent = limits, is_urgent
 
     def close(self, bed: str) -> None:
-        """What is already waiting is still handed over."""
+        """Accept no more for the bed. Its queued messages are still handed over."""
         self._queues.pop(bed, None)
 
     def waiting(self, bed: str) -> int:
@@ -146,7 +146,7 @@ class Inbox:
         queue = self._queues.get(bed)
         if kind == "status":
             if queue and not retained and self._daemon_id not in payload:
-                self._put(bed, queue, Message(kind, name, payload, *self._clock(), len(payload)))
+                self._put(bed, queue, Incoming(kind, name, payload, *self._clock(), len(payload)))
         elif queue is None:
             self.on_unknown_bed(bed)
         elif retained:
@@ -161,28 +161,28 @@ class Inbox:
         else:
             now_s, wall_s = self._clock()
             cost = max(len(payload) + len(name), _SMALLEST_MESSAGE)
-            message = Message(kind, name, payload, now_s, wall_s, cost, redelivered, packet_id)
+            message = Incoming(kind, name, payload, now_s, wall_s, cost, redelivered, packet_id)
             self._admit(bed, queue, message, payload)
 
     def command(
         self, bed: str, payload: bytes, origin: str, redelivered: bool = False, packet_id: int = 0
     ) -> None:
         if queue := self._queues.get(bed):
-            message = Message("night", origin, payload, *self._clock(), 0, redelivered, packet_id)
+            message = Incoming("night", origin, payload, *self._clock(), 0, redelivered, packet_id)
             self._admit(bed, queue, message, payload)
 
     def deliver(self, bed: str, source: int, delivery: Delivery) -> None:
         if queue := self._queues.get(bed):
             cost = sum(block.samples.nbytes for block in delivery.blocks)
-            message = Message("source", str(source), delivery, *self._clock(), cost)
+            message = Incoming("source", str(source), delivery, *self._clock(), cost)
             if delivery.until_s or delivery.ends_night:
-                # A file waits while its bed is behind, so it needs no limit.
+                # Playback pauses while its bed is behind, so it needs no limit.
                 self._put(bed, queue, message)
             else:
                 self._admit(bed, queue, message)
 
-    def take(self) -> Batch:
-        batch, filled, self._filled = Batch(), self._filled, {}
+    def take(self) -> MessageBatch:
+        batch, filled, self._filled = MessageBatch(), self._filled, {}
         for bed, queue in filled.items():
             count, size = len(queue.messages), queue.waiting_bytes
             if size > TURN_BYTES:
@@ -205,7 +205,7 @@ class Inbox:
         return bed, kinds.get(level, "signal"), name
 
     def _admit(
-        self, bed: str, queue: _BedQueue, message: Message, payload: bytes | None = None
+        self, bed: str, queue: _BedQueue, message: Incoming, payload: bytes | None = None
     ) -> None:
         excess = None if payload is None else queue.excess(message, payload)
         is_full = self._waiting_bytes > self._memory_bytes
@@ -221,9 +221,9 @@ class Inbox:
             self._refuse(bed, "", Refused("rate", excess))
 
     def _refuse(self, bed: str, sensor: str, refusal: Refused) -> None:
-        self._put(bed, self._queues[bed], Message("refused", sensor, refusal, *self._clock()))
+        self._put(bed, self._queues[bed], Incoming("refused", sensor, refusal, *self._clock()))
 
-    def _put(self, bed: str, queue: _BedQueue, message: Message) -> None:
+    def _put(self, bed: str, queue: _BedQueue, message: Incoming) -> None:
         queue.messages.append(message)
         queue.waiting_bytes += message.cost
         self._waiting_bytes += message.cost

@@ -1,6 +1,6 @@
-"""A bed's messages to records in the log, and records to the bed.
+"""Turns a bed's messages into log records, and applies the records to the bed.
 
-The bed acts only on records, so reading them again after a crash does the same once more.
+The bed acts only on records, so replaying them after a crash has the same effect.
 """
 
 import logging
@@ -12,14 +12,22 @@ import numpy as np
 
 from hypnod.daemon.bed import Bed
 from hypnod.daemon.bed_commands import command_of, run_command
-from hypnod.daemon.inbox import Message
+from hypnod.daemon.inbox import Incoming
 from hypnod.daemon.logs import log_fault, warn_rarely
 from hypnod.sensors.intake import Delivery
 from hypnod.sensors.signals import Block, Sensor
 from hypnod.sources.payloads import Refused
 from hypnod.store.log import HEADER_BYTES, Record
-from hypnod.store.records import BlockRecord, CommandRecord, Extent, Kind, NoteRecord, pack, unpack
-from hypnod.timeline.context import Header
+from hypnod.store.records import (
+    BlockRecord,
+    CommandRecord,
+    Extent,
+    NoteRecord,
+    RecordKind,
+    pack,
+    unpack,
+)
+from hypnod.timeline.context import BlockHeader
 
 _STAMP: Final = struct.Struct("<d")
 _FLOAT32: Final = np.dtype("<f4")
@@ -28,7 +36,7 @@ _FLOAT64: Final = np.dtype("<f8")
 log = logging.getLogger(__name__)
 
 
-def decode(bed: Bed, message: Message) -> None:
+def decode(bed: Bed, message: Incoming) -> None:
     """Replace a signal's payload by its blocks. A message that is refused is left with none."""
     payload, mqtt = message.content, bed.sources.mqtt
     if not isinstance(payload, bytes) or message.kind not in ("signal", "device"):
@@ -50,7 +58,7 @@ def decode(bed: Bed, message: Message) -> None:
         _refuse(bed, sensor, error)
 
 
-def ingest(bed: Bed, message: Message) -> None:
+def ingest(bed: Bed, message: Incoming) -> None:
     """Append a decoded message to the log, and have the bed act on it."""
     content, arrived_s = message.content, bed.time_at(message.now_s)
     try:
@@ -65,7 +73,7 @@ def ingest(bed: Bed, message: Message) -> None:
             command_of(content)
             details = message.packet_id, message.redelivered, message.name
             record = CommandRecord(arrived_s, message.wall_s, content, *details)
-            bed.log.append(Kind.COMMAND, pack(record))
+            bed.log.append(RecordKind.COMMAND, pack(record))
             run_command(bed, record)
     except Exception as error:
         _refuse(bed, "", error)
@@ -77,13 +85,13 @@ def replay(bed: Bed, record: Record) -> None:
     if record.body is None:
         return
     try:
-        if record.kind == Kind.BLOCK:
+        if record.kind == RecordKind.BLOCK:
             block = unpack(record.body, BlockRecord)
             extent = record.address, HEADER_BYTES + len(record.body)
             bed.add_block(header_of(block, block.sensor, extent), block.played)
-        elif record.kind == Kind.COMMAND:
+        elif record.kind == RecordKind.COMMAND:
             run_command(bed, unpack(record.body, CommandRecord))
-        elif record.kind == Kind.NOTE:
+        elif record.kind == RecordKind.NOTE:
             bed.add_note(unpack(record.body, NoteRecord))
     except Exception:
         log_fault(log, bed.name, "replay")
@@ -116,7 +124,7 @@ def record_of(
     )
 
 
-def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
+def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> BlockHeader:
     samples, stamp_s = record.samples, record.stamp_s
     if record.rate_hz:
         count = len(samples) // _FLOAT32.itemsize
@@ -125,7 +133,7 @@ def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
         count = len(samples) // _FLOAT64.itemsize
         (length_s,) = _STAMP.unpack(samples[-_STAMP.size :]) if count else (0.0,)
     fingerprint = crc32(samples, crc32(_STAMP.pack(stamp_s)))
-    return Header(
+    return BlockHeader(
         sensor,
         stamp_s,
         length_s,
@@ -141,7 +149,7 @@ def header_of(record: BlockRecord, sensor: Sensor, extent: Extent) -> Header:
     )
 
 
-def _add_delivery(bed: Bed, delivery: Delivery, message: Message, arrived_s: float) -> None:
+def _add_delivery(bed: Bed, delivery: Delivery, message: Incoming, arrived_s: float) -> None:
     played, wall_s = bed.sources.played, message.wall_s
     source = int(message.name) if message.kind == "source" else -1
     if delivery.ends_night:
@@ -149,7 +157,7 @@ def _add_delivery(bed: Bed, delivery: Delivery, message: Message, arrived_s: flo
     for block in delivery.blocks:
         if played or len(block.samples):
             record = record_of(block, delivery, arrived_s, wall_s, message.redelivered, played)
-            extent = bed.log.append(Kind.BLOCK, pack(record))
+            extent = bed.log.append(RecordKind.BLOCK, pack(record))
             bed.add_block(header_of(record, block.sensor, extent), played)
     if delivery.until_s or delivery.markers:
         until_s = delivery.until_s or None
@@ -159,12 +167,12 @@ def _add_delivery(bed: Bed, delivery: Delivery, message: Message, arrived_s: flo
 
 
 def _add_note(bed: Bed, note: NoteRecord) -> None:
-    bed.log.append(Kind.NOTE, pack(note))
+    bed.log.append(RecordKind.NOTE, pack(note))
     bed.add_note(note)
 
 
 def _refuse(bed: Bed, sensor: str, error: Exception) -> None:
-    """A message that is refused, or that meets a fault, costs only itself."""
+    """Drop a message that is refused or raises an exception, without affecting any other."""
     site = bed.site
     reason, why = "error", "a fault in hypnod"
     if isinstance(error, Refused):

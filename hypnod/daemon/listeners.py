@@ -18,7 +18,7 @@ from hypnod.sensors.signals import Block
 from hypnod.sensors.windowing import window_order
 from hypnod.store.beds import BedState
 from hypnod.store.changes import Change, Outgoing
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.timeline.sensor import SensorTiming
 
 T = TypeVar("T")
@@ -36,13 +36,13 @@ class Listener:
         """Blocks have arrived, and can be read."""
 
     def on_tick(self, now_s: float) -> None:
-        """About once a second."""
+        """Called about once a second."""
 
     def on_message(self, message: Published) -> None:
         """A stage, event, ranking, status or reply, once it is stored. Never a revision."""
 
     def close(self) -> None:
-        """The bed stops."""
+        """Called when the bed stops."""
 
 
 class BedHandle:
@@ -60,13 +60,13 @@ class BedHandle:
         self.name, self.settings, self.topics = plan.name, plan.bed, site.topics
         self.state_dir, self.home_assistant = site.state_dir, site.home_assistant
         self.earlier_events = events
-        """Those of the open night that were stored before the bed started."""
+        """The open night's events that were stored before the bed started."""
         self.jobs: dict[Future[Any], Callable[[Any], None]] = {}
         self._state, self._nights, self._status, self._site = state, nights, status, site
         self._event_ids = {event.id for event in events}
 
     @property
-    def night(self) -> Night | None:
+    def night(self) -> StoredNight | None:
         """The open night."""
         run = self._nights.open
         return run.night if run and run.progress.is_announced else None

@@ -21,13 +21,13 @@ class _JournalFormatter(logging.Formatter):
 
 
 def to_the_journal() -> bool:
-    """The variable is inherited, so it counts only if it names our own stderr."""
+    """Whether stderr is the journal. JOURNAL_STREAM is inherited, so it must name our stderr."""
     stream = os.fstat(sys.stderr.fileno())
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
 
 def log_link(log: logging.Logger, link: str) -> None:
-    """Others may read a service's log, wherever its unit sends it, so the key stays out of that."""
+    """Log the page's address. A service's log omits the key, since others may read it."""
     if to_the_journal() or "NOTIFY_SOCKET" in os.environ:
         log.info("`hypnod open` gives the link to the ward page")
     else:

@@ -13,7 +13,7 @@ from typing import Final
 from hypnod.daemon import stager
 from hypnod.daemon.bed import Bed
 from hypnod.daemon.clock import Moment
-from hypnod.daemon.inbox import Batch
+from hypnod.daemon.inbox import MessageBatch
 from hypnod.daemon.ingest import decode, ingest, replay
 from hypnod.daemon.logs import log_fault, warn_rarely
 from hypnod.daemon.night_run import NightRun
@@ -30,7 +30,7 @@ from hypnod.store.history import History
 from hypnod.store.records import BedLog
 
 GATHER_S: Final = 0.45
-"""Batches that are not full are staged this far apart, since an epoch alone costs much more."""
+"""The interval between batches that are not full. Batching cuts the cost per epoch."""
 SYNC_EVERY_S: Final = 1.0
 POLL_EVERY_S: Final = 0.1
 TIDY_EVERY_S: Final = 0.5
@@ -60,7 +60,7 @@ class StagingLoop:
         self.has_more = False
         """Whether the next step should follow at once."""
         self.commits = 0
-        """It rises when there may be more in the outbox."""
+        """A counter that rises whenever the outbox may have new messages."""
         self._memory_bytes = memory_bytes
         self._on_event_loop = on_event_loop
         self._to_stage: dict[str, NightRun] = {}
@@ -70,7 +70,7 @@ class StagingLoop:
         self._started_s: float | None = None
         self._was_failing = False
 
-    def step(self, now: Moment, batch: Batch) -> None:
+    def step(self, now: Moment, batch: MessageBatch) -> None:
         site, writer = self.site, self.site.writer
         # 1. Messages are decoded into blocks.
         heard = [
@@ -114,9 +114,9 @@ class StagingLoop:
     def add(
         self, checked: Sequence[CheckedBed], now: Moment, leaving: Collection[str] = ()
     ) -> None:
-        """Start beds from their stored states. At the first call, the log is read again too.
+        """Start beds from their stored states. The first call also replays the log.
 
-        Those that are `leaving` are only there to have their last night finished.
+        Beds that are `leaving` are started only to finish their last night.
         """
         site, topics = self.site, self.site.topics
         recent = min(max(_RECENT_EPOCHS // max(len(checked), 1), 20), 200)
@@ -215,7 +215,7 @@ class StagingLoop:
         elif self._to_stage:
             self._to_stage.pop(bed.name, None)
 
-    def _poll(self, now: Moment, batch: Batch) -> None:
+    def _poll(self, now: Moment, batch: MessageBatch) -> None:
         now_s = now.now_s
         for bed in [bed for bed in self.beds.values() if now_s >= bed.poll_s]:
             if bed.name in batch.unfinished:
@@ -256,7 +256,7 @@ class StagingLoop:
                 self._follow_up(bed)
 
     def _let_go(self) -> None:
-        """Removed beds go once they are idle. Their records are overwritten first."""
+        """Drop the removed beds that are idle, after overwriting their records."""
         for bed in [self.beds[name] for name in self._leaving if self.beds[name].is_idle]:
             self.commit()
             if bed.is_idle:
@@ -265,7 +265,7 @@ class StagingLoop:
                 self.site.tell(self.on_bed_gone, bed.name)
 
     def _erase(self, beds: Sequence[Bed]) -> None:
-        """Each has just been stored. Those beyond the first few wait for a later step."""
+        """Erase the records that just-stored beds no longer need, a few beds per step."""
         for index, bed in enumerate(sorted(beds, key=lambda bed: not bed.is_leaving)):
             self._to_erase[bed.name] = None
             if not self.site.writer.failure and (index < _ERASED_AT_ONCE or bed.is_leaving):
@@ -310,7 +310,8 @@ class StagingLoop:
         if not writer.failure and self._is_due("remove", 10 * TIDY_EVERY_S, now) and self.beds:
             beds = self.beds.values()
             needed = (writer.stored_replay_from, *(bed.oldest_address for bed in beds))
-            # A log from another division of the beds is kept until the other shards have read it.
+            # A log written with another number of shards is kept until the other shards have read
+            # it.
             running_s = now.now_s - (self._started_s or 0)
             is_read = running_s > max(bed.plan.idle_end_s for bed in beds)
             writer.log.remove_before(int(min(needed)), of_others=is_read)

@@ -6,16 +6,16 @@ from datetime import UTC, datetime, timedelta
 from typing import Final
 
 from hypnod.errors import HypnodError
-from hypnod.store.nights import Mark, Night
+from hypnod.store.nights import Mark, StoredNight
 
 NEAR: Final = timedelta(hours=2)
 """A time this close to a night is taken to mean its first or last moment."""
 RUN_ON_S: Final = 900.0
-"""A device that sends for this long after its night was ended has a sleeper after all."""
+"""If a device sends for this long after `end`, the bed is taken to have a new sleeper."""
 _DIRECTLY: Final = timedelta(minutes=3)
 
 
-def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
+def mark_now(night: StoredNight, mark: Mark, time: datetime) -> tuple[StoredNight, str]:
     """The night after a button is pressed, and the text of the reply."""
     if mark == "lights_on":
         return replace(night, lights_on=time), _describe("on at", time, night)
@@ -29,14 +29,22 @@ def mark_now(night: Night, mark: Mark, time: datetime) -> tuple[Night, str]:
     return replace(night, lights_off=night.lights_off or time, lights_on=None), text
 
 
-def mark_at(night: Night, mark: Mark, time: datetime, end: datetime) -> tuple[Night, str]:
+def mark_at(
+    night: StoredNight, mark: Mark, time: datetime, end: datetime
+) -> tuple[StoredNight, str]:
     """The night with a mark added or corrected, and the text of the reply."""
     night = corrected(night, {mark: time}, end)
-    what = "off at" if mark == "lights_off" else "on at"
-    return night, _describe(what, getattr(night, mark), night)
+    return night, describe_mark(night, mark)
 
 
-def corrected(night: Night, marks: Mapping[Mark, datetime | None], end: datetime) -> Night:
+def describe_mark(night: StoredNight, mark: Mark) -> str:
+    """The text of the reply once a mark has been set."""
+    return _describe("off at" if mark == "lights_off" else "on at", getattr(night, mark), night)
+
+
+def corrected(
+    night: StoredNight, marks: Mapping[Mark, datetime | None], end: datetime
+) -> StoredNight:
     """The night with these marks, of which None removes one. `end` is where it has got to."""
 
     def placed(time: datetime | None) -> datetime | None:
@@ -54,19 +62,19 @@ def corrected(night: Night, marks: Mapping[Mark, datetime | None], end: datetime
     return night
 
 
-def is_for_ended(mark: Mark, time: datetime, ended: Night, open_night: Night) -> bool:
+def is_for_ended(mark: Mark, time: datetime, ended: StoredNight, open_night: StoredNight) -> bool:
     """Whether a time is meant for the night that has ended rather than the one after it."""
     return time <= open_night.start if mark == "lights_on" else time < (ended.end or ended.start)
 
 
-def has_run_on(open_night: Night, position_s: float, ended: Night) -> bool:
+def has_run_on(open_night: StoredNight, position_s: float, ended: StoredNight) -> bool:
     """Whether a night is open only because the device has not been turned off since `end`."""
     follows = ended.end is not None and abs(open_night.start - ended.end) < _DIRECTLY
     is_bare = position_s < RUN_ON_S and not open_night.lights_off
     return ended.ended_by == "end" and follows and is_bare
 
 
-def _describe(what: str, time: datetime, night: Night) -> str:
+def _describe(what: str, time: datetime, night: StoredNight) -> str:
     return f"lights {what} {_utc(time)} in {night.id}"
 
 

@@ -10,7 +10,7 @@ from hypnod.pipeline.events import EventDetector
 from hypnod.pipeline.monitor import Monitor
 from hypnod.pipeline.result import RankedSensor
 from hypnod.store.beds import NightProgress
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.store.samples import NightSamples
 from hypnod.timeline.night import SETTLE_S, NightTiming
 
@@ -41,12 +41,12 @@ class NightRun:
     """The sensors for which a wrong unit has been logged."""
 
     @property
-    def night(self) -> Night:
+    def night(self) -> StoredNight:
         return self.progress.night
 
     @property
-    def row(self) -> Night:
-        """The night as the store has it, where it does not end before its last result."""
+    def row(self) -> StoredNight:
+        """The night's row for the store. Its end is never before its last result."""
         night = self.progress.night
         is_ending = night.end and not self.progress.is_finished
         return replace(night, end=None, ended_by=None) if is_ending else night
@@ -67,7 +67,7 @@ class NightRun:
         return not self.waiting and self.timing.dirty_from is None
 
     def take_late_signal(self, time_s: float) -> None:
-        """Go back to the first epoch that has changed, if it is time to."""
+        """Rewind to the first epoch that late signal has changed, once that is due."""
         timing, progress = self.timing, self.progress
         if timing.dirty_from is None:
             return

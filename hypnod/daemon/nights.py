@@ -17,7 +17,7 @@ from hypnod.sensors.intake import Marker
 from hypnod.store.beds import BedState, NightProgress
 from hypnod.store.changes import Change
 from hypnod.store.history import History
-from hypnod.store.nights import Mark, Night, at, recording_path
+from hypnod.store.nights import Mark, StoredNight, at, recording_path
 from hypnod.store.records import BedLog
 from hypnod.store.samples import NightSamples
 from hypnod.terms import EPOCH_S
@@ -55,11 +55,11 @@ class BedNights:
         self._ids.update(progress.night.id for progress in state.nights.values())
         timings = filter(None, (*state.timeline.ended, state.timeline.open))
         self.runs = {timing.serial: self._run(timing) for timing in timings}
-        """The oldest first. Other threads read it, so it is replaced and never changed."""
+        """The nights, oldest first. Other threads read the dict, so it is replaced, not changed."""
         ending = (run.night for run in self.runs.values() if not run.progress.is_finished)
         nights = (*reversed(list(ending)), *history.nights)
-        self.last: Night | None = next((night for night in nights if night.end), None)
-        """The last one that has ended."""
+        self.last: StoredNight | None = next((night for night in nights if night.end), None)
+        """The last night that has ended."""
         if (run := self.current) and history.nights and history.nights[0].id == run.night.id:
             for message in history.recent:
                 run.events.update(history.replaced.get(message.epoch, message))
@@ -87,7 +87,7 @@ class BedNights:
         names = (usual if n == 1 else f"{usual}-{n}" for n in count(1))
         wall_s = timing.heard_s + state.skew_s
         is_dark = wall_s - (state.lights_off_s or -math.inf) < self._plan.idle_end_s
-        night = Night(
+        night = StoredNight(
             next(name for name in names if name not in self._ids),
             self._plan.name,
             start,
@@ -123,7 +123,7 @@ class BedNights:
         if run.progress.is_announced:
             self._site.tell(self._site.ward.night, self._plan.name, run.night)
 
-    def update(self, night: Night, mark: Mark | None = None) -> None:
+    def update(self, night: StoredNight, mark: Mark | None = None) -> None:
         """Store a change to the open night or the last one: of a mark, or of why it ended."""
         if self.last and self.last.id == night.id:
             self.last = night
@@ -139,7 +139,7 @@ class BedNights:
         self._site.tell(self._site.ward.night, night.bed, night)
 
     def store_markers(self) -> None:
-        """Those that wait go to the open night, once there is one."""
+        """Store the waiting markers with the open night, once there is one."""
         state, run = self._state, self.open
         if state.markers and run and run.progress.is_announced:
             zero_s = self.zero_s(run) or run.night.start.timestamp()
@@ -182,7 +182,9 @@ class BedNights:
         self._site.to_save.add(self._plan.name)
 
     def keep_results_of_lost_samples(self) -> None:
-        """Staging such epochs again would replace their results by gaps."""
+        """Prevent restaging of epochs whose samples are lost, which would turn results into
+        gaps.
+        """
         for run in self.runs.values():
             if run.samples.oldest_address() < self._log.log.intact_from:
                 run.samples.forget_before(run.progress.staged)

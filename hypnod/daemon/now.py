@@ -14,9 +14,9 @@ from hypnod.sensors.kinds import KINDS
 from hypnod.store.nights import at
 
 LATE_S: Final = 2.0
-"""Signal that is older is not current, and a message outlives its period by this much."""
+"""Older signal is not current. A message also stays valid for this long after its period."""
 LONGEST_VALID_S: Final = 5.0
-# A sensor that is further behind the others is not waited for.
+# `now` does not wait for a sensor that lags the others by more than this.
 _BEHIND_S: Final = 1.5
 _KINDS: Final = tuple(kind.name for kind in KINDS.values() if kind.view)
 

@@ -31,7 +31,7 @@ def listen(bed: BedHandle) -> Listener | None:
 def _lasting_outlet(
     title: str, kind: str, form: str, source_id: str, labels: tuple[str, ...]
 ) -> Any:
-    """Never destroyed, not even at exit: a bed that starts again gets the same one.
+    """An outlet that is never destroyed, even at exit. A restarted bed gets the same one.
 
     liblsl (1.17 and 1.18) frees a connection while it loops over them to destroy an outlet, and
     crashes if a consumer is just coming or going. No call tells whether one is.
@@ -57,7 +57,7 @@ def _require_spare_files() -> None:
 
 
 class _Outlet:
-    """It does nothing for a bed without `lsl_out`, or without LSL."""
+    """An LSL outlet, which is inactive if the bed has no `lsl_out` or LSL is not installed."""
 
     def __init__(
         self, bed: BedHandle, name: str, kind: str, form: str, labels: Sequence[str]

@@ -72,7 +72,7 @@ class OngoingPauses(Listener):
     def _look(self, name: str, now_s: float) -> None:
         watch = self._watches[name]
         detector, end_s = watch.detector, watch.due_s
-        # With no pause yet, none can be long enough before this.
+        # No pause has begun, so none can reach the reporting threshold before then.
         watch.due_s += REPORT_AFTER_S - SHORTEST_S
         if block := self._bed.read(name, detector.end_s, end_s):
             ended = detector.add(block.samples, detector.end_s, end_s)
@@ -114,7 +114,7 @@ class OngoingPauses(Listener):
         ended = [pause for pause in ended if pause.start_s + pause.duration_s > start_s]
         if detector.end_s < start_s + REPORT_AFTER_S:
             return
-        # After so long, or after a gap, there is no earlier size that the breaths must regain.
+        # After a very long pause or a gap, the earlier baseline no longer applies.
         given_up = detector.end_s - start_s > LONGEST_S
         if sensor == name and ended:
             since_s = ended[0].start_s + ended[0].duration_s

@@ -59,7 +59,7 @@ class CheckedBed:
 
 
 def without_paths(text: str, plan: Plan) -> str:
-    """For the log and the page. A file's name may be a patient's."""
+    """The text without file names, which may name a patient, for the log and the page."""
     for source in plan.bed.sources:
         if isinstance(source, ReplaySettings):
             stem = re.escape(str(source.path.with_suffix("")))
@@ -74,7 +74,7 @@ def check_beds(settings: Settings, shard: Shard, running: Mapping[str, Plan]) ->
 
 
 def leaving_bed(name: str, settings: Settings) -> CheckedBed:
-    """For a bed that left the configuration while no daemon ran, to finish its last night."""
+    """A stand-in that finishes the last night of a bed removed while no daemon ran."""
     bed = BedSettings(sources=(MqttSourceSettings(),))
     plan = Plan(name, bed, settings.grace_s, settings.idle_end_s, settings.limits, settings.record)
     return CheckedBed(plan, plan.sources())
@@ -159,7 +159,7 @@ def check_file(config: Path) -> tuple[Settings, list[str]]:
 
 
 def _shared_signals(settings: Settings) -> list[str]:
-    """A copied bed whose topic was not changed would show another sleeper's stages."""
+    """Find beds that share a signal, since one would show another sleeper's stages."""
     first_beds: dict[tuple[str | None, str], str] = {}
     notes = {}
     for name, bed in settings.beds.items():

@@ -1,4 +1,4 @@
-"""A result to its messages and its row, and its epoch to the recording."""
+"""Turns a result into messages and a row, and appends its epoch to the recording."""
 
 import logging
 import math

@@ -40,11 +40,11 @@ class Roster:
         return {name: bed for name, bed in self._staging.beds.items() if not bed.is_leaving}
 
     async def have_played(self) -> bool:
-        """Whether every bed only plays, and all that it had to play is stored."""
+        """Whether all beds play files or simulations, and all of their results are stored."""
         if not all(bed.has_played or bed.is_leaving for bed in self._staging.beds.values()):
             return False
         has_finished = await self._are_idle(list(self._staging.beds))
-        # The step that staged the last epoch is still to wake the outbox.
+        # The step that staged the last epoch has not woken the outbox yet.
         await self._runner.next_step()
         return has_finished
 
@@ -94,7 +94,7 @@ class Roster:
         await self._until(lambda: self._staging.beds.keys().isdisjoint(names))
 
     async def stop_all(self) -> None:
-        """Their open nights resume at the next start."""
+        """Stop every bed. The open nights resume at the next start."""
         names = list(self._staging.beds)
         await self._wind_down(names)
         await self._until(lambda: not any(map(self._inbox.waiting, names)))
@@ -143,7 +143,7 @@ class Roster:
                 if bed.has_played:
                     break
                 inbox.deliver(bed.name, number, delivery)
-                # A file can wait for us, and a device cannot.
+                # Backpressure applies only to files, since a device cannot be paused.
                 if source.played or source in bed.sources.followed:
                     await self._until(has_room)
         except Exception as error:

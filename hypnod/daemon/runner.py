@@ -14,7 +14,7 @@ from typing import Final
 
 from hypnod.daemon import clock
 from hypnod.daemon.bed_commands import correct_marks
-from hypnod.daemon.inbox import Batch, Inbox
+from hypnod.daemon.inbox import Inbox, MessageBatch
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.loop import StagingLoop
 from hypnod.daemon.mqtt.session import LARGE_WINDOW
@@ -25,10 +25,10 @@ from hypnod.store.nights import Mark
 
 IDLE_S: Final = 0.25
 REST_S: Final = (0.01, 0.1)
-"""The pause between steps: at first, and once the broker has shown that it does not wait for us."""
+"""The pause between steps: by default, and once the broker has shown a large window."""
 HELD_UP_S: Final = 1.5
 SMALLEST_WINDOW: Final = 10
-"""With this many unacknowledged, a broker that has gone quiet may be waiting for us."""
+"""With this many messages unacknowledged, a quiet broker may have filled its window."""
 MAX_WITHHELD: Final = 30_000
 WITHHOLD_S: Final = (2.0, 60.0)
 """While the log fails, acknowledgements are withheld until the sender has been quiet this long:
@@ -82,7 +82,7 @@ class Runner:
         return self._receipt.stored
 
     async def command(self, bed: str, action: NightAction, origin: str) -> NightReply:
-        """For the page. Returns once the change is stored. Cancelling does not undo it."""
+        """Run a command from the page and wait until it is stored. Cancelling does not undo it."""
         request = uuid.uuid4().hex
         reply = self._replies[request] = asyncio.Future[NightReply]()
         payload = NightCommand(action=action, request=request).model_dump_json()
@@ -95,7 +95,7 @@ class Runner:
     async def correct_open(
         self, bed: str, night: str, marks: Mapping[Mark, datetime | None]
     ) -> None:
-        """For the page. Returns once the marks are stored."""
+        """Correct an open night's marks from the page, and wait until they are stored."""
 
         def correct() -> None:
             correct_marks(self._staging.beds.get(bed), night, marks)
@@ -138,7 +138,7 @@ class Runner:
         # Messages are cheaper to handle in batches.
         await _wait(self._urgent, began_s + self._rest_s - time.monotonic())
 
-    def _take(self) -> Batch:
+    def _take(self) -> MessageBatch:
         self._filled.clear()
         self._urgent.clear()
         batch, receipt, now_s = self._inbox.take(), self._receipt, time.monotonic()
@@ -153,7 +153,7 @@ class Runner:
         self._must_sync = self._must_sync and bool(batch.unfinished)
         return batch
 
-    def _acknowledge(self, batch: Batch) -> None:
+    def _acknowledge(self, batch: MessageBatch) -> None:
         """While the log fails, withhold acknowledgements so that senders keep their messages."""
         writer, withheld = self._staging.site.writer, self._withheld
         is_quiet = time.monotonic() - self._asked_s > self._withhold_s

@@ -74,7 +74,7 @@ class Service:
         self._has_broker = settings.mqtt.embedded and shard.index == 0
 
     async def run(self, subscriber: AbstractAsyncContextManager[None] | None = None) -> None:
-        """Until it is stopped, or until beds that only play have played and all is delivered.
+        """Run until stopped, or until all beds have finished playback and all is delivered.
 
         A `subscriber` is entered as soon as the embedded broker listens, before any result.
         """
@@ -249,7 +249,7 @@ class Service:
     async def _has_delivered_all(self) -> bool:
         if not await self._roster.have_played() or self._reloading.locked():
             return False
-        # A shard without beds stays, like its siblings, for a reload that brings some.
+        # A shard without beds keeps running, since a reload may give it some.
         names = self._roster.beds or self._settings.beds
         only_play = all(Plan.of(name, self._settings).sources().played for name in names)
         return only_play and self._outbox.is_empty
@@ -299,7 +299,10 @@ class Service:
         return True
 
     async def _shut_down(self) -> None:
-        """Store all that has come. What the broker does not take soon goes at the next start."""
+        """Store all that has arrived.
+
+        What the broker does not take soon is sent at the next start.
+        """
         notify("STOPPING=1")
         self._link.receiver.is_open = False
         await self._roster.stop_all()

@@ -1,4 +1,4 @@
-"""Closed epochs to results. New signal, late signal, a backlog and a restart all take this path.
+"""Stages closed epochs: new signal, late signal, a backlog and a restart alike.
 
 A night's monitor is restored from the last snapshot before the first epoch that needs a result, and
 analyses the epochs from there on. Those before that first one only bring it up to date.
@@ -60,7 +60,7 @@ def keep_snapshot(run: NightRun) -> None:
 
 
 def _next_epochs(run: NightRun, site: Site) -> range:
-    """Up to the next snapshot, which is taken when the monitor has got there."""
+    """The epochs up to the next snapshot, which is taken when the monitor reaches it."""
     monitor_of(run, site)
     # Where a sensor has stopped, its buffer may follow, and then needs no earlier samples.
     stopped_in = {whole_epochs(sensor.end_s) for sensor in run.timing.sensors.values()}
@@ -72,7 +72,7 @@ def _next_epochs(run: NightRun, site: Site) -> range:
 
 
 def _stage_one_by_one(run: NightRun, stop: int, site: Site, publish: Publish) -> None:
-    """After a batch has raised, so that only the epoch that raises is lost."""
+    """Retry a batch that has raised, so that only the epoch at fault is lost."""
     run.monitor = None
     monitor = monitor_of(run, site)
     for number in range(run.cursor, stop):

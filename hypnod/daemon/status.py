@@ -43,7 +43,7 @@ class StatusReporter:
 
     @property
     def is_steady(self) -> bool:
-        """Whether nothing but a message is about to change it. It then needs fewer ticks."""
+        """Whether only a message can change the status soon, so that fewer ticks are needed."""
         status = self.status
         return status is not None and status.state != "silent" and not status.behind_s
 
@@ -194,7 +194,7 @@ class StatusReporter:
 def _behind_s(run: NightRun, time_s: float, *, is_live: bool) -> float | None:
     """The age of the last staged signal, if that is more than its blocks' length explains."""
     timing = run.timing
-    staged_s = min(run.progress.staged * EPOCH_S, timing.front_s if is_live else math.inf)
+    staged_s = min(run.progress.staged * EPOCH_S, timing.furthest_s if is_live else math.inf)
     age_s = time_s - timing.time_of(staged_s)
     if age_s <= VALID_FOR_S:
         return None

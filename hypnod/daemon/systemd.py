@@ -33,13 +33,13 @@ def notify_reloading() -> None:
 
 
 class Watchdog:
-    """Fed by the pipeline at the end of each round, and by nothing else."""
+    """The systemd watchdog, which is fed only at the end of a step."""
 
     def __init__(self) -> None:
         ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
         self._timeout_s = int(os.environ.get("WATCHDOG_USEC", "0")) / 1e6 if ours else 0
         self.round_s = min(1.0, self._timeout_s / 4 or 1.0)
-        """An idle pipeline must still make an empty round this often."""
+        """An idle daemon must still take a step this often."""
         self._fed_s = time.monotonic()
         self._told_s = float("-inf")
 

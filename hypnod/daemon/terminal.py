@@ -84,7 +84,7 @@ def _of_event(event: Event) -> str:
 class NightView:
     title: str
     epochs: int
-    """How many there will be."""
+    """The expected number of epochs."""
     messages: list[StageMessage] = field(default_factory=list)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -99,7 +99,7 @@ class NightView:
         yield Panel(Group(*lines), title=Text(self.title), subtitle=progress)
 
     def _hypnogram(self, messages: list[StageMessage], columns: int, blocks: str) -> list[Text]:
-        """A column shows the commonest label of its epochs, shaded over the stages it leaves."""
+        """Each column shows its epochs' commonest label, shaded over the stages that it allows."""
         spans = (
             (column * self.epochs // columns, (column + 1) * self.epochs // columns)
             for column in range(columns)

@@ -12,7 +12,7 @@ from hypnod.messages import BedStatus, NightReply, NightSummary, Published
 from hypnod.store.nights import open_store
 
 LOOK_EVERY_S: Final = 30
-# It changes with anything that the totals depend on, and not with each epoch of an open night.
+# This query's result changes whenever the totals may, but not with each epoch of an open night.
 _STATE: Final = """
     SELECT id, end_s, ended_by, lights_off_s, lights_on_s,
         iif(end_s IS NULL, EXISTS (SELECT 1 FROM epochs WHERE night = key), written_s),

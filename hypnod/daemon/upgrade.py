@@ -1,9 +1,9 @@
-"""A bed that an earlier release ran last: its open night and its journal go on in format 3."""
+"""Migrates a bed's open night and journal from an earlier release to store format 3."""
 
 from collections.abc import Iterator
 
 from hypnod.daemon.clock import Moment
-from hypnod.daemon.inbox import Message
+from hypnod.daemon.inbox import Incoming
 from hypnod.daemon.ingest import header_of, record_of
 from hypnod.sensors.intake import Delivery
 from hypnod.sensors.signals import Block
@@ -11,8 +11,8 @@ from hypnod.sources import Sources
 from hypnod.store.beds import BedState, NightProgress
 from hypnod.store.format2 import Checkpoint, Format2Bed, SavedNight
 from hypnod.store.history import History
-from hypnod.store.nights import Night
-from hypnod.store.records import BedLog, Kind, pack
+from hypnod.store.nights import StoredNight
+from hypnod.store.records import BedLog, RecordKind, pack
 from hypnod.store.samples import NightSamples
 from hypnod.terms import EPOCH_S
 from hypnod.timeline.night import NightTiming
@@ -50,7 +50,7 @@ def first_state(history: History, sources: Sources, identity: str, log: BedLog) 
     return state
 
 
-def waiting_messages(old: Format2Bed, now: Moment) -> Iterator[Message]:
+def waiting_messages(old: Format2Bed, now: Moment) -> Iterator[Incoming]:
     """What the earlier release had acknowledged, and had not yet put into an epoch."""
 
     def times(wall_s: float) -> tuple[float, float]:
@@ -58,20 +58,20 @@ def waiting_messages(old: Format2Bed, now: Moment) -> Iterator[Message]:
 
     for arrival in old.saved.intake.unplaced if old.saved.intake else ():
         delivery = Delivery((arrival.block.block(),), arrival.in_order)
-        yield Message("source", "-1", delivery, *times(arrival.wall_s))
+        yield Incoming("source", "-1", delivery, *times(arrival.wall_s))
     for entry in old.journal:
         details = *times(entry.wall_s), 0, entry.redelivered, entry.packet_id
         if entry.kind == "delivery":
-            yield Message("source", "-1", entry.delivery(), *details)
+            yield Incoming("source", "-1", entry.delivery(), *details)
         elif entry.kind == "command":
-            yield Message("night", "MQTT", entry.payload, *details)
+            yield Incoming("night", "MQTT", entry.payload, *details)
         else:
-            yield Message("signal", entry.sensor, entry.payload, *details)
+            yield Incoming("signal", entry.sensor, entry.payload, *details)
 
 
 def _resume(
     state: BedState,
-    night: Night,
+    night: StoredNight,
     checkpoint: Checkpoint,
     old: Format2Bed,
     log: BedLog,
@@ -79,9 +79,9 @@ def _resume(
     played: bool,
 ) -> None:
     closed, start_s = checkpoint.next_epoch, night.start.timestamp()
-    front_s = float(closed * EPOCH_S)
-    timing = NightTiming(1, start_s, checkpoint.origin_s, start_s + front_s, is_played=played)
-    timing.closed, timing.front_s = closed, front_s
+    furthest_s = float(closed * EPOCH_S)
+    timing = NightTiming(1, start_s, checkpoint.origin_s, start_s + furthest_s, is_played=played)
+    timing.closed, timing.furthest_s = closed, furthest_s
     progress = NightProgress(night, timing.heard_s, staged=closed, is_announced=True)
     state.timeline.open, state.timeline.serial, state.nights = timing, 1, {1: progress}
     samples = NightSamples(progress.samples, timing, log)
@@ -97,7 +97,7 @@ def _resume(
         _restore_clocks(timing, saved, blocks)
     for block in blocks:
         record = record_of(block, Delivery(()), timing.heard_s, timing.heard_s, False, played)
-        extent = log.append(Kind.IMPORTED, pack(record))
+        extent = log.append(RecordKind.IMPORTED, pack(record))
         samples.place(header_of(record, block.sensor, extent), block.start_s)
     samples.flush()
 
@@ -122,4 +122,4 @@ def _restore_clocks(timing: NightTiming, saved: SavedNight, blocks: list[Block])
             )
     if timing.sensors:
         timing.heard_s = max(sensor.pace.arrived_s for sensor in timing.sensors.values())
-        timing.find_front(timing.heard_s)
+        timing.find_furthest(timing.heard_s)

@@ -32,8 +32,8 @@ _FAULTS: Final[dict[str, tuple[str, str]]] = {
     "implausible": ("implausible signal", "Check that the right {} is in this socket."),
     "conflict": ("two devices send it", "Give each device its own bed or sensor name."),
 }
-# By the message's field: the view that a rhythm puts out of use, and why. These describe the
-# intervals, and name no cause.
+# For each rhythm field of a message: the view that it excludes, and why. The texts describe the
+# intervals and make no diagnosis.
 _RHYTHMS: Final = {
     ("heart_rhythm", "irregular"): ("ecg", "The heartbeat is too irregular to tell sleep from"),
     ("heart_rhythm", "fixed"): ("ecg", "The heartbeat is too even to tell sleep from"),

@@ -11,8 +11,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from typing import Final
 
 from hypnod.errors import HypnodError
-from hypnod.store.nights import Night as Stored
-from hypnod.store.nights import Store
+from hypnod.store.nights import Store, StoredNight
 from hypnod.terms import EPOCH_S
 
 LONGEST_DROPOUT: Final = timedelta(hours=2)
@@ -28,7 +27,7 @@ _NAP_HOURS: Final = range(9, 19)
 class Stay:
     """One sleeper's time in a bed: a stored night, or several with dropouts between them."""
 
-    parts: tuple[Stored, ...]
+    parts: tuple[StoredNight, ...]
     """In order of time."""
 
     @property
@@ -152,7 +151,7 @@ def _not_found(store: Store, wanted: str | None) -> HypnodError:
     return HypnodError(f"found {what} in {store.state_dir}; `hypnod night list` shows those stored")
 
 
-def _resumes(stay: Stay, night: Stored) -> bool:
+def _resumes(stay: Stay, night: StoredNight) -> bool:
     """Whether only a silence lies between them, and no command or lights mark."""
     last = stay.parts[-1]
     parted = last.ended_by != "idle" or last.lights_on or night.lights_off

@@ -14,12 +14,9 @@ from hypnod.review.routes import ReviewRoutes
 from hypnod.review.screen import Screen
 from hypnod.review.session import Review
 from hypnod.web.access import Access
-from hypnod.web.replies import add_headers, refuse
+from hypnod.web.replies import REPORT_POLICY, add_headers, refuse
 
 _MAX_BODY_BYTES: Final = 4096
-_REPORT_POLICY: Final = (
-    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-)
 
 
 def application(review: Review, access: Access) -> web.Application:
@@ -35,7 +32,7 @@ def application(review: Review, access: Access) -> web.Application:
             body = await asyncio.to_thread(page)
         except HypnodError as error:
             return refuse(409, f"the report cannot be made: {error}")
-        headers = {"Content-Security-Policy": _REPORT_POLICY}
+        headers = {"Content-Security-Policy": REPORT_POLICY}
         return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
 
     async def home(_: web.Request) -> web.Response:

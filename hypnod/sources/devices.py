@@ -14,7 +14,7 @@ from hypnod.config.sources import MqttSourceSettings
 from hypnod.sensors.signals import Samples
 from hypnod.sources.payloads import (
     MAX_BLOCK_S,
-    Reading,
+    DecodedSignal,
     Refused,
     checked,
     json_refusal,
@@ -69,7 +69,7 @@ class Device:
             )
         return seconds
 
-    def reading(self, name: str, found: Any, start_s: float) -> Reading | None:
+    def reading(self, name: str, found: Any, start_s: float) -> DecodedSignal | None:
         """A channel's numbers in the unit of its settings, or None if there are none."""
         channel = self.channels[name]
         listed = found if isinstance(found, list) else [found]
@@ -101,12 +101,12 @@ class Device:
             ) from None
 
 
-def form_of(channel: DeviceChannel, start_s: float, values: Samples) -> Reading:
+def form_of(channel: DeviceChannel, start_s: float, values: Samples) -> DecodedSignal:
     rails = None
     if channel.rails:
         low, high = sorted(rail * channel.scale for rail in channel.rails)
         rails = low, high
-    return Reading(start_s, channel.rate_hz, channel.unit, rails, values)
+    return DecodedSignal(start_s, channel.rate_hz, channel.unit, rails, values)
 
 
 def _seconds(stamp: object) -> float | None:

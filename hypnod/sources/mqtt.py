@@ -17,7 +17,7 @@ from hypnod.sensors.signals import OTHER, Block, Sensor
 from hypnod.sensors.units import microvolts_in, rules_out, unit_factor
 from hypnod.sensors.windowing import SAME_BEAT_S
 from hypnod.sources.devices import Device, form_of
-from hypnod.sources.payloads import MAX_BLOCK_S, Reading, Refused, checked, decode
+from hypnod.sources.payloads import MAX_BLOCK_S, DecodedSignal, Refused, checked, decode
 from hypnod.sources.source import Wiring
 from hypnod.terms import EPOCH_S
 
@@ -129,7 +129,7 @@ class MqttSource:
             )
         return setting_for(name, self._wiring.sensors) != "none"
 
-    def _block(self, name: str, reading: Reading, now_s: float) -> Block:
+    def _block(self, name: str, reading: DecodedSignal, now_s: float) -> Block:
         known = self._known.get(name)
         if known is None or known.form != (reading.rate_hz, reading.unit, reading.rails):
             known = self._recognise(name, reading, now_s)
@@ -143,7 +143,7 @@ class MqttSource:
             samples = samples * known.factor
         return Block(known.sensor, reading.start_s, samples)
 
-    def _recognise(self, name: str, reading: Reading, now_s: float) -> _Known:
+    def _recognise(self, name: str, reading: DecodedSignal, now_s: float) -> _Known:
         wiring, rate_hz = self._wiring, reading.rate_hz
         kind = kind_of(name, wiring.sensors) or (None if rate_hz is not None else BEAT_KIND)
         if kind is None and not wiring.record:

@@ -68,7 +68,7 @@ class Signal(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 @dataclass(slots=True)
-class Reading:
+class DecodedSignal:
     """A message's content, in its own unit. Without a rate, `samples` are beat times."""
 
     start_s: float
@@ -89,14 +89,14 @@ def schema() -> dict[str, Any]:
     }
 
 
-def decode(payload: bytes) -> Reading:
+def decode(payload: bytes) -> DecodedSignal:
     reading = _from_binary(payload) if payload.startswith(MAGIC) else _from_json(payload)
     if not abs(reading.start_s) <= MAX_STAMP_S:
         raise Refused("malformed", f"t is {reading.start_s:g}, which is no Unix time in seconds")
     return checked(reading)
 
 
-def checked(reading: Reading) -> Reading:
+def checked(reading: DecodedSignal) -> DecodedSignal:
     if reading.rails and not -MAX_VALUE <= reading.rails[0] < reading.rails[1] <= MAX_VALUE:
         raise Refused("malformed", "rails should be the lowest and the highest value")
     # The sum of squares settles the usual case at a fraction of the cost.
@@ -112,16 +112,16 @@ def json_refusal(payload: bytes, error: Exception) -> Refused:
     return Refused("malformed", str(error))
 
 
-def _from_json(payload: bytes) -> Reading:
+def _from_json(payload: bytes) -> DecodedSignal:
     try:
         signal = _JSON.decode(payload)
     except (ValueError, RecursionError) as error:
         raise json_refusal(payload, error) from None
     if signal.rr_ms is not None and signal.samples is None:
-        return Reading(signal.t, None, "", None, np.cumsum([0.0, *signal.rr_ms]) / 1000)
+        return DecodedSignal(signal.t, None, "", None, np.cumsum([0.0, *signal.rr_ms]) / 1000)
     if signal.rr_ms is not None or signal.samples is None or signal.fs is None:
         raise Refused("malformed", "a message has either fs and samples, or rr_ms")
-    return Reading(signal.t, signal.fs, signal.unit, signal.rails, _array_of(signal.samples))
+    return DecodedSignal(signal.t, signal.fs, signal.unit, signal.rails, _array_of(signal.samples))
 
 
 def _array_of(values: list[float | None]) -> Samples:
@@ -132,7 +132,7 @@ def _array_of(values: list[float | None]) -> Samples:
         return np.fromiter(values, np.float64, len(values))
 
 
-def _from_binary(payload: bytes) -> Reading:
+def _from_binary(payload: bytes) -> DecodedSignal:
     if len(payload) < _HEADER.size or len(payload) % 4:
         raise Refused("malformed", f"a binary message has {_HEADER.size} bytes, then 4 a sample")
     _, start_s, rate_hz, unit, low, high = _HEADER.unpack_from(payload)
@@ -140,7 +140,9 @@ def _from_binary(payload: bytes) -> Reading:
     with np.errstate(invalid="ignore"):
         samples = np.frombuffer(payload, "<f4", offset=_HEADER.size).astype(np.float64)
     rails = (low, high) if low or high else None
-    return Reading(start_s, rate_hz, unit.rstrip(b"\0").decode(errors="replace"), rails, samples)
+    return DecodedSignal(
+        start_s, rate_hz, unit.rstrip(b"\0").decode(errors="replace"), rails, samples
+    )
 
 
 def encode(block: Block, origin_s: float = 0, *, binary: bool = False) -> bytes:

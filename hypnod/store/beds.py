@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from hypnod.sensors.intake import Marker
-from hypnod.store.night import Night
+from hypnod.store.night import StoredNight
 from hypnod.store.records import BedLog, unpack
 from hypnod.store.samples import NightSamples, SamplesState
 from hypnod.timeline.ended import first_needed
@@ -16,7 +16,7 @@ from hypnod.timeline.timeline import TimelineState
 class NightProgress(Struct, array_like=True):
     """How far a night's results have got. Its timing says how far its signal has."""
 
-    night: Night
+    night: StoredNight
     opened_s: float
     """When it began by the daemon's clock, however old its signal was."""
     samples: SamplesState = field(default_factory=SamplesState)
@@ -32,16 +32,16 @@ class NightProgress(Struct, array_like=True):
 
 class BedState(Struct):
     address: int = 0
-    """Of the bed's last record that this state accounts for."""
+    """The address of the bed's last record that this state accounts for."""
     time_s: float = 0.0
     """The bed's steady clock when it was stored."""
     skew_s: float = 0.0
     """Unix time minus that clock."""
     sources: str = ""
-    """Only the same sources resume the open night."""
+    """The identity of the bed's sources. The open night resumes only if it is unchanged."""
     timeline: TimelineState = field(default_factory=TimelineState)
     nights: dict[int, NightProgress] = {}
-    """By serial number, for each night of the timeline."""
+    """The progress of each night of the timeline, by serial number."""
     played_s: dict[int, float] = {}
     """By source, how much of a file or simulation has been delivered."""
     must_erase: bool = False
@@ -50,9 +50,9 @@ class BedState(Struct):
     """Whether the last night ended for want of signal, and nobody has ended it since."""
     lights_off_s: float | None = None
     markers: list[Marker] = []
-    """Like `lights_off_s`, they wait for a night to open."""
+    """The markers that wait, like `lights_off_s`, for a night to open."""
     commands: list[tuple[int, bytes]] = []
-    """The last few with their packet ids, to recognise a redelivery."""
+    """The last few commands with their packet ids, to recognise a redelivery."""
     replies: list[str] = []
     """Answers to commands, which wait for the results of the night that has ended."""
     facts: bytes = b""

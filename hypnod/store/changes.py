@@ -9,7 +9,7 @@ from typing import Literal
 
 from hypnod.messages import Event, Published
 from hypnod.sensors.intake import Marker
-from hypnod.store.nights import NIGHT_KEY, Mark, Night, Store
+from hypnod.store.nights import NIGHT_KEY, Mark, Store, StoredNight
 from hypnod.store.shards import bed_hash
 from hypnod.terms import EPOCH_S
 
@@ -26,7 +26,7 @@ class Outgoing:
     position: int | None = None
     """Its place in the outbox, once it is on disk."""
     night: str | None = None
-    """The night with whose deletion it is withdrawn."""
+    """The night that it belongs to. Deleting that night withdraws the message."""
     acknowledged: bool = False
 
     @property
@@ -38,9 +38,9 @@ class Outgoing:
 class Change:
     bed: str
     messages: Sequence[Outgoing] = ()
-    night: Night | None = None
+    night: StoredNight | None = None
     epoch: tuple[int, str] | None = None
-    """A number and its stage message."""
+    """An epoch's number and its stage message."""
     published: Sequence[Published] = ()
     """What the messages say. The events among them are kept with the night."""
     revised: bool = False
@@ -50,11 +50,11 @@ class Change:
     redated: bool = False
     markers: Sequence[Marker] = ()
     mark: tuple[str, Mark, datetime | None] | None = None
-    """For a night that has ended, by its id."""
+    """A lights mark to set on an ended night: the night's id, the mark and its time."""
     spectrum: bytes | None = None
-    """The epoch's, for hindsight."""
+    """The epoch's spectrum, for restaging in hindsight."""
     hindsight: bytes | None = None
-    """What it takes to restage the nights of this night's model."""
+    """The parameters that restage the nights of this night's model."""
 
 
 def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
@@ -85,12 +85,12 @@ def apply(store: Store, change: Change) -> list[tuple[Outgoing, int | None]]:
     return placed
 
 
-def _is_deleted(store: Store, night: Night) -> bool:
+def _is_deleted(store: Store, night: StoredNight) -> bool:
     select = "SELECT 1 FROM deleted WHERE night = ?"
     return bool(store.connection.execute(select, (night.id,)).fetchall())
 
 
-def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -> None:
+def _write_night(connection: sqlite3.Connection, night: StoredNight, change: Change) -> None:
     times = (night.start, night.end, night.lights_off, night.lights_on)
     times_s = [moment and moment.timestamp() for moment in times]
     # Once a night has ended, another process may be correcting its marks.
@@ -143,7 +143,7 @@ def _write_night(connection: sqlite3.Connection, night: Night, change: Change) -
         connection.execute(insert, (night.id, *astuple(marker)))
 
 
-def _end_earlier_nights(connection: sqlite3.Connection, night: Night) -> None:
+def _end_earlier_nights(connection: sqlite3.Connection, night: StoredNight) -> None:
     """End nights that were left open because the store was unreadable at the start."""
     unfinished = f"bed = ? AND key < {NIGHT_KEY} AND end_s IS NULL"
     connection.execute(

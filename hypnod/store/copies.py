@@ -1,4 +1,4 @@
-"""One store's rows in another: a backup, or what can be read of a damaged file."""
+"""Copies a store's rows into another, for a backup or to recover a damaged file."""
 
 import fcntl
 import os
@@ -28,7 +28,7 @@ PERMANENT_TABLES: Final = (
 )
 ALL_TABLES: Final = (*PERMANENT_TABLES, "beds", "journal", "signals")
 CHECKED_BYTES: Final = 256 * 2**20
-"""A larger store would hold up the start, so its damage is found when it is met."""
+"""The largest store that is checked at the start. Checking more would delay it."""
 _SET_ASIDE: Final = f"{FILE_NAME}.damaged-"
 _MISSES: Final = 100_000
 
@@ -54,7 +54,7 @@ def copy_tables(
     *,
     damaged: bool = False,
 ) -> None:
-    """From a store of any version, in one transaction on either side."""
+    """Copy from a store of any version, in one transaction on either side."""
     target.execute("PRAGMA foreign_keys = OFF")
     source.execute("BEGIN")
     with transaction(target):
@@ -73,7 +73,7 @@ def copy_tables(
 
 
 def _readable(source: sqlite3.Connection, table: str, columns: str) -> Iterator[Sequence[Any]]:
-    """Row by row, so that a bad page costs only the rows on it."""
+    """Read row by row, so that a bad page loses only the rows on it."""
     select = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
     last = misses = 0
     while misses < _MISSES:

@@ -103,7 +103,7 @@ class JournalEntry(Struct, array_like=True):
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """Of the bed's last night."""
+    """The checkpoint of the bed's last night."""
 
     night: str
     sources: str

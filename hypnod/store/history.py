@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 from hypnod.messages import Event, StageMessage
 from hypnod.store.format2 import Format2Bed, read_format2
-from hypnod.store.nights import NIGHT_KEY, Night, Store
+from hypnod.store.nights import NIGHT_KEY, Store, StoredNight
 
 
 @dataclass(slots=True)
 class History:
-    nights: Sequence[Night] = ()
-    """The last to arrive first."""
+    nights: Sequence[StoredNight] = ()
+    """The bed's nights, the most recently opened first."""
     state: bytes | None = None
     earlier_format: Format2Bed | None = None
-    """What stands for the state, if an earlier release was the last to run the bed."""
+    """The bed's state in the old format, if an earlier release was the last to run it."""
     deleted: Sequence[str] = ()
     """The ids of nights that were deleted while no daemon ran."""
     undelivered: bool = False
@@ -22,9 +22,9 @@ class History:
     recent: Sequence[StageMessage] = ()
     """The last epochs of the last night."""
     replaced: Mapping[int, StageMessage] = field(default_factory=dict)
-    """Those of them that have been revised, as they were first published."""
+    """The first published version of each epoch in `recent` that has been revised."""
     events: Sequence[Event] = ()
-    """Of the last night, if it is open."""
+    """The last night's events, if it is open."""
 
 
 def read_history(store: Store, bed: str, recent_epochs: int) -> History:

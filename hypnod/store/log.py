@@ -55,7 +55,7 @@ class _Segment:
     unsynced: tuple[int, bytearray] = field(default_factory=lambda: (2**_OFFSET_BITS, bytearray()))
     """The offset from which its bytes are in memory, and those bytes."""
     written: int = 0
-    """Up to this offset they have been given to the operating system."""
+    """The bytes before this offset have been passed to the operating system."""
 
 
 class SignalLog:
@@ -136,9 +136,9 @@ class SignalLog:
         self._buffer = bytearray()
 
     def tidy(self, now_s: float, memory_bytes: float) -> int:
-        """Close a segment that is old enough, and give up what memory cannot hold for the disk.
+        """Close a segment that is old enough, and drop unwritten bytes beyond the memory limit.
 
-        Returns the number of bytes that were given up.
+        Returns the number of bytes that were dropped.
         """
         if self._began_s is None or not self.end & _OFFSET_MASK:
             self._began_s = now_s
@@ -194,7 +194,10 @@ class SignalLog:
             self._sync_file(number)
 
     def remove_before(self, address: int, *, of_others: bool) -> None:
-        """Remove the segments that end before an address; `of_others`, also of other divisions."""
+        """Remove the segments that end before an address.
+
+        With `of_others`, this includes those written with another number of shards.
+        """
         for number, segment in list(self._segments.items()):
             if number >= address >> _OFFSET_BITS or number in self._pending:
                 break
@@ -211,7 +214,7 @@ class SignalLog:
                 os.close(self._files.popitem()[1])
 
     def _make_room(self) -> None:
-        """Have a segment to append to, and its buffer."""
+        """Make sure that there is a segment to append to, and a buffer for it."""
         shard = self._shard
         assert shard
         if self.end & _OFFSET_MASK >= SEGMENT_BYTES:
@@ -232,7 +235,7 @@ class SignalLog:
         self._began_s = None
 
     def _read(self, address: int, size: int) -> bytes:
-        """Fewer bytes, or none, where they are not to be had."""
+        """Returns fewer bytes than asked for, or none, if they cannot be read."""
         number, offset = address >> _OFFSET_BITS, address & _OFFSET_MASK
         if (segment := self._segments.get(number)) is None:
             return b""

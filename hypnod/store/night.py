@@ -5,7 +5,7 @@ from datetime import datetime
 
 
 @dataclass(frozen=True, slots=True)
-class Night:
+class StoredNight:
     """All times are on the axis of the epochs' `start`."""
 
     id: str

@@ -26,7 +26,7 @@ from hypnod.store.database import (
 )
 from hypnod.store.format2 import remove_format2
 from hypnod.store.log import SignalLog
-from hypnod.store.night import Night as Night
+from hypnod.store.night import StoredNight as StoredNight
 from hypnod.store.records import BedLog
 from hypnod.store.shards import Shard, bed_hash
 
@@ -47,14 +47,14 @@ class Store:
         self.connection = connection
         self.state_dir = state_dir
 
-    def nights(self, bed: str | None = None) -> list[Night]:
-        """The last to arrive first, whatever their devices' clocks said."""
+    def nights(self, bed: str | None = None) -> list[StoredNight]:
+        """The nights, the most recently opened first, whatever their devices' clocks said."""
         return self._select("TRUE") if bed is None else self._select("bed = ?", bed)
 
-    def find(self, night_id: str) -> Night | None:
+    def find(self, night_id: str) -> StoredNight | None:
         return next(iter(self._select("id = ?", night_id)), None)
 
-    def night(self, night_id: str) -> Night:
+    def night(self, night_id: str) -> StoredNight:
         night = self.find(night_id)
         if night is None:
             raise HypnodError(f"no night {night_id!r} in {self.state_dir}; see `hypnod night list`")
@@ -67,17 +67,17 @@ class Store:
         return [message for (message,) in rows][::-1]
 
     def stages(self, night_id: str, last: int = -1) -> list[StageMessage]:
-        """In order. A skipped number is a gap, as is a null stage."""
+        """The stage messages in order. A skipped number is a gap, as is a null stage."""
         return [StageMessage.model_validate_json(text) for text in self.payloads(night_id, last)]
 
     def stages_from(self, night_id: str, first: int) -> Iterator[StageMessage]:
-        """One at a time, since a week of them would take over 100 MB."""
+        """Yields the messages one at a time, since a week of them would take over 100 MB."""
         select = f"SELECT message FROM epochs WHERE night = {NIGHT_KEY} AND number >= ?"
         for (text,) in self.connection.execute(f"{select} ORDER BY number", (night_id, first)):
             yield StageMessage.model_validate_json(text)
 
-    def hindsight(self, night: Night) -> bytes | None:
-        """What its model left to restage it with, if anything."""
+    def hindsight(self, night: StoredNight) -> bytes | None:
+        """The parameters that restage the night, if its model stored any."""
         select = "SELECT hindsight FROM models WHERE id = ?"
         return next((blob for (blob,) in self.connection.execute(select, (night.model,))), None)
 
@@ -91,12 +91,12 @@ class Store:
         return [Event.model_validate_json(message) for (message,) in rows]
 
     def markers(self, night_id: str) -> list[Marker]:
-        """In order, with their times in seconds into the night."""
+        """The night's markers in order, with their times in seconds into the night."""
         select = f"SELECT time_s, text, source FROM markers WHERE night = {NIGHT_KEY}"
         rows = self.connection.execute(f"{select} ORDER BY time_s, rowid", (night_id,))
         return [Marker(*row) for row in rows]
 
-    def ended_before(self, time_s: float) -> list[Night]:
+    def ended_before(self, time_s: float) -> list[StoredNight]:
         """The nights that were last written to before then, by the daemon's clock."""
         return self._select("end_s IS NOT NULL AND written_s < ?", time_s)
 
@@ -140,7 +140,7 @@ class Store:
         return {Shard(index, count): address for index, count, address in rows}
 
     def retained_topics(self, night_id: str) -> list[str]:
-        """Those on which the broker's retained message is of this night."""
+        """The topics whose retained message belongs to this night."""
         rows = self.connection.execute("SELECT topic FROM retained WHERE night = ?", (night_id,))
         return [topic for (topic,) in rows]
 
@@ -148,7 +148,7 @@ class Store:
         update = f"UPDATE nights SET {mark}_s = ? WHERE id = ?"
         self.connection.execute(update, (moment and moment.timestamp(), night_id))
 
-    def _erase_signals(self, night: Night) -> None:
+    def _erase_signals(self, night: StoredNight) -> None:
         select = "SELECT state FROM bed_states WHERE bed = ?"
         (saved,) = self.connection.execute(select, (night.bed,)).fetchone() or (None,)
         if (state := BedState.load(saved)) is None:
@@ -167,7 +167,7 @@ class Store:
         except OSError as error:
             raise HypnodError(f"cannot overwrite the night's signal: {error.strerror}") from None
 
-    def _select(self, condition: str, *values: object) -> list[Night]:
+    def _select(self, condition: str, *values: object) -> list[StoredNight]:
         rows = self.connection.execute(
             "SELECT id, bed, start_s, simulated, end_s, lights_off_s, lights_on_s,"
             " (SELECT count(*) FROM epochs WHERE night = key), model, ended_by"
@@ -175,7 +175,7 @@ class Store:
             values,
         )
         return [
-            Night(name, bed, at(start_s), bool(simulated), _at(end), _at(off), _at(on), *rest)
+            StoredNight(name, bed, at(start_s), bool(simulated), _at(end), _at(off), _at(on), *rest)
             for name, bed, start_s, simulated, end, off, on, *rest in rows
         ]
 

@@ -13,7 +13,7 @@ from hypnod.store.shards import bed_hash
 
 T = TypeVar("T")
 
-# What msgspec cannot encode is a numpy scalar.
+# The hook converts numpy scalars, which msgspec cannot encode.
 pack: Final = msgspec.msgpack.Encoder(enc_hook=lambda value: value.item()).encode
 
 Extent = tuple[int, int]
@@ -24,7 +24,7 @@ def unpack(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(data, type=kind)
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     """The first three are what a bed has received, and are read again after a crash."""
 
     BLOCK = 1
@@ -74,7 +74,7 @@ class NoteRecord(Struct, array_like=True):
     arrived_s: float
     wall_s: float
     source: int
-    """Its place among the bed's sources."""
+    """The source's index among the bed's sources."""
     until_s: float | None = None
     played: bool = False
     ends_night: bool = False
@@ -90,6 +90,6 @@ class BedLog:
         self.bed_hash = bed_hash(bed)
         self.last = last
 
-    def append(self, kind: Kind, body: bytes) -> Extent:
+    def append(self, kind: RecordKind, body: bytes) -> Extent:
         self.last = self.log.append(self.bed_hash, self.last, kind, body)
         return self.last, HEADER_BYTES + len(body)

@@ -15,11 +15,11 @@ from safetensors import SafetensorError
 
 from hypnod.messages import StageMessage
 from hypnod.pipeline.hindsight import Hindsight
-from hypnod.store.night import Night
+from hypnod.store.night import StoredNight
 from hypnod.store.nights import NIGHT_KEY, Store
 
 LEAST_KEPT_EPOCHS: Final = 120
-"""A shorter night is restaged in no time."""
+"""A shorter night is not cached, since restaging it is quick."""
 _VERSION: Final = version("hypnod").encode()
 
 
@@ -27,7 +27,7 @@ class DamagedModelError(Exception):
     """The store's copy of a night's model cannot be used."""
 
 
-def in_hindsight(store: Store, night: Night) -> list[StageMessage] | None:
+def in_hindsight(store: Store, night: StoredNight) -> list[StageMessage] | None:
     """The night's messages, in order. None if its model had no hindsight."""
     if not (model := store.hindsight(night)):
         return None
@@ -45,7 +45,7 @@ def in_hindsight(store: Store, night: Night) -> list[StageMessage] | None:
     return restaged
 
 
-def _kept(store: Store, night: Night, key: bytes) -> list[StageMessage] | None:
+def _kept(store: Store, night: StoredNight, key: bytes) -> list[StageMessage] | None:
     select = f"SELECT messages FROM restaged WHERE night = {NIGHT_KEY} AND key = ?"
     with suppress(sqlite3.Error, zlib.error, TypeError, ValueError):
         for (packed,) in store.connection.execute(select, (night.id, key)).fetchall():
@@ -53,7 +53,7 @@ def _kept(store: Store, night: Night, key: bytes) -> list[StageMessage] | None:
     return None
 
 
-def _keep(store: Store, night: Night, key: bytes, messages: list[StageMessage]) -> None:
+def _keep(store: Store, night: StoredNight, key: bytes, messages: list[StageMessage]) -> None:
     lines = "\n".join(message.model_dump_json(exclude_unset=True) for message in messages)
     insert = "INSERT OR REPLACE INTO restaged SELECT key, ?, ? FROM nights WHERE id = ?"
     # A store that is read-only, busy or on a full disk gives the same report, only more slowly.

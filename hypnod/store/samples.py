@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from hypnod.sensors.signals import Block, Epoch, Samples, Sensor, Window
 from hypnod.sensors.windowing import SAME_BEAT_S, empty_window, first_index, window_order
-from hypnod.store.records import BedLog, Extent, Kind
+from hypnod.store.records import BedLog, Extent, RecordKind
 from hypnod.terms import EPOCH_S
-from hypnod.timeline.context import BEAT_TICK_S, Header
+from hypnod.timeline.context import BEAT_TICK_S, BlockHeader
 from hypnod.timeline.night import NightTiming
 
 _ENTRY: Final = struct.Struct("<QIIHddIIi?")
@@ -59,7 +59,7 @@ class SamplesState(Struct, array_like=True):
     """Where in the log a night's indexes and snapshots are, by epoch."""
 
     sensors: list[tuple[Sensor, int]] = []
-    """Each with the first epoch that it is in. An index names a sensor by its place here."""
+    """Each sensor with its first epoch. An index names a sensor by its place in this list."""
     indexes: dict[int, _StoredIndex] = {}
     snapshots: dict[int, Extent] = {}
     """The monitor as it was before the epoch."""
@@ -77,7 +77,9 @@ class NightSamples:
         self._touched_s: dict[int, float] = {}
         """The epochs whose index has changed since it was last written to the log."""
 
-    def place(self, header: Header, start_s: float, slip: int = 0, joined: bool = False) -> None:
+    def place(
+        self, header: BlockHeader, start_s: float, slip: int = 0, joined: bool = False
+    ) -> None:
         sensor, count = header.sensor, header.count
         rate_hz = sensor.rate_hz or 0.0
         if rate_hz:
@@ -115,7 +117,7 @@ class NightSamples:
             index += entry
             self._touched_s[epoch] = header.arrived_s
 
-    def has(self, header: Header, start_s: float) -> bool:
+    def has(self, header: BlockHeader, start_s: float) -> bool:
         number = self._numbers.get(header.sensor.name)
         if number is None:
             return False
@@ -124,7 +126,7 @@ class NightSamples:
         epochs = {int((middle_s + by_s) // EPOCH_S) for by_s in (-2, 2)}
         return any(wanted in self._index(epoch) for epoch in epochs)
 
-    def differs(self, header: Header, start_s: float) -> bool | None:
+    def differs(self, header: BlockHeader, start_s: float) -> bool | None:
         """The same signal may be cut into other blocks and stamped anew, so it is searched for."""
         name, rate_hz = header.sensor.name, header.sensor.rate_hz
         body = self._log.read(header.address, header.size)
@@ -195,10 +197,10 @@ class NightSamples:
         return Epoch(number, tuple(sorted(windows, key=window_order)))
 
     def keep_snapshot(self, epoch: int, monitor: bytes) -> None:
-        self.state.snapshots[epoch] = self._log.append(Kind.SNAPSHOT, monitor)
+        self.state.snapshots[epoch] = self._log.append(RecordKind.SNAPSHOT, monitor)
 
     def snapshot(self, not_after: int) -> tuple[int, bytes]:
-        """The last that can be read, with its epoch. Without any, the monitor starts afresh."""
+        """The last readable snapshot, with its epoch. Without any, the monitor starts afresh."""
         for epoch in sorted(self.state.snapshots, reverse=True):
             if epoch <= not_after and (monitor := self._log.read(*self.state.snapshots[epoch])):
                 return epoch, monitor
@@ -212,7 +214,7 @@ class NightSamples:
         for epoch, touched_s in self._touched_s.items():
             if index := bytes(self._cached[epoch]):
                 oldest = min(_ENTRY.iter_unpack(index))[0]
-                extent = self._log.append(Kind.INDEX, index)
+                extent = self._log.append(RecordKind.INDEX, index)
                 self.state.indexes[epoch] = _StoredIndex(extent, oldest, touched_s)
             else:
                 self.state.indexes.pop(epoch, None)
@@ -247,7 +249,7 @@ class NightSamples:
         state.indexes = {n: index for n, index in state.indexes.items() if n >= epoch}
 
     def oldest_address(self) -> float:
-        """Of what the night needs in the log. Flush first."""
+        """The lowest address that the night needs in the log. Flush first."""
         first, state = self._timing.revisable_from, self.state
         indexes = (i.oldest if n >= first else i.extent[0] for n, i in state.indexes.items())
         snapshots = (address for address, _ in state.snapshots.values())

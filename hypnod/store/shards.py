@@ -13,14 +13,14 @@ from hypnod.store.database import LOCK_NAME
 
 
 def bed_hash(bed: str) -> int:
-    """The same on every machine, and whatever other beds there are."""
+    """A hash of the name that is the same on every machine, whatever other beds there are."""
     return int.from_bytes(hashlib.sha256(bed.encode()).digest()[:7])
 
 
 @dataclass(frozen=True, slots=True)
 class Shard:
     index: int = 0
-    """From 0; users count from 1."""
+    """The index counts from 0, although users count from 1."""
     count: int = 1
 
     @classmethod
@@ -67,7 +67,7 @@ class BedLocks:
                 raise HypnodError(f"another hypnod already runs {bed} from {self._state_dir}")
 
     def claim(self, shard: Shard) -> None:
-        """Two daemons with one share of the outbox would publish each other's results."""
+        """Lock a shard. Two daemons with the same shard would publish each other's results."""
         # No bed has a slash in its name.
         if not self.take(f"{shard.index}/{shard.count}"):
             raise HypnodError(

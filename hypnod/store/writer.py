@@ -76,7 +76,7 @@ class StoreWriter:
 
     @property
     def store(self) -> Store:
-        """Opened at the first chance, since on a full disk even that can fail."""
+        """The store, which is opened lazily, since on a full disk even opening it can fail."""
         if self._store is None:
             if self._suspect:
                 # An attempt reads the whole file.
@@ -171,14 +171,14 @@ class StoreWriter:
         self.deferred.add(topic)
 
     def retry(self) -> None:
-        """Go back for the deferred messages, once the delivered ones are out of the way."""
+        """Offer the deferred messages again, once the delivered ones have been removed."""
         self.commit(())
         if not self._acknowledged:
             self._passed = 0
             self.deferred.clear()
 
     def stage_message(self, night_id: str, number: int) -> str | None:
-        """As it was last published or revised."""
+        """An epoch's stage message, as it was last published or revised."""
         for change in reversed(self._held):
             if (
                 change.epoch

@@ -12,8 +12,8 @@ from hypnod.timeline.context import (
     JUMP_S,
     LASTING_S,
     OVERTAKING_S,
+    BlockHeader,
     Context,
-    Header,
 )
 from hypnod.timeline.jumps import HeldRun, Verdict
 from hypnod.timeline.night import NightTiming
@@ -29,14 +29,14 @@ class Admission:
     """
 
     def __init__(
-        self, night: NightTiming, context: Context, pass_back: Callable[[Header], bool]
+        self, night: NightTiming, context: Context, pass_back: Callable[[BlockHeader], bool]
     ) -> None:
         self.night = night
         self._context = context
         self._pass_back = pass_back
         self._samples = context.nights.samples(night.serial)
 
-    def add(self, header: Header) -> list[Header]:
+    def add(self, header: BlockHeader) -> list[BlockHeader]:
         """Take a block. If its stamp ends the night, return what belongs to the next."""
         night = self.night
         sensor = night.sensors.get(header.sensor.name)
@@ -80,33 +80,33 @@ class Admission:
             if held.headers[0].after_silence or self._is_foreign_buffer(sensor, held):
                 self._place_by_arrival(sensor)
             elif now_s == math.inf or sensor.position_of(last) < self._start_by_arrival_s(sensor):
-                # Old stamps that nothing follows were true.
+                # Nothing followed the run, so its old stamps were correct.
                 self._release(sensor, last.arrived_s)
 
-    def hand_over(self) -> list[Header]:
+    def hand_over(self) -> list[BlockHeader]:
         """The held blocks, for the next night."""
         headers = [header for held in self.night.held.values() for header in held.headers]
         self.night.held = {}
         return sorted(headers, key=lambda header: header.arrived_s)
 
-    def _take(self, sensor: SensorTiming, header: Header, in_order: bool) -> None:
+    def _take(self, sensor: SensorTiming, header: BlockHeader, in_order: bool) -> None:
         is_earlier = sensor.position_of(header) + header.length_s / 2 < 0
         if not (is_earlier and not in_order and self._pass_back(header)):
             self.night.take(sensor, header, in_order, self._context)
 
-    def _is_full(self, header: Header) -> bool:
+    def _is_full(self, header: BlockHeader) -> bool:
         """Channels that are only recorded have a limit of their own."""
         is_other = header.sensor.kind == OTHER
         alike = sum((s.sensor.kind == OTHER) == is_other for s in self.night.sensors.values())
         return alike >= self._context.max_sensors
 
-    def _is_repeat(self, header: Header, start_s: float) -> bool:
+    def _is_repeat(self, header: BlockHeader, start_s: float) -> bool:
         held = self.night.held.get(header.sensor.name)
         if held and any(other.fingerprint == header.fingerprint for other in held.headers[-64:]):
             return True
         return self._samples.has(header, start_s)
 
-    def _is_rejected(self, sensor: SensorTiming, header: Header, is_second: bool) -> bool:
+    def _is_rejected(self, sensor: SensorTiming, header: BlockHeader, is_second: bool) -> bool:
         """Whether a block is a second sender's. This is also where a conflict is found."""
         night, senders, name = self.night, sensor.senders, header.sensor.name
         first, fork = senders.first, senders.fork
@@ -137,12 +137,12 @@ class Admission:
         if own_end_s < sensor.end_s - JITTER_S / 5:
             sensor.rewind(own_end_s)
             sensor.pace.shift(own_end_s - first.arrived_s - sensor.pace.offset_s)
-            night.find_front(header.arrived_s)
+            night.find_furthest(header.arrived_s)
         night.note_conflict(name, from_s, sensor.end_s)
         night.note_change(from_s, header.arrived_s)
         return is_second
 
-    def _join(self, header: Header) -> SensorTiming:
+    def _join(self, header: BlockHeader) -> SensorTiming:
         """Put a new sensor on a clock that the bed knows, or else on one of its own."""
         night, name = self.night, header.sensor.name
         if held := night.held.pop(name, None):
@@ -168,15 +168,15 @@ class Admission:
 
     def _follows_idle_time(self, start_s: float) -> bool:
         # A night takes at least one block, or the same block could end night after night.
-        front_s = self.night.front_s
-        return front_s > 0 and start_s - front_s > self._context.idle_s
+        furthest_s = self.night.furthest_s
+        return furthest_s > 0 and start_s - furthest_s > self._context.idle_s
 
     def _is_live(self, sensor: SensorTiming) -> bool:
         if sensor.blocks:
             return sensor.live
         return any(other.live for other in self.night.sensors.values())
 
-    def _is_suspect(self, sensor: SensorTiming, start_s: float, header: Header) -> bool:
+    def _is_suspect(self, sensor: SensorTiming, start_s: float, header: BlockHeader) -> bool:
         miss_s, held = abs(start_s - sensor.end_s), self.night.held.get(header.sensor.name)
         if header.after_silence or (held and held.headers[0].after_silence):
             return True
@@ -199,7 +199,7 @@ class Admission:
             return False
         return live or start_s < -LASTING_S
 
-    def _hold(self, sensor: SensorTiming, header: Header) -> list[Header]:
+    def _hold(self, sensor: SensorTiming, header: BlockHeader) -> list[BlockHeader]:
         night, name, now_s = self.night, header.sensor.name, header.arrived_s
         present_s = night.present_s(now_s)
         if name in night.held and night.held[name].miss_s(header) > JUMP_S:
@@ -207,7 +207,7 @@ class Admission:
         if name not in night.held:
             is_unbroken = now_s <= sensor.silent_from_s and not header.after_silence
             was_live = self._is_live(sensor) or header.after_silence
-            run = HeldRun(was_live, is_unbroken, night.front_s, present_s - now_s)
+            run = HeldRun(was_live, is_unbroken, night.furthest_s, present_s - now_s)
             night.held = night.held | {name: run}
             if is_unbroken:
                 sensor.silent_from_s += min(header.length_s, JUMP_S)
@@ -217,7 +217,7 @@ class Admission:
         start_s = sensor.position_of(held.headers[0])
         is_past = 0 <= start_s <= now_s - night.began_s + JUMP_S
         alone = all(n in night.held or now_s > s.silent_from_s for n, s in night.sensors.items())
-        verdict = held.verdict(start_s - present_s, is_past, night.front_s, alone)
+        verdict = held.verdict(start_s - present_s, is_past, night.furthest_s, alone)
         if verdict is Verdict.CLOCK_JUMPED:
             self._place_by_arrival(sensor)
         elif verdict is Verdict.STAMPS_ARE_TRUE:
@@ -228,7 +228,7 @@ class Admission:
         return []
 
     def _is_foreign_buffer(self, sensor: SensorTiming, held: HeldRun) -> bool:
-        is_foreign = abs(sensor.position_of(held.headers[0]) - held.front_s) > FOREIGN_S
+        is_foreign = abs(sensor.position_of(held.headers[0]) - held.furthest_s) > FOREIGN_S
         return is_foreign and held.was_live and len(held.headers) > 1
 
     def _start_by_arrival_s(self, sensor: SensorTiming) -> float:

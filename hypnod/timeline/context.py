@@ -26,7 +26,7 @@ BEAT_TICK_S: Final = 1e-3
 EndCause = Literal["end", "new", "idle", "source", "removed", "length"]
 
 
-class Header(Struct, array_like=True, gc=False):
+class BlockHeader(Struct, array_like=True, gc=False):
     """A block without its samples, which stay in the signal log."""
 
     sensor: Sensor
@@ -53,7 +53,7 @@ class Header(Struct, array_like=True, gc=False):
     following: int = 0
     """How many samples follow it in its record, if it is the head of a block that was split."""
 
-    def split(self, head_s: float) -> tuple["Header", "Header"]:
+    def split(self, head_s: float) -> tuple["BlockHeader", "BlockHeader"]:
         """A waveform's first seconds, and the rest."""
         count = round(self.count * head_s / self.length_s)
         head_s = self.length_s * count / self.count
@@ -87,17 +87,19 @@ class DroppedSamples:
 class PlacedSamples(Protocol):
     """One night's samples, as far as the timeline needs them."""
 
-    def place(self, header: Header, start_s: float, slip: int = 0, joined: bool = False) -> None:
+    def place(
+        self, header: BlockHeader, start_s: float, slip: int = 0, joined: bool = False
+    ) -> None:
         """Note where a block lies.
 
         `slip` is the number of samples to repeat, or to leave out if it is negative. A `joined`
         block of beats opens with the beat that closed the block before it.
         """
 
-    def has(self, header: Header, start_s: float) -> bool:
+    def has(self, header: BlockHeader, start_s: float) -> bool:
         """Whether this very block has been placed near that position."""
 
-    def differs(self, header: Header, start_s: float) -> bool | None:
+    def differs(self, header: BlockHeader, start_s: float) -> bool | None:
         """Whether other samples lie there. None if there are none to compare with."""
 
     def withdraw(self, sensor: str, from_s: float, addresses: Collection[int] = ()) -> int:
@@ -107,7 +109,7 @@ class PlacedSamples(Protocol):
         """
 
 
-class Nights(Protocol):
+class NightOwner(Protocol):
     """The bed that the timeline works for. Its nights are known by their serial numbers."""
 
     def begin(self, serial: int, start_s: float) -> float:
@@ -123,7 +125,7 @@ class Nights(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    nights: Nights
+    nights: NightOwner
     dropped: DroppedSamples
     grace_s: float
     idle_s: float

@@ -10,7 +10,7 @@ from typing import Final
 
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S
-from hypnod.timeline.context import JITTER_S, JUMP_S, OVERTAKING_S, Context, Header
+from hypnod.timeline.context import JITTER_S, JUMP_S, OVERTAKING_S, BlockHeader, Context
 from hypnod.timeline.night import NightTiming
 from hypnod.timeline.sensor import SensorTiming, new_timing
 
@@ -18,8 +18,10 @@ _SMALLEST_PART_S: Final = 2.0
 """A block is split at the night's end only if both parts are longer than stamps are uncertain."""
 
 
-def claim(night: NightTiming, header: Header, context: Context, *, proven: bool) -> Header | None:
-    """Give the night what is its own of a block, and return the rest.
+def claim(
+    night: NightTiming, header: BlockHeader, context: Context, *, proven: bool
+) -> BlockHeader | None:
+    """Give the night the part of a block that belongs to it, and return the rest.
 
     A `proven` stamp is known not to be a wrong clock's. Without that proof, a block must join on
     to the night's signal, or the next sleeper's device could pass for a buffer.
@@ -61,11 +63,11 @@ def claim(night: NightTiming, header: Header, context: Context, *, proven: bool)
         context.dropped.duplicate += own.count
     else:
         night.place(sensor, own, False, context)
-        night.front_s = max(night.front_s, sensor.end_s)
+        night.furthest_s = max(night.furthest_s, sensor.end_s)
         if sensor.end_s > ending.end_s + JITTER_S:
             # This is the night's own buffer, so the night lacks signal up to the command.
             ending.end_s = end_s
-        night.closed = max(night.closed, whole_epochs(min(night.front_s, end_s + JITTER_S)))
+        night.closed = max(night.closed, whole_epochs(min(night.furthest_s, end_s + JITTER_S)))
     return rest
 
 
@@ -81,7 +83,7 @@ def first_needed(night: NightTiming) -> int | None:
 
 
 def _is_own(
-    night: NightTiming, sensor: SensorTiming, header: Header, context: Context, proven: bool
+    night: NightTiming, sensor: SensorTiming, header: BlockHeader, context: Context, proven: bool
 ) -> bool:
     assert night.ending
     start_s = sensor.position_of(header)
@@ -96,7 +98,7 @@ def _is_own(
         is_own = start_s > JITTER_S or lacks_signal
     elif start_s < sensor.end_s and samples.differs(header, start_s):
         is_own = False
-    elif start_s - night.front_s > context.idle_s:
+    elif start_s - night.furthest_s > context.idle_s:
         return False
     else:
         for from_s, to_s in gaps_s:

@@ -1,4 +1,4 @@
-"""Blocks whose stamps break with the past wait until those after them show what happened."""
+"""Holds blocks whose stamps jump, until later blocks show what happened."""
 
 import math
 from enum import Enum, auto
@@ -6,10 +6,10 @@ from typing import Final
 
 from msgspec import Struct
 
-from hypnod.timeline.context import FAR_S, FOREIGN_S, JUMP_S, LASTING_S, Header
+from hypnod.timeline.context import FAR_S, FOREIGN_S, JUMP_S, LASTING_S, BlockHeader
 
 SETTLED_AFTER_S: Final = 2.9
-"""A run that has not gained on the clock for this long has sent all that it had kept."""
+"""A run that has not gained on the clock for this long has emptied its device's buffer."""
 
 
 class Verdict(Enum):
@@ -22,13 +22,13 @@ class HeldRun(Struct, array_like=True):
     """One sensor's run of blocks, and how its bed stood when the first came."""
 
     was_live: bool
-    """Whether signals were coming in real time, so that arrivals are a second opinion on time."""
+    """Whether signals were coming in real time, so that arrival times can check the stamps."""
     is_unbroken: bool
     """Whether the first block came before the sensor had gone silent."""
-    front_s: float
+    furthest_s: float
     offset_s: float
     """The bed's present position minus the steady clock."""
-    headers: list[Header] = []
+    headers: list[BlockHeader] = []
     later_s: float = 0.0
     """The signal that has come after the first block."""
     gain_s: float = -math.inf
@@ -39,12 +39,12 @@ class HeldRun(Struct, array_like=True):
     def length_s(self) -> float:
         return self.headers[0].length_s + self.later_s
 
-    def miss_s(self, header: Header) -> float:
+    def miss_s(self, header: BlockHeader) -> float:
         """How far a block is from continuing the run."""
         last = self.headers[-1]
         return abs(header.stamp_s - last.stamp_s - last.length_s)
 
-    def add(self, header: Header) -> None:
+    def add(self, header: BlockHeader) -> None:
         if self.headers:
             self.later_s += header.length_s
         self.headers.append(header)
@@ -65,7 +65,7 @@ class HeldRun(Struct, array_like=True):
         settled_s = self.headers[-1].arrived_s - self.gained_s
         return self.was_live and not self.is_unbroken and settled_s < SETTLED_AFTER_S
 
-    def verdict(self, ahead_s: float, is_past: bool, front_s: float, alone: bool) -> Verdict:
+    def verdict(self, ahead_s: float, is_past: bool, furthest_s: float, alone: bool) -> Verdict:
         """`ahead_s` is from the bed's present to the first stamp.
 
         `is_past` holds if that stamp lies between the night's start and now. With `alone`, no
@@ -92,5 +92,5 @@ class HeldRun(Struct, array_like=True):
             return Verdict.STAMPS_ARE_TRUE
         if not (alone or lasting):
             return Verdict.WAIT
-        others_went_on = front_s - self.front_s > LASTING_S / 2
+        others_went_on = furthest_s - self.furthest_s > LASTING_S / 2
         return Verdict.STAMPS_ARE_TRUE if is_past and not others_went_on else Verdict.CLOCK_JUMPED

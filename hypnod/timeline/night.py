@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S
-from hypnod.timeline.context import JITTER_S, JUMP_S, LASTING_S, OVERTAKING_S, Context, Header
+from hypnod.timeline.context import JITTER_S, JUMP_S, LASTING_S, OVERTAKING_S, BlockHeader, Context
 from hypnod.timeline.jumps import HeldRun
 from hypnod.timeline.sensor import SensorTiming
 
@@ -46,7 +46,7 @@ class NightTiming(Struct, array_like=True):
     limit_s: float = math.inf
     """The position at which the night ends even if its signal goes on."""
     is_played: bool = False
-    """Whether it is of files and simulations. They wait for us, so no clock has a say in it."""
+    """Whether the night is played from files or simulations, so that no clock applies."""
     closed: int = 0
     dirty_from: int | None = None
     revisable_from: int = 0
@@ -54,7 +54,7 @@ class NightTiming(Struct, array_like=True):
     late_first_s: float = 0.0
     late_due_s: float = 0.0
     """When the first late block came, and when the last is likely to have come."""
-    front_s: float = 0.0
+    furthest_s: float = 0.0
     """The furthest that any sensor has got."""
     drift_s: float = 0.0
     """How far the sensors' count of time has fallen behind ours."""
@@ -65,7 +65,7 @@ class NightTiming(Struct, array_like=True):
     silent_from_s: float = -math.inf
     sensors: dict[str, SensorTiming] = {}
     origins_s: dict[str, float] = {}
-    """Of the sensors whose clocks were found to be wrong before they joined."""
+    """The origins of the sensors whose clocks were found to be wrong before they joined."""
     held: dict[str, HeldRun] = {}
     not_before_s: dict[int, float] = {}
     """By open epoch, the time until which it stays open in any case."""
@@ -80,9 +80,9 @@ class NightTiming(Struct, array_like=True):
         return self.began_s + self.drift_s + position_s
 
     def present_s(self, now_s: float) -> float:
-        """Where the front would be, had every sensor gone on in real time since it was heard."""
+        """The position that the signal would have reached, had all sensors gone on in real time."""
         offsets_s = (s.end_s - s.pace.arrived_s for s in self.sensors.values() if s.blocks)
-        return now_s + max(offsets_s, default=self.front_s - self.heard_s)
+        return now_s + max(offsets_s, default=self.furthest_s - self.heard_s)
 
     def clock_errors_s(self, skew_s: float) -> dict[str, float]:
         """`skew_s` is Unix time minus the steady clock."""
@@ -111,7 +111,7 @@ class NightTiming(Struct, array_like=True):
         self.conflicts = [*self.conflicts[1 - _REMEMBERED_CONFLICTS :], (name, first, last)]
 
     def place(
-        self, sensor: SensorTiming, header: Header, in_order: bool, context: Context
+        self, sensor: SensorTiming, header: BlockHeader, in_order: bool, context: Context
     ) -> float:
         """Put a block in its place, and return the position of its start."""
         had_reached_s = sensor.end_s
@@ -149,7 +149,9 @@ class NightTiming(Struct, array_like=True):
         self.dirty_from = epoch if self.dirty_from is None else min(self.dirty_from, epoch)
         self.late_due_s = now_s + SETTLE_S
 
-    def take(self, sensor: SensorTiming, header: Header, in_order: bool, context: Context) -> None:
+    def take(
+        self, sensor: SensorTiming, header: BlockHeader, in_order: bool, context: Context
+    ) -> None:
         """Place a block of the open night, and learn from its arrival."""
         now_s, grace_s = header.arrived_s, context.grace_s
         had_reached_s, is_new = sensor.end_s, not sensor.blocks
@@ -159,7 +161,7 @@ class NightTiming(Struct, array_like=True):
             return
         if start_s > had_reached_s + 1e-6 and not in_order:
             sensor.was_on_time = False
-            # What it skipped may only have been overtaken.
+            # The skipped blocks may only be out of order.
             for position_s in (had_reached_s, start_s - 1e-6):
                 self._hold_open(int(position_s // EPOCH_S), now_s + grace_s)
 
@@ -168,7 +170,7 @@ class NightTiming(Struct, array_like=True):
         lag_s = now_s - self.time_of(end_s)
         is_wrong = not self.verified and abs(lag_s) > JUMP_S and not sensor.is_delayed(lag_s)
         if is_wrong and pace.is_real_time(now_s):
-            # Old stamps that keep coming in real time are a wrong clock's.
+            # Old stamps that keep coming in real time mean that the clock is wrong.
             self.began_s += round(lag_s)
             context.nights.redate(self.serial, round(lag_s))
             lag_s = 0.0
@@ -184,7 +186,7 @@ class NightTiming(Struct, array_like=True):
         # A block that came too late is still worth waiting after, if the next can be in time.
         if end_s + sensor.block_s > self.closed * EPOCH_S:
             sensor.silent_from_s = silent_from_s
-        if end_s > self.front_s:
+        if end_s > self.furthest_s:
             self._advance(end_s, now_s, sensor.live, was_silent or is_new, grace_s)
         if pace.steady:
             self.was_steady = True
@@ -195,7 +197,7 @@ class NightTiming(Struct, array_like=True):
             self._hold_back(sensor, now_s, context)
 
     def nothing_due_until_s(self, context: Context) -> float:
-        """Unless a block comes first. For most of an epoch it lies ahead, which spares polls."""
+        """The time before which a poll does nothing, unless a block comes first."""
         if self.grace_from_s or self.held:
             return -math.inf
         return min(self.silent_from_s, self.heard_s + context.grace_s)
@@ -206,12 +208,12 @@ class NightTiming(Struct, array_like=True):
             self.grace_from_s.pop(self.closed, None)
             self.closed += 1
 
-    def find_front(self, now_s: float) -> None:
+    def find_furthest(self, now_s: float) -> None:
         """Call it after a sensor has been moved or has had blocks withdrawn."""
-        self.front_s = max(sensor.end_s for sensor in self.sensors.values())
+        self.furthest_s = max(sensor.end_s for sensor in self.sensors.values())
         self.grace_from_s = {
             number: self.grace_from_s.get(number, now_s)
-            for number in range(self.closed, whole_epochs(self.front_s))
+            for number in range(self.closed, whole_epochs(self.furthest_s))
         }
 
     def _hold_open(self, number: int, until_s: float) -> None:
@@ -219,12 +221,14 @@ class NightTiming(Struct, array_like=True):
             self.not_before_s[number] = max(until_s, self.not_before_s.get(number, until_s))
 
     def _advance(
-        self, front_s: float, now_s: float, live: bool, unexpected: bool, grace_s: float
+        self, furthest_s: float, now_s: float, live: bool, unexpected: bool, grace_s: float
     ) -> None:
-        had_reached_s, self.front_s = self.front_s, front_s
-        if front_s + 1e-6 < (self.closed + 1) * EPOCH_S:
+        had_reached_s, self.furthest_s = self.furthest_s, furthest_s
+        if furthest_s + 1e-6 < (self.closed + 1) * EPOCH_S:
             return
-        for number in range(max(self.closed, whole_epochs(had_reached_s)), whole_epochs(front_s)):
+        for number in range(
+            max(self.closed, whole_epochs(had_reached_s)), whole_epochs(furthest_s)
+        ):
             # A sensor whose clock runs ahead must not hurry the others.
             ends_s = self.time_of((number + 1) * EPOCH_S)
             self.grace_from_s[number] = max(now_s, ends_s) if live else math.inf
@@ -254,7 +258,7 @@ class NightTiming(Struct, array_like=True):
         )
 
     def _best_offset_s(self, now_s: float) -> float | None:
-        """Of the sensors that keep to real time, that of the one nearest to our own clock."""
+        """The offset of the real-time sensor whose clock is nearest to ours."""
         offsets_s = (
             sensor.pace.offset_s
             for sensor in self.sensors.values()
@@ -271,7 +275,7 @@ class NightTiming(Struct, array_like=True):
         if abs(behind_s) > JUMP_S and self.verified and not sensor.was_on_time:
             offset_s += behind_s
         elif 2 * JITTER_S < abs(behind_s) <= JUMP_S and not sensor.in_order:
-            # The first half second is left, since it may be the signal's way here.
+            # The first half second is not corrected, since it may be transport delay.
             self.drift_s += math.copysign(min(abs(behind_s) - JITTER_S, _DRIFT_STEP_S), behind_s)
         lag_s = offset_s - sensor.pace.offset_s
         if lag_s > JUMP_S and sensor.is_delayed(lag_s):
@@ -279,7 +283,7 @@ class NightTiming(Struct, array_like=True):
         if abs(lag_s) > max(context.grace_s, 2 * JITTER_S):
             self._step(sensor, lag_s, now_s, context)
         elif sensor.usual_lag_s is None:
-            # A lag that the grace covers is the way to the daemon; only a growing one is drift.
+            # A lag within the grace is transport delay. Only a growing lag is drift.
             sensor.usual_lag_s = abs(lag_s)
         elif abs(lag_s) > sensor.usual_lag_s + JITTER_S:
             sensor.slew(lag_s - math.copysign(sensor.usual_lag_s, lag_s))
@@ -296,4 +300,4 @@ class NightTiming(Struct, array_like=True):
         samples = context.nights.samples(self.serial)
         context.dropped.limit += samples.withdraw(sensor.sensor.name, sensor.end_s)
         self.note_change(sensor.end_s, now_s)
-        self.find_front(now_s)
+        self.find_furthest(now_s)

@@ -8,7 +8,7 @@ from typing import Final
 from msgspec import Struct, structs
 
 from hypnod.terms import EPOCH_S
-from hypnod.timeline.context import FAR_S, JITTER_S, JUMP_S, OVERTAKING_S, Header
+from hypnod.timeline.context import FAR_S, JITTER_S, JUMP_S, OVERTAKING_S, BlockHeader
 
 NO_UNIX_TIME_S: Final = 1e8
 """Earlier stamps count from a file's start or a device's boot."""
@@ -32,8 +32,8 @@ class Start:
 class _Sent(Struct, array_like=True):
     """What one sensor has sent so far."""
 
-    first: Header
-    last: Header
+    first: BlockHeader
+    last: BlockHeader
     signal_s: float = 0.0
 
     @property
@@ -46,11 +46,11 @@ class _Sent(Struct, array_like=True):
 
 
 class Opening(Struct, array_like=True):
-    headers: list[Header] = []
+    headers: list[BlockHeader] = []
     sent: dict[str, _Sent] = {}
     is_full: bool = False
 
-    def add(self, header: Header) -> None:
+    def add(self, header: BlockHeader) -> None:
         self.headers.append(header)
         sent = self.sent.setdefault(header.sensor.name, _Sent(header, header))
         sent.last = header
@@ -101,12 +101,12 @@ class Opening(Struct, array_like=True):
         return sent.signal_s < EPOCH_S or any(abs(lag_s(header)) <= JUMP_S for header in firsts)
 
 
-def lag_s(header: Header) -> float:
+def lag_s(header: BlockHeader) -> float:
     """How old a block was when it came, if its stamp is Unix time."""
     return header.wall_s - header.stamp_s - header.length_s
 
 
-def _steady_lag_s(headers: list[Header]) -> float | None:
+def _steady_lag_s(headers: list[BlockHeader]) -> float | None:
     """The least lag, if the later blocks show the same as the earlier ones."""
     elapsed_s = headers[-1].arrived_s - headers[0].arrived_s
     if elapsed_s < JUMP_S:
@@ -116,8 +116,8 @@ def _steady_lag_s(headers: list[Header]) -> float | None:
     return min(early_s, later_s) if math.isclose(early_s, later_s, abs_tol=elapsed_s / 20) else None
 
 
-def _old_backlog(headers: list[Header]) -> list[Header]:
-    """Minutes of signal at once are no live device with a wrong clock, so their age is true."""
+def _old_backlog(headers: list[BlockHeader]) -> list[BlockHeader]:
+    """Minutes of signal that come at once are a backlog, so their old stamps are believed."""
     past = [header for header in headers if NO_UNIX_TIME_S < header.stamp_s < header.wall_s]
     sent_s: dict[str, float] = defaultdict(float)
     for header in past:
@@ -125,8 +125,8 @@ def _old_backlog(headers: list[Header]) -> list[Header]:
     return [header for header in past if sent_s[header.sensor.name] > 2 * EPOCH_S]
 
 
-def _start_of(headers: list[Header]) -> tuple[float, float]:
-    """The time and stamp of the first sample of the sensors that agree with the most believable."""
+def _start_of(headers: list[BlockHeader]) -> tuple[float, float]:
+    """The first sample's time and stamp, among the sensors that agree with the best clock."""
     first = headers[0]
     dated = [h for h in headers if -FAR_S < h.wall_s - h.stamp_s < _OLDEST_BACKLOG_S]
     dated = dated or _old_backlog(headers)
@@ -135,7 +135,7 @@ def _start_of(headers: list[Header]) -> tuple[float, float]:
     newest_s: dict[str, float] = {}
     for header in dated or alike:
         name, stamp_s = header.sensor.name, header.stamp_s
-        # Further back than an overtaken block can be, the clock was stepped.
+        # A stamp that goes back further than reordering explains means that the clock was stepped.
         if stamp_s >= earliest_s.setdefault(name, stamp_s) - header.length_s - OVERTAKING_S:
             earliest_s[name] = min(earliest_s[name], stamp_s)
             newest_s[name] = stamp_s

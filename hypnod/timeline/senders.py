@@ -11,7 +11,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from hypnod.timeline.context import JITTER_S, Header
+from hypnod.timeline.context import JITTER_S, BlockHeader
 
 TURNS: Final = 4
 """How often two runs must have followed each other."""
@@ -29,13 +29,13 @@ class Run(Struct, array_like=True, gc=False):
     def offset_s(self) -> float:
         return self.next_stamp_s - self.arrived_s
 
-    def miss_s(self, header: Header, jitter_s: float) -> float:
+    def miss_s(self, header: BlockHeader, jitter_s: float) -> float:
         """By how much a block misses the run's end, or infinity if it does not continue it."""
         miss_s = abs(header.stamp_s - self.next_stamp_s)
         is_near = miss_s <= jitter_s and miss_s <= JITTER_S and miss_s <= 0.6 * header.length_s
         return miss_s if is_near else math.inf
 
-    def extend(self, header: Header) -> None:
+    def extend(self, header: BlockHeader) -> None:
         self.next_stamp_s = header.stamp_s + header.length_s
         self.arrived_s = header.arrived_s
 
@@ -63,7 +63,7 @@ class Senders(Struct, array_like=True):
     def is_conflict(self) -> bool:
         return self.fork is not None and self.fork.is_rejected
 
-    def take(self, header: Header, jitter_s: float) -> bool:
+    def take(self, header: BlockHeader, jitter_s: float) -> bool:
         """Add a block to the run that it continues. Returns whether that is the second run."""
         first, fork = self.first, self.fork
         if first is None:
@@ -114,9 +114,9 @@ class Senders(Struct, array_like=True):
         )
 
 
-def _run_of(header: Header) -> Run:
+def _run_of(header: BlockHeader) -> Run:
     return Run(header.stamp_s + header.length_s, header.arrived_s)
 
 
-def _has_stopped(run: Run, header: Header) -> bool:
+def _has_stopped(run: Run, header: BlockHeader) -> bool:
     return header.arrived_s - run.arrived_s > _FORGET_AFTER_S + 2 * header.length_s

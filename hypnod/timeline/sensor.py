@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hypnod.sensors.intake import BURST_S
 from hypnod.sensors.signals import Sensor
-from hypnod.timeline.context import BEAT_TICK_S, FAR_S, JITTER_S, JUMP_S, Header
+from hypnod.timeline.context import BEAT_TICK_S, FAR_S, JITTER_S, JUMP_S, BlockHeader
 from hypnod.timeline.senders import Senders
 
 _BIAS_MEMORY_S: Final = 120.0
@@ -96,10 +96,10 @@ class SensorTiming(Struct, array_like=True):
     def tick_s(self) -> float:
         return 1 / self.sensor.rate_hz if self.sensor.rate_hz else BEAT_TICK_S
 
-    def position_of(self, header: Header) -> float:
+    def position_of(self, header: BlockHeader) -> float:
         return header.stamp_s - self.origin_s - self.bias_s
 
-    def keeps_rate(self, header: Header) -> bool:
+    def keeps_rate(self, header: BlockHeader) -> bool:
         """Whether a block is at this sensor's rate. If so, its header is given that rate.
 
         Some devices state the rate that they have just measured. It varies from block to block,
@@ -120,13 +120,13 @@ class SensorTiming(Struct, array_like=True):
         return True
 
     def is_delayed(self, lag_s: float) -> bool:
-        """Whether a lag is that of the signal's way here, and no error of the sensor's clock.
+        """Whether a lag is transport delay rather than an error of the sensor's clock.
 
         An ordered source stamps by our clock, unless it is far off.
         """
         return lag_s > JUMP_S if self.was_on_time else self.in_order and 0 < lag_s < FAR_S
 
-    def advance(self, header: Header, in_order: bool) -> tuple[float, float, int]:
+    def advance(self, header: BlockHeader, in_order: bool) -> tuple[float, float, int]:
         """Returns the block's start and end, and the samples by which it slips.
 
         A block that is `in_order` never lands before its predecessor.
@@ -187,14 +187,14 @@ class SensorTiming(Struct, array_like=True):
         self.gaps_s = self.missing_s(self.end_s)
 
     def step(self, by_s: float) -> None:
-        """Move what comes from now on, at once."""
+        """Shift the positions of future blocks in one step."""
         by_s = round(by_s / self.tick_s) * self.tick_s
         self.origin_s -= by_s
         self.rewind(self.end_s + by_s)
         self.pace.shift(by_s)
 
     def slew(self, by_s: float) -> None:
-        """Move what comes from now on, a sample at a time."""
+        """Shift the positions of future blocks gradually, a sample at a time."""
         self.origin_s -= by_s
         self.bias_s += by_s
         self.slipping = True
@@ -238,6 +238,6 @@ class SensorTiming(Struct, array_like=True):
         return ticks
 
 
-def new_timing(header: Header, origin_s: float) -> SensorTiming:
+def new_timing(header: BlockHeader, origin_s: float) -> SensorTiming:
     pace = Pace(header.arrived_s, header.arrived_s)
     return SensorTiming(header.sensor, origin_s, header.in_order, pace, Senders())

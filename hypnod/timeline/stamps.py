@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 from msgspec import Struct
 
-from hypnod.timeline.context import FOREIGN_S, JITTER_S, JUMP_S, Header
+from hypnod.timeline.context import FOREIGN_S, JITTER_S, JUMP_S, BlockHeader
 
 _FLOAT32_STEP_S: Final = 128.0
 """What a 32-bit float resolves of today's Unix time."""
@@ -23,7 +23,7 @@ class StampRepair(Struct, array_like=True):
     """Follows one sensor's stamps, and replaces unusable ones by counting its samples."""
 
     stamp_s: float = math.nan
-    """The last block's, as it was sent."""
+    """The last block's stamp, as it was sent."""
     length_s: float = 0.0
     arrived_s: float = -math.inf
     next_s: float = math.nan
@@ -41,7 +41,7 @@ class StampRepair(Struct, array_like=True):
     lag_s: float = 0.0
     """How much later the last counted block came than the quickest, for its place in the count."""
     lagging: tuple[float, float] | None = None
-    """Since when that has been over `_LAG_S`, and the least that it has been."""
+    """The time since which `lag_s` has exceeded `_LAG_S`, and its minimum since then."""
 
     @property
     def has_dates(self) -> bool:
@@ -56,7 +56,7 @@ class StampRepair(Struct, array_like=True):
             return f"counts {'milliseconds' if self.units_per_s == 1e3 else 'microseconds'}"
         return "is too coarse for its blocks" if self.is_coarse else None
 
-    def repair(self, header: Header) -> bool:
+    def repair(self, header: BlockHeader) -> bool:
         """Give the header a usable stamp. Returns False for a repeat of a counted block."""
         stamp_s = header.stamp_s
         if math.isnan(stamp_s):
@@ -77,7 +77,7 @@ class StampRepair(Struct, array_like=True):
         self.next_s = header.stamp_s + header.length_s
         return True
 
-    def _judge_first_steps(self, header: Header) -> None:
+    def _judge_first_steps(self, header: BlockHeader) -> None:
         step = header.stamp_s - self.stamp_s
         self.has_advanced = abs(step - self.length_s) <= min(JITTER_S, self.length_s / 2)
         if abs(header.stamp_s - header.wall_s) > FOREIGN_S:
@@ -87,7 +87,7 @@ class StampRepair(Struct, array_like=True):
                     self.first_stamp = self.stamp_s
                     self.has_advanced = True
 
-    def _count_if_coarse(self, header: Header) -> bool:
+    def _count_if_coarse(self, header: BlockHeader) -> bool:
         stamp_s = header.stamp_s
         self.resolution_s = min(self.resolution_s, _resolution_s(stamp_s))
         if self.resolution_s <= header.length_s:
@@ -106,7 +106,7 @@ class StampRepair(Struct, array_like=True):
             header.stamp_s = self.next_s
         return True
 
-    def _count_by_arrival(self, header: Header) -> None:
+    def _count_by_arrival(self, header: BlockHeader) -> None:
         if math.isnan(self.next_s):
             header.stamp_s = header.wall_s - header.length_s
             return
@@ -131,7 +131,7 @@ class StampRepair(Struct, array_like=True):
             self.lag_s = max(self.lag_s + waited_s - header.length_s, 0)
             header.stamp_s += self._missed_s(header)
 
-    def _missed_s(self, header: Header) -> float:
+    def _missed_s(self, header: BlockHeader) -> float:
         """The gap to leave for single lost blocks, or for a device that is slower than it says.
 
         Without it the night would fall ever further behind, and no result would be current.
@@ -151,7 +151,7 @@ class StampRepair(Struct, array_like=True):
         self.lagging = None
         return gap_s
 
-    def _remember(self, header: Header) -> None:
+    def _remember(self, header: BlockHeader) -> None:
         self.fingerprints = [*self.fingerprints[1 - _REMEMBERED_BLOCKS :], header.fingerprint]
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S
 from hypnod.timeline.admission import Admission
-from hypnod.timeline.context import JUMP_S, Context, EndCause, Header
+from hypnod.timeline.context import JUMP_S, BlockHeader, Context, EndCause
 from hypnod.timeline.ended import claim
 from hypnod.timeline.night import SETTLE_S, Ending, NightTiming
 from hypnod.timeline.opening import Opening
@@ -35,7 +35,7 @@ class TimelineState(Struct, array_like=True):
     def is_waiting(self) -> bool:
         return bool(self.open.held if self.open else self.opening.headers)
 
-    def waiting(self) -> list[Header]:
+    def waiting(self) -> list[BlockHeader]:
         """The blocks that have no place yet."""
         runs = list(self.open.held.values()) if self.open else []
         return [*self.opening.headers, *(header for run in runs for header in run.headers)]
@@ -49,7 +49,7 @@ class Timeline:
         self._restarted_s = restarted_s
         self._admission = Admission(state.open, context, self._pass_back) if state.open else None
 
-    def add(self, header: Header) -> bool:
+    def add(self, header: BlockHeader) -> bool:
         """Take a device's block. Returns whether it is for the open night, or the one to come."""
         if header.count <= (0 if header.sensor.rate_hz else 1):
             return False
@@ -83,7 +83,7 @@ class Timeline:
         if now_s >= idle_at_s and self.is_silent(now_s):
             waiting = self._admission.hand_over()
             is_current = night.was_steady or _is_current(night, night.heard_s)
-            self._end("idle", now_s, math.inf if is_current else night.front_s)
+            self._end("idle", now_s, math.inf if is_current else night.furthest_s)
             self._route(waiting)
 
     def nothing_due_until_s(self) -> float:
@@ -102,7 +102,7 @@ class Timeline:
         """Where the open night has got to."""
         night = self.state.open
         assert night
-        return night.front_s if night.is_played else night.present_s(now_s)
+        return night.furthest_s if night.is_played else night.present_s(now_s)
 
     def end_night(self, cause: EndCause, now_s: float) -> None:
         """Close every whole epoch. After a command, what the night lacks may still come."""
@@ -118,7 +118,7 @@ class Timeline:
         command_s = now_s - night.time_of(0) if is_command else -math.inf
         # In a backlog, a command falls where the signal has got to.
         is_current = is_command and _is_current(night, now_s)
-        self._end(cause, now_s, max(command_s if is_current else 0, night.front_s), command_s)
+        self._end(cause, now_s, max(command_s if is_current else 0, night.furthest_s), command_s)
 
     def forget(self, serial: int) -> None:
         """The night takes no more signal."""
@@ -127,7 +127,7 @@ class Timeline:
         if state.open and state.open.serial == serial:
             state.open = self._admission = None
 
-    def play(self, header: Header, from_s: float) -> None:
+    def play(self, header: BlockHeader, from_s: float) -> None:
         """Take a block of a file or simulation, which has been played up to `from_s`."""
         night = self._played_night(from_s, header.arrived_s, header.wall_s)
         start_s, name = header.stamp_s - night.origin_s, header.sensor.name
@@ -141,10 +141,10 @@ class Timeline:
     def played(self, from_s: float, until_s: float, now_s: float, wall_s: float) -> None:
         """Every sample of the files and simulations before `until_s` has been delivered."""
         night = self._played_night(from_s, now_s, wall_s)
-        night.front_s = max(night.front_s, until_s - night.origin_s)
-        night.closed = whole_epochs(night.front_s)
+        night.furthest_s = max(night.furthest_s, until_s - night.origin_s)
+        night.closed = whole_epochs(night.furthest_s)
         night.heard_s = now_s
-        night.drift_s = now_s - night.began_s - night.front_s
+        night.drift_s = now_s - night.began_s - night.furthest_s
 
     def _played_night(self, from_s: float, now_s: float, wall_s: float) -> NightTiming:
         if self.state.open is None:
@@ -152,7 +152,7 @@ class Timeline:
         assert self.state.open
         return self.state.open
 
-    def _repair_of(self, header: Header) -> StampRepair:
+    def _repair_of(self, header: BlockHeader) -> StampRepair:
         stamps = self.state.stamps
         repair = stamps.get(header.sensor.name)
         if repair is None:
@@ -161,13 +161,13 @@ class Timeline:
             repair = stamps[header.sensor.name] = StampRepair()
         return repair
 
-    def _route(self, headers: Iterable[Header]) -> None:
+    def _route(self, headers: Iterable[BlockHeader]) -> None:
         waiting = deque(headers)
         while waiting:
             if header := self._unclaimed(waiting.popleft(), proven=False):
                 waiting.extendleft(reversed(self._admit(header)))
 
-    def _admit(self, header: Header) -> list[Header]:
+    def _admit(self, header: BlockHeader) -> list[BlockHeader]:
         """Returns the blocks that are to be routed again, because a night has begun or ended."""
         if self._admission is None:
             self.state.opening.add(header)
@@ -176,7 +176,7 @@ class Timeline:
             self._end_by_itself()
         return next_nights
 
-    def _unclaimed(self, header: Header, *, proven: bool) -> Header | None:
+    def _unclaimed(self, header: BlockHeader, *, proven: bool) -> BlockHeader | None:
         """What is left of a block once the ended nights have taken their own."""
         if not proven and (night := self.state.open):
             sensor = night.sensors.get(header.sensor.name)
@@ -188,14 +188,14 @@ class Timeline:
             header = rest
         return header
 
-    def _pass_back(self, header: Header) -> bool:
+    def _pass_back(self, header: BlockHeader) -> bool:
         return self._unclaimed(header, proven=True) is None
 
     def _open_by(self, now_s: float) -> None:
         while self.state.opening.is_settled(now_s, self._context.grace_s):
             self._route(self._open())
 
-    def _open(self) -> list[Header]:
+    def _open(self) -> list[BlockHeader]:
         """Begin a night, and return the blocks that have waited for it."""
         state = self.state
         waited, state.opening = state.opening, Opening()
@@ -223,10 +223,10 @@ class Timeline:
         """A block lies beyond the night: after its limit, or after a long gap in a backlog."""
         night = self.state.open
         assert night
-        if night.limit_s - night.front_s <= self._context.idle_s:
+        if night.limit_s - night.furthest_s <= self._context.idle_s:
             self._end("length", night.heard_s, night.limit_s)
         else:
-            self._end("idle", night.heard_s, night.front_s + self._context.idle_s)
+            self._end("idle", night.heard_s, night.furthest_s + self._context.idle_s)
 
     def _end(
         self, cause: EndCause, now_s: float, end_s: float, command_s: float = -math.inf
@@ -234,7 +234,7 @@ class Timeline:
         night, self.state.open, self._admission = self.state.open, None, None
         assert night
         # Where the signal has stopped by itself, its last epoch is closed though it is short.
-        last_s = night.front_s + (_ALMOST_AN_EPOCH_S if cause == "idle" else 0)
+        last_s = night.furthest_s + (_ALMOST_AN_EPOCH_S if cause == "idle" else 0)
         night.closed = max(night.closed, whole_epochs(last_s))
         for sensor in night.sensors.values():
             unfinished_s = max(sensor.end_s - night.closed * EPOCH_S, 0)

@@ -11,6 +11,10 @@ from pydantic_core import to_json
 
 from hypnod.web.access import Access
 
+REPORT_POLICY: Final = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+)
+"""The Content-Security-Policy of an HTML report, which has inline styles and no script."""
 _HEADERS: Final = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

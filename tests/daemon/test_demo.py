@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from hypnod.daemon.terminal import NightView, epoch_line
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.terms import GROUPS
 from tests.support.nights import START, stage_message
 from tests.support.processes import free_port, hypnod, wait_until
@@ -60,7 +60,7 @@ def test_a_demo_that_cannot_run_says_why_in_one_line(arguments):
 
 
 def test_the_live_view_shows_the_present_and_a_hypnogram_that_grows():
-    night, view = Night("demo/1", "demo", START), NightView("a test", epochs=4)
+    night, view = StoredNight("demo/1", "demo", START), NightView("a test", epochs=4)
     view.messages += [stage_message(night, 0, "W"), stage_message(night, 1, None)]
     views = {"eeg": "imputed", "ecg": "observed"}
     fields = {"label": "light", "sensors": {"[red]C4": "pops"}, "vitals": {"heart_rate_bpm": 58.2}}
@@ -80,5 +80,5 @@ def test_the_live_view_shows_the_present_and_a_hypnogram_that_grows():
 
 def test_a_line_outlives_a_label_and_a_state_that_it_does_not_know():
     fields = {"label": "drowsy", "sensors": {"C4": "too_warm"}}
-    line = epoch_line(stage_message(Night("a/1", "a", START), 0, "N1", **fields))
+    line = epoch_line(stage_message(StoredNight("a/1", "a", START), 0, "N1", **fields))
     assert line.split()[3:] == ["unsure", "Unsure", "C4:", "too", "warm"]

@@ -19,7 +19,7 @@ from hypnod.daemon.web.server import serve_http
 from hypnod.daemon.web.ward import Ward
 from hypnod.messages import BedStatus, Event, NightReply, night_id
 from hypnod.sensors.signals import Block, Sensor
-from hypnod.store.nights import Night, at
+from hypnod.store.nights import StoredNight, at
 from hypnod.terms import GROUPS
 from hypnod.web.access import Access
 from tests.support.nights import START, stage_message
@@ -102,7 +102,7 @@ class Scene:
         self.ward.trouble(bed, key, text, remedy)
 
     def begin(self, bed):
-        self.nights[bed] = Night(night_id(bed, at(self.now)), bed, at(self.now))
+        self.nights[bed] = StoredNight(night_id(bed, at(self.now)), bed, at(self.now))
         self.ward.night(bed, self.nights[bed])
         self.status(bed, "live")
 

@@ -5,7 +5,7 @@ import pytest
 
 from hypnod.daemon.web.facts import Heard
 from hypnod.daemon.web.glance import Glance, glance
-from hypnod.daemon.web.traces import Traces
+from hypnod.daemon.web.traces import LiveTraces
 from hypnod.formats.recordings import open_recording
 from hypnod.formats.recordings.epochs import epochs_of
 from hypnod.sensors.kinds import KINDS
@@ -20,7 +20,7 @@ FAULTS = {
 
 
 def trace(sensor, samples, filters="none"):
-    traces = Traces(lambda *_: Block(sensor, 0, samples))
+    traces = LiveTraces(lambda *_: Block(sensor, 0, samples))
     return traces.describe(sensor.name, Heard(sensor.kind), filters, flat=False)
 
 

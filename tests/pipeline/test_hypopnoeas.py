@@ -8,7 +8,7 @@ from benchmarks import hypopnoeas as benchmark
 from hypnod.pipeline.events import EventDetector
 from hypnod.pipeline.monitor import Monitor
 from hypnod.sensors.signals import Epoch, Sensor, Window
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from tests.support.breathing import RATE_HZ, breathing
 from tests.support.nights import START, stage_message
 from tests.support.sleepers import shipped
@@ -83,7 +83,7 @@ def test_pauses_are_the_thermal_sensors_and_hypopnoeas_the_nasal_pressures(
 
 def test_a_hypopnoea_is_published_as_an_event():
     episode = found(results_of({"Flow": flow(0.5), "SpO2": oximeter(4)}), "hypopnoea")[0]
-    message = stage_message(Night("bed-1/a", "bed-1", START), 7, "N2", episodes=[episode])
+    message = stage_message(StoredNight("bed-1/a", "bed-1", START), 7, "N2", episodes=[episode])
     (event,) = EventDetector().update(message)
     assert (event.kind, event.sensor, event.fall_percent) == ("hypopnoea", "Flow", 4)
     assert (event.since - START).total_seconds() == episode.start_s

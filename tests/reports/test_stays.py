@@ -9,6 +9,7 @@ from pathlib import Path
 import edfio
 import pytest
 
+from hypnod.daemon.commands import mark_ended_night
 from hypnod.daemon.totals import last_night
 from tests.support.nights import START, store_night, sure
 
@@ -37,6 +38,16 @@ def test_a_dropout_is_a_gap_in_one_night(run, figures):
     run("export", "-o", "a.edf")
     marks = {(mark.onset, mark.text) for mark in edfio.read_edf("a.edf").annotations}
     assert {(5400, "Sleep stage ?"), (7565, "Breathing pause")} <= marks
+
+
+@pytest.mark.parametrize("named", [0, 1])
+def test_the_lights_of_a_night_with_a_dropout_are_marked_through_either_part(figures, named):
+    parts = store_night(STATE, EVENING, ended_by="idle"), store_night(STATE, MORNING, start=BACK)
+    for mark, minutes in ("lights_off", 5), ("lights_on", 200):
+        at = (START + timedelta(minutes=minutes)).isoformat()
+        mark_ended_night(STATE, parts[named], mark, at)
+    report = figures("bed-1")
+    assert (report["name"], report["time_in_bed_min"]) == (parts[0], 195)
 
 
 @pytest.mark.parametrize(

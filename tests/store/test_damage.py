@@ -14,7 +14,7 @@ from hypnod.errors import HypnodError
 from hypnod.store.changes import Change
 from hypnod.store.copies import back_up, damage_alert
 from hypnod.store.database import FILE_NAME, LOCK_NAME
-from hypnod.store.nights import Night, open_store
+from hypnod.store.nights import StoredNight, open_store
 from hypnod.store.shards import Shard
 from hypnod.store.writer import StoreWriter
 from tests.support.nights import START, store_night
@@ -73,7 +73,7 @@ def test_a_damaged_store_is_set_aside_and_what_can_be_read_is_carried_over(path,
     before = path.read_bytes()
 
     with closing(StoreWriter(path.parent, Shard())) as writer:
-        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        writer.commit([Change("bed-2", night=StoredNight("bed-2/1", "bed-2", START))])
         assert writer.failure is None
         assert writer.store.connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         starts = [night.start for night in writer.store.nights("bed-1")]
@@ -98,7 +98,7 @@ def test_a_first_start_and_a_good_store_raise_no_alert(path):
 def test_a_store_that_is_lost_under_a_running_daemon_is_noticed(path, lose):
     with closing(StoreWriter(path.parent, Shard())) as writer:
         lose(path)
-        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        writer.commit([Change("bed-2", night=StoredNight("bed-2/1", "bed-2", START))])
     assert damage_alert(path.parent)
     assert epochs_in(path.parent) == [0]
 
@@ -118,7 +118,7 @@ def test_a_reader_changes_nothing_of_a_damaged_store_and_says_what_it_is(path, c
 def test_a_store_on_a_full_disk_is_read(path, tmp_path_factory, crashed):
     copy = tmp_path_factory.mktemp("copy")
     with closing(StoreWriter(path.parent, Shard())) as writer:
-        writer.commit([Change("bed-2", night=Night("bed-2/in-the-log", "bed-2", START))])
+        writer.commit([Change("bed-2", night=StoredNight("bed-2/in-the-log", "bed-2", START))])
         for name in (FILE_NAME, f"{FILE_NAME}-wal")[: 1 + crashed]:
             (copy / name).write_bytes(path.with_name(name).read_bytes())
     listed = subprocess.run(
@@ -137,7 +137,7 @@ def test_a_read_only_store_is_read_and_staging_goes_on(path, monkeypatch):
     assert epochs_in(path.parent) == [EPOCHS] * 3
     with closing(StoreWriter(path.parent, Shard())) as writer:
         assert len(writer.history("bed-1", 0).nights) == 3
-        writer.commit([Change("bed-2", night=Night("bed-2/1", "bed-2", START))])
+        writer.commit([Change("bed-2", night=StoredNight("bed-2/1", "bed-2", START))])
         assert "read-only" in writer.failure
         assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
         monkeypatch.undo()

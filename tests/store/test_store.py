@@ -13,13 +13,13 @@ from hypnod.errors import HypnodError
 from hypnod.store import writer as writer_module
 from hypnod.store.changes import Change, Outgoing
 from hypnod.store.database import FILE_NAME, VERSION
-from hypnod.store.nights import Night, open_store, recording_path
+from hypnod.store.nights import StoredNight, open_store, recording_path
 from hypnod.store.shards import Shard
 from hypnod.store.writer import StoreWriter
 from tests.support.nights import START, store_night
 from tests.support.rig import UNIX, Rig, signal
 
-NIGHT = Night("bed-1/2026-03-01T23:00:00Z", "bed-1", START)
+NIGHT = StoredNight("bed-1/2026-03-01T23:00:00Z", "bed-1", START)
 
 
 def result(number, night=NIGHT):
@@ -72,7 +72,7 @@ def test_whenever_the_disk_fills_each_result_goes_once_in_order(tmp_path_factory
 
 @pytest.mark.parametrize("disk_is_full", [False, True])
 def test_a_deferred_topic_holds_up_no_other_and_keeps_its_order(tmp_path, disk_is_full):
-    other = Night("bed-2/1", "bed-2", START)
+    other = StoredNight("bed-2/1", "bed-2", START)
     with closing(StoreWriter(tmp_path, Shard())) as writer:
         refuse_writes(writer, disk_is_full)
         writer.commit(result(number, (NIGHT, other)[number % 2]) for number in range(6))
@@ -115,7 +115,7 @@ def test_a_store_that_cannot_be_opened_yet_is_opened_later(tmp_path):
 def test_shards_share_a_store_and_deliver_their_own_beds(tmp_path):
     beds, shards = [f"bed-{n}" for n in range(10)], [Shard(0, 2), Shard(1, 2)]
     with closing(StoreWriter(tmp_path, Shard())) as writer:
-        writer.commit(result(0, Night(f"{bed}/1", bed, START)) for bed in beds)
+        writer.commit(result(0, StoredNight(f"{bed}/1", bed, START)) for bed in beds)
 
     for shard in shards:
         with closing(StoreWriter(tmp_path, shard)) as writer:

@@ -10,13 +10,13 @@ from hypnod import client as client_module
 from hypnod.client import Client, Revision
 from hypnod.errors import HypnodError
 from hypnod.messages import BedStatus, DaemonStatus, NowMessage, StageMessage, night_id
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from tests.support.broker import Mosquitto
 from tests.support.nights import START, stage_message
 from tests.support.processes import free_port
 from tests.support.subscriber import Subscriber
 
-NIGHT = Night(night_id("a", START), "a", START)
+NIGHT = StoredNight(night_id("a", START), "a", START)
 SHARD = "status/1-of-2"
 
 

@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from hypnod.messages import night_id
 from hypnod.pipeline.events import EventDetector
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.terms import STAGES
 from tests.support.nights import START, stage_message
 
-NIGHT = Night(night_id("a", START), "a", START)
+NIGHT = StoredNight(night_id("a", START), "a", START)
 
 
 def events_of(messages):

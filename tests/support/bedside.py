@@ -10,7 +10,7 @@ from hypnod.daemon.ingest import header_of, record_of
 from hypnod.sensors.intake import Delivery
 from hypnod.sensors.signals import Block, Sensor
 from hypnod.store.log import SignalLog
-from hypnod.store.records import BedLog, Kind, pack, unpack
+from hypnod.store.records import BedLog, RecordKind, pack, unpack
 from hypnod.store.samples import NightSamples, SamplesState
 from hypnod.store.shards import Shard
 from hypnod.timeline.context import Context, DroppedSamples
@@ -95,7 +95,7 @@ class Bedside:
             self.timeline.end_night("source", at_s)
         for block in delivery.blocks:
             record = record_of(block, delivery, at_s, wall_s, False, False)
-            extent = self.log.append(Kind.BLOCK, pack(record))
+            extent = self.log.append(RecordKind.BLOCK, pack(record))
             self.timeline.add(header_of(record, block.sensor, extent))
         self.note()
 

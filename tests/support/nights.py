@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from hypnod.messages import StageMessage, night_id
 from hypnod.sensors.kinds import KINDS, VIEWS
 from hypnod.store.changes import Change
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.store.shards import Shard
 from hypnod.store.writer import StoreWriter
 from hypnod.terms import EPOCH_S, STAGES
@@ -53,7 +53,7 @@ def store_night(
     """
     stages = stages if isinstance(stages, dict) else dict(enumerate(stages))
     end = start + timedelta(seconds=(max(stages, default=-1) + 1) * EPOCH_S)
-    night = Night(night_id(bed, start), bed, start, **({"end": end} | night_fields))
+    night = StoredNight(night_id(bed, start), bed, start, **({"end": end} | night_fields))
     changes = [Change(bed, night=night, markers=markers, hindsight=hindsight)]
     for number, stage in stages.items():
         fields = stage if isinstance(stage, dict) else {"stage": stage}

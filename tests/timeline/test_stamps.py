@@ -60,7 +60,7 @@ def test_a_count_that_loses_single_blocks_or_runs_off_stays_current(block_s, kep
     sent = stamped(device(EEG, 900, block_s=block_s), "none")
     messages = [replace(one, at_s=one.at_s / crystal) for one in sent if chance() < kept]
     bed = Bedside().hear(messages, then_s=0)
-    assert bed.now_s - bed.night.time_of(bed.night.front_s) < 4
+    assert bed.now_s - bed.night.time_of(bed.night.furthest_s) < 4
     assert np.isfinite(bed.trace(EEG)).mean() > 0.9
 
 
@@ -114,7 +114,7 @@ def test_a_device_that_runs_off_and_stamps_by_count_stays_current(crystal):
     )
     bed = Bedside().hear(messages, then_s=0)
     assert np.isfinite(bed.trace(EEG)).all()
-    assert bed.night.time_of(bed.night.front_s) == pytest.approx(bed.now_s, abs=3)
+    assert bed.night.time_of(bed.night.furthest_s) == pytest.approx(bed.now_s, abs=3)
 
 
 @pytest.mark.parametrize("crystal", [0.97, 1.03])

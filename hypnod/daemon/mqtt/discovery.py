@@ -20,7 +20,7 @@ _BUTTONS: Final[dict[NightAction, tuple[str, str]]] = {
     "lights-off": ("Lights off", "mdi:lightbulb-off"),
     "lights-on": ("Lights on", "mdi:lightbulb-on"),
 }
-# By the path of its field: a sensor's name and unit.
+# Each vital sign's name and unit in Home Assistant, by the path of its field.
 _VITALS: Final = {
     "vitals.heart_rate_bpm": ("Heart rate", "bpm"),
     "vitals.breath_rate_per_min": ("Breathing rate", "/min"),
@@ -38,7 +38,7 @@ _TOTALS: Final = {
 }
 
 Entities = dict[tuple[str, str], dict[str, Any]]
-"""By Home Assistant's component and our own name."""
+"""Entity configurations, keyed by Home Assistant's component and our own name."""
 
 
 def announce(bed: str, topics: Topics, daemon_topic: str) -> dict[str, str]:

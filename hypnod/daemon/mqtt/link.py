@@ -24,7 +24,7 @@ CATCH_UP_S: Final = 1
 RETRY_S: Final = (0.1, 1.0)
 _NAMED_FILTERS: Final = 5
 _STEADY_S: Final = 5
-"""After a connection that has lasted this long, the next attempt comes soonest."""
+"""A connection that lasts this long resets the reconnection back-off."""
 
 Deliver = Callable[[Publisher], Awaitable[None]]
 

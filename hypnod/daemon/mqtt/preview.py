@@ -12,7 +12,7 @@ import numpy as np
 from hypnod.config.settings import Settings
 from hypnod.daemon.mqtt.routes import Routes
 from hypnod.daemon.plans import Plan
-from hypnod.errors import HypnodError
+from hypnod.errors import HypnodError, option
 from hypnod.formats.text import decode
 from hypnod.messages import Topics
 from hypnod.sensors.kinds import KINDS
@@ -34,10 +34,10 @@ class _Reading(NamedTuple):
 
 
 def preview(settings: Settings, file: Path, topic: str | None) -> tuple[list[str], str | None]:
-    """The lines to show, and why the message is of no use, if it is not."""
+    """Returns the lines to show and, if the message is unusable, the reason."""
     payload = _read(file, settings.limits.payload_mb)
     readings = [_try(settings, name, payload) for name in _names(settings, topic)]
-    # Without a topic, the sample is of the devices that can read it.
+    # Without a topic, show only the devices that can read the sample.
     readings = [reading for reading in readings if reading.blocks] or readings
     lines = [line for reading in readings for line in _describe(reading)]
     if not readings[0].blocks:
@@ -57,13 +57,13 @@ def _read(file: Path, most_mb: float) -> bytes:
 
 
 def _names(settings: Settings, topic: str | None) -> list[tuple[str, str, str]]:
-    """The bed, `signal` or `device`, and the sensor or number of each place that it goes to."""
+    """The message's destinations, each as (bed, `signal` or `device`, sensor or number)."""
     devices = {name: bed.device_topics for name, bed in settings.beds.items()}
     if topic is None:
         if not any(devices.values()):
             raise HypnodError(
                 "no mqtt source has a `topic`. For a message in hypnod's own form, name its "
-                f"topic: --topic {Topics(settings.mqtt.prefix).signal('BED', 'SENSOR')}"
+                f"topic: {option('topic')} {Topics(settings.mqtt.prefix).signal('BED', 'SENSOR')}"
             )
         return [(bed, "device", str(n)) for bed in devices for n in range(len(devices[bed]))]
     routes = Routes(Topics(settings.mqtt.prefix), devices, to_any_bed=False)

@@ -63,7 +63,7 @@ class Publisher:
         """The topics of the states that the broker may lack."""
         self._trials: dict[str, Message] = {}
         self._settled: dict[str, tuple[Message, Outcome]] = {}
-        """What a trial made of a message that is yet to be offered again."""
+        """The outcome of each trial, kept until its message is offered again."""
         self._has_trials, self._has_owed = asyncio.Event(), asyncio.Event()
 
     async def run(self, connection: Session, deliver: Callable[[], Awaitable[None]]) -> None:
@@ -84,7 +84,7 @@ class Publisher:
             self._trials.clear()
 
     def send(self, message: Message) -> asyncio.Future[Outcome]:
-        """At QoS 1. The outcome never comes if the connection is lost first."""
+        """Publish at QoS 1. The future never resolves if the connection is lost first."""
         assert self._connection
         outcome = asyncio.Future[Outcome]()
         known = self._outcome_without_sending(message)
@@ -106,7 +106,7 @@ class Publisher:
         return outcome
 
     def send_once(self, topic: str, payload: str) -> None:
-        """At QoS 0, for those who are listening now."""
+        """Publish at QoS 0, to current subscribers only."""
         message = Message(topic, payload, expiry_s=ONCE_S)
         if self._connection and not self._outcome_without_sending(message):
             if refusal := self._connection.send_once(topic, payload):
@@ -154,7 +154,7 @@ class Publisher:
             return Outcome.GIVEN_UP
         text = "the broker refuses messages on %s: %s; check %s. Other topics go on"
         cause = "its ACL, and that it allows a dot in a topic" if "." in topic else "its ACL"
-        # A bed's topics share a line, and so do Home Assistant's of one component.
+        # Log one line per bed, or per Home Assistant component, rather than per topic.
         key = ("refused", *topic.split("/")[:2])
         warn_rarely(log, key, text, topic, refusal, cause, level=logging.ERROR)
         self._refusals.set_aside(topic, time.monotonic())

@@ -23,7 +23,7 @@ class Receiver:
         self.stored = stored
         """Done when what has been received may be acknowledged."""
         self.is_open = True
-        """Once it is not, messages stay unacknowledged with their sender."""
+        """Whether messages are accepted. If not, they stay unacknowledged with their sender."""
         self.on_home_assistant_start: Callable[[], None] = lambda: None
         self.listen(Topics(), {}, to_any_bed=False)
 

@@ -13,7 +13,7 @@ from typing import Final
 
 FIRST_PAUSE_S: Final = 5.0
 LONGEST_PAUSE_S: Final = 300.0
-"""Shorter than the window of the alert on refusals, which so keeps firing."""
+"""This is shorter than the window of the alert on refusals, so that the alert keeps firing."""
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class Refusals:
         self._unanswered: set[str] = set()
         """The topics that were unanswered when a connection was lost, and not accepted since."""
         self._doubted: set[str] = set()
-        """Those to which that has happened twice."""
+        """The topics that have gone unanswered on two connections."""
         self._refused: defaultdict[str, BackOff] = defaultdict(BackOff)
         self._is_wary = False
         """Whether the broker is known to refuse by disconnecting."""

@@ -91,12 +91,12 @@ class Routes:
 
 
 def _with_slashes(topic: str) -> str:
-    """As RabbitMQ delivers it, which takes a dot for a slash."""
+    """The topic as RabbitMQ delivers it, with each dot turned into a slash."""
     return topic.replace(".", "/")
 
 
 def _without_covered(filters: Iterable[str]) -> list[str]:
-    """A broker may send a message once for each filter that it matches."""
+    """Drop filters that others cover, since a broker may send a copy for each match."""
     unique = {topic_filter: topic_filter for topic_filter in filters}
     matcher = _Filters(unique)
 

@@ -18,7 +18,7 @@ ONCE_S: Final = 5
 """How long a broker may keep a provisional result for a subscriber."""
 CLOSED: Final = "it closed the connection"
 LARGE_WINDOW: Final = 200
-"""A broker that has had this many messages unacknowledged does not wait for us."""
+"""A broker that sends this many messages unacknowledged is taken to have a large window."""
 
 Answer = asyncio.Future[str | None]
 """The broker's reason for a refusal, or None. A lost connection resolves nothing."""
@@ -77,7 +77,7 @@ class Session(ABC):
 
     @abstractmethod
     def send_once(self, topic: str, payload: str) -> str | None:
-        """At QoS 0, for those who are listening now. Returns why it cannot be sent, if so."""
+        """Publish at QoS 0, to current subscribers only. Returns the reason if it cannot."""
 
     @abstractmethod
     def renew(self, topic: str, payload: str, expiry_s: int) -> None:

@@ -88,7 +88,7 @@ class Version3(Session):
         if self._client.socket():
             self._client.disconnect()
             self._client.loop_write()
-        # paho has closed the socket, unless the broker is too slow to take the farewell.
+        # paho has closed the socket, unless the broker was too slow to read the DISCONNECT.
         if self._client.socket():
             self._detach()
             self._socket.close()

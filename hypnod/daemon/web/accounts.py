@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from hypnod.reports.stays import stays_of, without_stubs
-from hypnod.store.nights import Night, Store
+from hypnod.store.nights import Store, StoredNight
 
 _LISTED: Final = ("id", "bed", "start", "end", "lights_off", "lights_on", "simulated", "epochs")
 _FIGURES: Final = ("time_in_bed_min", "total_sleep_min", "unscored_min")
@@ -49,7 +49,7 @@ class NightLists:
     """Telling a stub from a night reads its epochs, so that is done again only after a change."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Sequence[Night], dict[str, dict[str, Any]]]] = {}
+        self._known: dict[str, tuple[Sequence[StoredNight], dict[str, dict[str, Any]]]] = {}
 
     def of(self, store: Store, bed: str) -> list[dict[str, Any]]:
         nights = store.nights(bed)

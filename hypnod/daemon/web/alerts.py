@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Final
 
 from hypnod.daemon import words
-from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.bed import BedView
 from hypnod.daemon.web.facts import Refusal, signal_end_s
 from hypnod.daemon.web.glance import Glance
 from hypnod.messages import VALID_FOR_S
@@ -68,7 +68,7 @@ class Alert:
 
 
 def bed_alerts(
-    bed: Bed, now_s: float, glances: Mapping[str, Glance], *, stalled: bool = False
+    bed: BedView, now_s: float, glances: Mapping[str, Glance], *, stalled: bool = False
 ) -> list[Alert]:
     """The most harmful first. While staging has `stalled`, that is the one cause to name."""
     # A device that is turned off after its night was ended has not failed.
@@ -88,13 +88,13 @@ def harm_order(alert: Alert) -> tuple[int, float]:
     return BY_HARM.index(alert.kind), alert.since_s
 
 
-def unheard_sensors(bed: Bed, known: tuple[str, ...]) -> list[str]:
+def unheard_sensors(bed: BedView, known: tuple[str, ...]) -> list[str]:
     """The sensors that the configuration names, other than the `known` ones."""
     return [name for name, role in bed.roles.items() if role != "none" and _is_new(name, known)]
 
 
-def _of_the_sleeper(bed: Bed, now_s: float) -> Iterator[Alert]:
-    """These last until signal shows that they are over. A gap or a restart shows nothing."""
+def _of_the_sleeper(bed: BedView, now_s: float) -> Iterator[Alert]:
+    """Alerts about the sleeper. Only signal clears them; a gap or a restart does not."""
     if not bed.is_open:
         return
     facts, is_behind = bed.facts, bed.behind_s(now_s) is not None
@@ -116,7 +116,7 @@ def _of_the_sleeper(bed: Bed, now_s: float) -> Iterator[Alert]:
         yield Alert("low_spo2", text, low.since_s, "Check the sleeper, then the oximeter.")
 
 
-def _of_the_signal(bed: Bed, now_s: float, stalled: bool) -> Iterator[Alert]:
+def _of_the_signal(bed: BedView, now_s: float, stalled: bool) -> Iterator[Alert]:
     facts, latest = bed.facts, bed.latest
     if bed.is_silent(now_s):
         remedy = "Check the device. If the sleeper has left, end the night."
@@ -133,7 +133,7 @@ def _of_the_signal(bed: Bed, now_s: float, stalled: bool) -> Iterator[Alert]:
         yield Alert("no_signal", "No known sensor", facts.began_s, remedy)
 
 
-def overdue_since_s(bed: Bed, now_s: float) -> float | None:
+def overdue_since_s(bed: BedView, now_s: float) -> float | None:
     """Since when there has been no result, if signal has flowed for long enough to give one."""
     sending = bed.facts.sending(now_s).values()
     if not (bed.is_open and bed.latest and sending) or bed.is_current(now_s):
@@ -144,8 +144,8 @@ def overdue_since_s(bed: Bed, now_s: float) -> float | None:
     return signal_end_s(bed.latest)
 
 
-def _of_the_sensors(bed: Bed, now_s: float, glances: Mapping[str, Glance]) -> Iterator[Alert]:
-    """A silent bed has one fault, and not one for each sensor."""
+def _of_the_sensors(bed: BedView, now_s: float, glances: Mapping[str, Glance]) -> Iterator[Alert]:
+    """Alerts about single sensors. A silent bed gets one alert instead."""
     facts = bed.facts
     if not bed.is_open or bed.is_silent(now_s):
         return
@@ -172,7 +172,7 @@ def _sensor_alert(name: str, kind: str, state: str, since_s: float) -> Alert:
     return Alert("no_heartbeat" if state == "no_beats" else "sensor", text, since_s, remedy)
 
 
-def _of_the_feed(bed: Bed, now_s: float) -> Iterator[Alert]:
+def _of_the_feed(bed: BedView, now_s: float) -> Iterator[Alert]:
     for key, trouble in bed.facts.troubles.items():
         yield Alert(
             key if key in BY_HARM else "source", trouble.text, trouble.since_s, trouble.remedy

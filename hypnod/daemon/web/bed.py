@@ -9,12 +9,12 @@ from hypnod.daemon.marks import RUN_ON_S
 from hypnod.daemon.web.facts import QUIET_S, BedFacts, Heard, Refusal, signal_end_s
 from hypnod.messages import VALID_FOR_S, BedStatus, SensorsMessage, StageMessage
 from hypnod.sensors.labels import setting_for
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 from hypnod.terms import EPOCH_S, Stage, StageGroup
 
 RECENT_EPOCHS: Final = 120
 RECONNECT_S: Final = 45.0
-"""What devices are given to find a daemon or a broker that has come back."""
+"""The time that devices get to reconnect after the daemon or the broker returns."""
 OVERLOADED_FOR_S: Final = 15.0
 """How long a bed counts as overloaded after a refusal for its rate."""
 REFUSAL_S: Final = 600.0
@@ -22,8 +22,8 @@ REFUSAL_S: Final = 600.0
 
 
 @dataclass(slots=True)
-class Bed:
-    """All but `hearing_since_s` comes from the store or the configuration at a start."""
+class BedView:
+    """At a start, every field but `hearing_since_s` comes from the store or the configuration."""
 
     status: BedStatus
     facts: BedFacts
@@ -31,7 +31,7 @@ class Bed:
     """Since when the daemon has been able to hear this bed. None while its broker is away."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """The bed's `sensors:` in the configuration."""
-    newest_night: Night | None = None
+    newest_night: StoredNight | None = None
     latest: StageMessage | None = None
     recent: deque[tuple[Stage | None, StageGroup | None]] = field(
         default_factory=lambda: deque(maxlen=RECENT_EPOCHS)
@@ -39,7 +39,7 @@ class Bed:
     ranking: SensorsMessage | None = None
 
     @property
-    def night(self) -> Night | None:
+    def night(self) -> StoredNight | None:
         """The night of the present sleeper, which may have ended."""
         night = self.newest_night
         return None if night and night.id == self.facts.dismissed else night
@@ -57,7 +57,7 @@ class Bed:
 
     @property
     def is_occupied(self) -> bool:
-        """Whether signal is due: a night is open, or has died away and nobody has said so."""
+        """Whether signal is expected: a night is open, or went silent and nobody has ended it."""
         night = self.night
         if night is None:
             return False
@@ -114,7 +114,7 @@ class Bed:
         return behind_s if behind_s and behind_s > VALID_FOR_S + self._delay_s else None
 
     def paused_since_s(self, now_s: float) -> float:
-        """A fast replay's pause is as long as its signal says, and not as the clock does."""
+        """When the pause began. In a fast replay its length goes by the signal, not the clock."""
         pause, latest = self.facts.pause, self.latest
         if pause is None or latest is None:
             return pause.since_s if pause else now_s
@@ -140,6 +140,6 @@ class Bed:
 
     @property
     def _delay_s(self) -> float:
-        """A result that waits for a long block is that much older."""
+        """The extra delay of results from a device that sends long blocks."""
         block_s = self.facts.block_s
         return block_s if block_s > QUIET_S else 0.0

@@ -20,7 +20,7 @@ STEADY_RESTARTS: Final = 2
 """A sensor that has stopped and started more often than this is not back: it is failing."""
 LOW_SPO2_PERCENT: Final = 90
 WHOLE_BED: Final = ""
-"""The key of a refusal that is of no one sensor."""
+"""The key of a refusal that concerns the whole bed rather than one sensor."""
 MAX_SENSORS: Final = 128
 MAX_REFUSALS: Final = 8
 MAX_DETAIL: Final = 300
@@ -61,7 +61,7 @@ class Refusal(msgspec.Struct, array_like=True):
     since_s: float
     last_s: float
     interval_s: float
-    """The time between the last two."""
+    """The time between the last two refusals."""
 
 
 class Trouble(msgspec.Struct, array_like=True):
@@ -72,7 +72,7 @@ class Trouble(msgspec.Struct, array_like=True):
     since_s: float
 
 
-class Pause(msgspec.Struct, array_like=True):
+class OngoingPause(msgspec.Struct, array_like=True):
     """A long pause in breathing, whose end has not been seen."""
 
     sensor: str
@@ -101,11 +101,11 @@ class BedFacts(msgspec.Struct, omit_defaults=True):
     """The night that `epoch`, `failing`, `pause` and `low_oxygen` are of."""
     began_s: float = 0.0
     epoch: int = -1
-    """The last one that has been taken in. Earlier ones are shown again after a restart."""
+    """The last epoch that was processed. Earlier ones are shown again after a restart."""
     staged_s: float = 0.0
     """When that epoch was staged."""
     failing: dict[str, Failing] = {}
-    pause: Pause | None = None
+    pause: OngoingPause | None = None
     low_oxygen: LowOxygen | None = None
 
     sensors: dict[str, Heard] = {}
@@ -225,7 +225,7 @@ class BedFacts(msgspec.Struct, omit_defaults=True):
         ):
             since_s = signal_end_s(event) - (event.duration_s or 0)
             is_current = event.valid_until.timestamp() + self.block_s >= now_s
-            self.pause = Pause(event.sensor or "", since_s, start_s, is_current)
+            self.pause = OngoingPause(event.sensor or "", since_s, start_s, is_current)
 
     def _was_away(self, name: str, end_s: float) -> bool:
         """Whether an epoch lacks a sensor only because it had stopped sending.

@@ -77,7 +77,7 @@ Judge = Callable[[Floats], SensorState | None]
 
 
 def _is_run(judge: Judge, earlier: Floats) -> bool:
-    """One bad window may be a single pop of a lead that is still loose."""
+    """Whether the previous window was bad too. A single one may be a pop of a loose lead."""
     return len(earlier) > 0 and judge(earlier[0]) != "ok"
 
 

@@ -24,7 +24,7 @@ class Health:
         return "ok" if is_well else "degraded"
 
     def troubles(self, *, is_slow: bool) -> dict[str, tuple[str, str]]:
-        """Each one's text and remedy, by kind, the gravest first."""
+        """Each trouble's text and remedy, by kind, the most serious first."""
         every = {
             "stalled": (not self.progressing, "Staging has stalled", "Restart the daemon."),
             "broker": (

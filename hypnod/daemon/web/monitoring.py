@@ -12,7 +12,7 @@ from hypnod.daemon.web.ward import Ward
 
 
 def health_report(ward: Ward) -> dict[str, Any]:
-    """It is given under any host name, so it counts beds and names none."""
+    """The body of `/healthz`. Any host name may request it, so it names no bed."""
     health, now_s = ward.health, ward.clock()
     kinds = [{alert.kind for alert in ward.alerts(name)} for name in ward.beds]
     beds_with = Counter(kind for of_bed in kinds for kind in of_bed)

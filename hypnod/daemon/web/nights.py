@@ -12,20 +12,24 @@ from typing import Final, TypeVar
 from aiohttp import web
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
+from hypnod.daemon.corrections import correct_ended
 from hypnod.daemon.web.accounts import NightLists, account_of
-from hypnod.daemon.web.corrections import correct_ended
 from hypnod.daemon.web.ward import Ward
 from hypnod.errors import HypnodError
 from hypnod.reports import downloads
-from hypnod.store.nights import Mark, Night, Store, open_store
+from hypnod.store.nights import Mark, Store, StoredNight, open_store
 from hypnod.web.access import Access
-from hypnod.web.replies import refuse, refuse_change, respond, respond_with_each, zone_of
+from hypnod.web.replies import (
+    REPORT_POLICY,
+    refuse,
+    refuse_change,
+    respond,
+    respond_with_each,
+    zone_of,
+)
 
 MAX_WAITING: Final = 16
 COMPARED_NIGHTS: Final = 30
-_REPORT_POLICY: Final = (
-    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
-)
 _MARKS: Final = TypeAdapter(dict[Mark, AwareDatetime | None])
 _Read = TypeVar("_Read")
 
@@ -37,7 +41,7 @@ _thread: Final = ThreadPoolExecutor(1, "files")
 log = logging.getLogger(__name__)
 
 
-class Nights:
+class NightRoutes:
     def __init__(
         self, ward: Ward, state_dir: Path, access: Access, correct_open: CorrectOpen
     ) -> None:
@@ -111,7 +115,7 @@ class Nights:
         except ValidationError:
             return refuse(400, "lights_off and lights_on take a time with its zone, or null")
         night = await self._find(request.match_info["id"])
-        if not isinstance(night, Night):
+        if not isinstance(night, StoredNight):
             return night
         try:
             if night.end:
@@ -132,7 +136,7 @@ class Nights:
             return refuse(503, f"{MAX_WAITING} files are being made: try again shortly")
         self._waiting += 1
         try:
-            if night is not None and not isinstance(found := await self._find(night), Night):
+            if night is not None and not isinstance(found := await self._find(night), StoredNight):
                 return found
             async with self._making:
                 return await asyncio.wrap_future(_thread.submit(make))
@@ -141,7 +145,7 @@ class Nights:
         finally:
             self._waiting -= 1
 
-    async def _find(self, night: str) -> Night | web.Response:
+    async def _find(self, night: str) -> StoredNight | web.Response:
         return await self._from_store(
             lambda store: store.find(night) or refuse(404, "no such night")
         )
@@ -162,6 +166,6 @@ def _sent(download: downloads.Download, request: web.Request) -> web.Response:
     how = "inline" if is_shown else "attachment"
     headers = {
         "Content-Disposition": f'{how}; filename="{download.filename}"',
-        "Content-Security-Policy": _REPORT_POLICY,
+        "Content-Security-Policy": REPORT_POLICY,
     }
     return web.Response(body=download.content, content_type=download.media_type, headers=headers)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hypnod.daemon import words
 from hypnod.daemon.web import state
-from hypnod.daemon.web.nights import CorrectOpen, Nights
+from hypnod.daemon.web.nights import CorrectOpen, NightRoutes
 from hypnod.daemon.web.traces import Filters
 from hypnod.daemon.web.ward import Ward
 from hypnod.messages import NightAction, NightReply
@@ -24,7 +24,7 @@ from hypnod.web.replies import add_headers, encode, refuse, refuse_change, respo
 STATIC: Final = Path(__file__).with_name("static")
 FRAME_S: Final = 0.5
 REDESCRIBE_S_A_BED: Final = 0.004
-"""All viewers share one description of the ward, which a large one renews less often."""
+"""Seconds per bed between rebuilds of the ward's description, which all viewers share."""
 MAX_STREAMS: Final = 100
 COMMAND_S: Final = 10
 LEAVE_S: Final = 10
@@ -53,7 +53,7 @@ class Page:
         self._ward = ward
         self._access = access
         self._command = command
-        self._nights = Nights(ward, state_dir, access, correct_open)
+        self._nights = NightRoutes(ward, state_dir, access, correct_open)
         self._closing = False
         self._leaving_for: str | None = None
         self._streams = 0
@@ -180,7 +180,7 @@ class Page:
         seen.update(changed)
         return {
             "now": self._ward.clock(),
-            "needs": [state.need(alert) for alert in self._ward.own_alerts()],
+            "needs": [state.describe_alert(alert) for alert in self._ward.own_alerts()],
             "census": state.census(bed["state"] for bed in self._described.values()),
             "beds": list(changed.values()),
         }

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Final
 
 from hypnod.daemon.web.alerts import unheard_sensors
-from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.bed import BedView
 from hypnod.daemon.web.facts import WHOLE_BED
 from hypnod.daemon.web.glance import Glance
 from hypnod.daemon.words import fault_name, unused_views
 from hypnod.sensors.kinds import KINDS
 
-# A few seconds would take these for another fault.
+# These faults need a whole epoch. In a few seconds they look like other faults.
 _OF_WHOLE_EPOCHS: Final = ("wrong_unit", "implausible")
 
 
@@ -26,7 +26,7 @@ class SensorRow:
     """Why it does not count for the stage, although it works."""
 
 
-def sensor_rows(bed: Bed, now_s: float, glances: Mapping[str, Glance]) -> list[SensorRow]:
+def sensor_rows(bed: BedView, now_s: float, glances: Mapping[str, Glance]) -> list[SensorRow]:
     attached, refused = bed.attached(now_s), bed.refusals(now_s).keys() - {WHOLE_BED}
     names = tuple(dict.fromkeys([*attached, *sorted(refused)]))
     unused = unused_views(bed.latest) if bed.latest and bed.is_open else {}
@@ -44,8 +44,8 @@ def sensor_rows(bed: Bed, now_s: float, glances: Mapping[str, Glance]) -> list[S
     return sorted(rows, key=lambda row: (order.get(row.kind or "", len(order)), row.name))
 
 
-def _state_while_sending(bed: Bed, name: str, seen: Glance) -> str:
-    """The last seconds can take a tick away, but only a whole epoch gives one."""
+def _state_while_sending(bed: BedView, name: str, seen: Glance) -> str:
+    """The last seconds can show a fault, but only a whole epoch can show that a sensor is good."""
     run = bed.facts.failing.get(name) if bed.is_open else None
     if seen.mended_s is not None:
         return "checking"

@@ -7,7 +7,7 @@ from typing import Any
 
 from hypnod.daemon import words
 from hypnod.daemon.web.alerts import BY_HARM, OF_THE_SLEEPER, Alert, overdue_since_s
-from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.bed import BedView
 from hypnod.daemon.web.facts import signal_end_s
 from hypnod.daemon.web.sensors import SensorRow, sensor_rows
 from hypnod.daemon.web.traces import Filters
@@ -30,7 +30,7 @@ class State:
     firm: bool = False
     """Whether the result is reliable, and was made with the main view."""
     since: float | None = None
-    """Given where the title reads on with "since" and a time of day."""
+    """A Unix time, if the title is to be followed by "since" and a time of day."""
     behind_s: float | None = None
 
 
@@ -64,11 +64,11 @@ def describe(ward: Ward, name: str) -> dict[str, Any]:
         "recent_labels": [label for _, label in bed.recent],
         "sensors": rows,
         "ranking": _ranking(bed, state, rows),
-        "needs": [need(alert) for alert in alerts],
+        "needs": [describe_alert(alert) for alert in alerts],
     }
 
 
-def need(alert: Alert) -> dict[str, Any]:
+def describe_alert(alert: Alert) -> dict[str, Any]:
     """An alert, as the API gives it. `rank` is 0 for the most harmful kind of a bed's alerts."""
     return {
         "kind": alert.kind,
@@ -101,8 +101,8 @@ def _has(alerts: list[Alert], *kinds: str) -> bool:
     return any(alert.kind in kinds for alert in alerts)
 
 
-def _marks(bed: Bed, now: float) -> dict[str, Any]:
-    """Those of the open night, and a lights-off that waits for the next."""
+def _marks(bed: BedView, now: float) -> dict[str, Any]:
+    """The open night's lights marks, and any lights-off that waits for the next night."""
     night, waiting = bed.night if bed.is_open else None, bed.facts.lights_off
     return {
         "lights_off": night and night.lights_off,
@@ -111,7 +111,7 @@ def _marks(bed: Bed, now: float) -> dict[str, Any]:
     }
 
 
-def _ranking(bed: Bed, state: State, rows: list[SensorRow]) -> list[dict[str, Any]]:
+def _ranking(bed: BedView, state: State, rows: list[SensorRow]) -> list[dict[str, Any]]:
     """`selected` is the last choice. `use` says what staging makes of the sensor now."""
     shown = {row.name: row for row in rows}
     is_staging = state.kind in ("staged", "unstaged", "catching_up")
@@ -131,7 +131,7 @@ def _ranking(bed: Bed, state: State, rows: list[SensorRow]) -> list[dict[str, An
     return ranks
 
 
-def _state(bed: Bed, rows: list[SensorRow], alerts: list[Alert], now: float) -> State:
+def _state(bed: BedView, rows: list[SensorRow], alerts: list[Alert], now: float) -> State:
     latest, is_sending = bed.latest, bool(bed.facts.sending(now))
     if bed.status.state == "offline":
         return State("offline", "Offline", "The daemon is stopping or reloading this bed")
@@ -164,7 +164,7 @@ def _state(bed: Bed, rows: list[SensorRow], alerts: list[Alert], now: float) -> 
     return State("unstaged", "No usable sensor")
 
 
-def _without_a_night(bed: Bed, rows: list[SensorRow], alerts: list[Alert]) -> State:
+def _without_a_night(bed: BedView, rows: list[SensorRow], alerts: list[Alert]) -> State:
     if _has(alerts, "source"):
         return State("faulty", "Source not working")
     if _has(alerts, "refused", "overload"):

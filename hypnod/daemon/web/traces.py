@@ -5,7 +5,7 @@ from typing import Any, Final, Literal
 
 import numpy as np
 
-from hypnod.daemon.web.bed import Bed
+from hypnod.daemon.web.bed import BedView
 from hypnod.daemon.web.facts import Heard
 from hypnod.daemon.web.glance import FLAT_SHARE, HISTORY_S, WINDOW_S, Glance, glance, height
 from hypnod.sensors.display import display_of, filtered, settling_s
@@ -24,7 +24,7 @@ Filters = Literal["none", "usual", "notch"]
 """`usual` is the AASM's routine setting for the kind, and `notch` also takes out mains hum."""
 
 
-class Traces:
+class LiveTraces:
     def __init__(self, read_last: ReadLast) -> None:
         self._read_last = read_last
         self._watched_s = self._glanced_s = 0.0
@@ -33,8 +33,8 @@ class Traces:
     def watch(self, now_s: float) -> None:
         self._watched_s = now_s
 
-    def glances(self, bed: Bed, now_s: float, *, at_failing: bool) -> Mapping[str, Glance]:
-        """Of every sensor while the bed is watched. Otherwise of the failing ones, if asked."""
+    def glances(self, bed: BedView, now_s: float, *, at_failing: bool) -> Mapping[str, Glance]:
+        """Check the last seconds of all sensors of a watched bed, or else of the failing ones."""
         failing = bed.facts.failing
         is_watched = abs(now_s - self._watched_s) < WATCHED_S
         if not (is_watched or (failing and at_failing)):

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from hypnod.daemon.web.alerts import Alert, bed_alerts
-from hypnod.daemon.web.bed import RECENT_EPOCHS, Bed
+from hypnod.daemon.web.bed import RECENT_EPOCHS, BedView
 from hypnod.daemon.web.facts import BedFacts, Trouble, WaitingMark
 from hypnod.daemon.web.glance import Glance
 from hypnod.daemon.web.health import Health
-from hypnod.daemon.web.traces import ReadLast, Traces
+from hypnod.daemon.web.traces import LiveTraces, ReadLast
 from hypnod.daemon.words import label_of, listed
 from hypnod.messages import BedStatus, Event, NightAction, Published, SensorsMessage, StageMessage
 from hypnod.sensors.signals import Sensor
-from hypnod.store.nights import Night
+from hypnod.store.nights import StoredNight
 
 NOTICED_WITHIN_S: Final = 60.0
 """A broker may be gone for this long before the connection to it is given up."""
@@ -31,11 +31,11 @@ MAX_GLANCED_BEDS: Final = 50
 class _Screen:
     """What the page keeps of a bed for one run only. No alert begins or ends with it."""
 
-    traces: Traces
+    traces: LiveTraces
     earlier_troubles: dict[str, Trouble] = field(default_factory=dict)
-    """From before the restart. One that is named again keeps its time."""
+    """The troubles from before the restart. One that is reported again keeps its time."""
     changes: int = 0
-    """Rises when a stored night changes otherwise than by growing."""
+    """A counter of changes to stored nights, other than new epochs."""
 
 
 class Ward:
@@ -43,7 +43,7 @@ class Ward:
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.beds: dict[str, Bed] = {}
+        self.beds: dict[str, BedView] = {}
         self.health = Health()
         self.ends_on_report = False
         """Whether viewers are taken to the night's report when the daemon stops."""
@@ -57,12 +57,12 @@ class Ward:
         facts, name = BedFacts.unpack(saved), status.bed
         before = self._screens.get(name)
         changes = before.changes + 1 if before else 0
-        self._screens[name] = _Screen(Traces(read_last), facts.troubles, changes)
+        self._screens[name] = _Screen(LiveTraces(read_last), facts.troubles, changes)
         facts.troubles = {}
         if before:
             # A reload may have mended their cause, and otherwise they come again at once.
             facts.refusals.clear()
-        self.beds[name] = Bed(status, facts, hearing_since_s=self.clock())
+        self.beds[name] = BedView(status, facts, hearing_since_s=self.clock())
 
     def save(self, name: str) -> bytes:
         """What `add` needs after a restart."""
@@ -87,7 +87,7 @@ class Ward:
                 bed.hearing_since_s = None
         self._strangers.clear()
 
-    def night(self, name: str, night: Night) -> None:
+    def night(self, name: str, night: StoredNight) -> None:
         """A night has begun, been marked or ended. One that is not the newest only gets redrawn."""
         if (bed := self.beds.get(name)) is None:
             return
@@ -189,14 +189,14 @@ class Ward:
         kinds = health.troubles(is_slow=False)
         self._troubled_since_s = {kind: self._troubled_since_s.get(kind, now_s) for kind in kinds}
 
-    def traces(self, name: str) -> Traces:
+    def traces(self, name: str) -> LiveTraces:
         return self._screens[name].traces
 
     def changes(self, name: str) -> int:
         return self._screens[name].changes
 
     def alerts(self, name: str) -> list[Alert]:
-        """A bed's, the most harmful first."""
+        """A bed's alerts, the most harmful first."""
         bed, now_s = self.beds[name], self.clock()
         return bed_alerts(bed, now_s, self.glances(name), stalled=not self.health.progressing)
 
@@ -205,7 +205,7 @@ class Ward:
         return self.traces(name).glances(self.beds[name], self.clock(), at_failing=is_small)
 
     def own_alerts(self) -> list[Alert]:
-        """The daemon's, the gravest first. A device that sends too much is its own bed's fault."""
+        """The daemon's own alerts, the most serious first. A flooding device is its bed's alert."""
         now_s, since_s = self.clock(), self._troubled_since_s
         slow = (bed.facts.troubles.get("overload") for bed in self.beds.values())
         slow_since_s = min((trouble.since_s for trouble in slow if trouble), default=None)
@@ -233,14 +233,14 @@ class Ward:
             f"{remedy} Was {near[0]} meant?" if near else remedy,
         )
 
-    def _note_silence(self, bed: Bed) -> None:
-        """A silence that has been seen stays the device's through a later restart or outage."""
+    def _note_silence(self, bed: BedView) -> None:
+        """Record that the device went silent, so that a later restart or outage is not blamed."""
         bed.facts.was_silent = bed.facts.was_silent or (
             bed.status.state != "offline" and bed.is_silent(self.clock())
         )
 
 
-def _take_result(bed: Bed, message: StageMessage, now_s: float) -> bool:
+def _take_result(bed: BedView, message: StageMessage, now_s: float) -> bool:
     """Returns whether it is a new epoch, and not a revision."""
     ahead = message.epoch - bed.latest.epoch if bed.latest else 1
     if ahead > 0:
@@ -253,6 +253,6 @@ def _take_result(bed: Bed, message: StageMessage, now_s: float) -> bool:
     return ahead > 0
 
 
-def _clear_results(bed: Bed) -> None:
+def _clear_results(bed: BedView) -> None:
     bed.latest = bed.ranking = None
     bed.recent.clear()

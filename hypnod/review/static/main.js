@@ -30,7 +30,7 @@ async function show() {
 }
 
 // Keys that are typed ahead wait their turn. After a failure they are dropped, since they were
-// meant for epochs that did not come.
+// meant for epochs that were never shown.
 async function run(action) {
   if (waiting.push(action) > 1) return;
   document.body.ariaBusy = "true";

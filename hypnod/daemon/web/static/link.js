@@ -69,7 +69,7 @@ export class Link {
     this.#open();
   }
 
-  // These two give `body`, or else `problem`, and never wait for long.
+  // `get` and `post` resolve to `body`, or else to `problem`. Both have a timeout.
   get(path) {
     return this.#exchange(path, {}, READ_MS, "the daemon does not answer");
   }
@@ -122,7 +122,7 @@ export class Link {
     const stream = (this.#stream = new AbortController());
     let delivered = false;
     for await (const frame of this.#frames(`stream${this.#query ?? ""}`, stream.signal)) {
-      // A frame that waited while the page slept is not of the present.
+      // A frame that was buffered while the page slept is out of date.
       if (stream !== this.#stream || Date.now() - this.#activeMs > SILENCE_MS) break;
       delivered = true;
       this.#take(frame);

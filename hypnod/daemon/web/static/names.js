@@ -14,7 +14,7 @@ function sharedCount(lists) {
   return differs < 0 ? first.length - 1 : differs;
 }
 
-// Among names that begin with the same word: what all begin with, the rest, and what all end with.
+// Splits names that begin with the same word into a common prefix, their own part and a common suffix.
 function split(names) {
   const families = new Map();
   for (const words of names.map(wordsOf)) {

@@ -4,8 +4,8 @@ import { byId, html, nothing, setChildren, setText, withCode } from "./dom.js";
 import { bedName } from "./names.js";
 import { bedLink, since } from "./words.js";
 
-// So that every bed stays in view, the cures of more needs than these go after the beds, and more
-// beds than these get no second line.
+// These limits keep every bed in view. With more alerts than the first, the remedies are listed
+// after the beds. With more beds than the second, each gets only one line.
 const FEW_NEEDS = 3;
 const FEW_BEDS = 4;
 
