@@ -3,7 +3,7 @@
     python -m benchmarks.load 500              epoch ends spread evenly
     python -m benchmarks.load 500 --worst      all at once, and a third of the beds lack a view
     python -m benchmarks.load 1 10 100 500 --ramp --plot load.png      then on to the limit
-    python -m benchmarks.load 1 500 --released      beside the release before this one
+    python -m benchmarks.load 1 500 --against c2a34fe      beside that commit
     python -m benchmarks.load 5000 --shards 2
 
 Each bed has its own connection, and sends three real signals at 250 Hz as JSON, a second a message,
@@ -15,10 +15,8 @@ import argparse
 import json
 import math
 import resource
-import shutil
 import socket
 import struct
-import subprocess
 import sys
 import tempfile
 import threading
@@ -31,6 +29,7 @@ import msgspec
 import numpy as np
 import psutil
 
+from benchmarks.commits import CHECKOUT, unpack
 from benchmarks.excerpts import NAMES, RATE_HZ, SECONDS, three_view_excerpts
 from benchmarks.output import panels, table
 from hypnod.terms import EPOCH_S
@@ -42,8 +41,6 @@ from tests.support.subscriber import Subscriber
 UNITS = {"eeg": b"uV", "ecg": b"mV", "resp": b"l"}
 RAMP = 1.5
 STRAGGLERS_S = 20
-RELEASED = "c2a34fe"
-CHECKOUT = Path(__file__).resolve().parents[1]
 COMPARED = ("cpu_ms_per_epoch", "written_kb_per_epoch", "p99_s", "peak_mb")
 BROKER = "allow_anonymous true\nmax_queued_messages 500000"
 
@@ -137,13 +134,6 @@ def start_daemons(stack, folder, port, names, shards, tree):
         stack.enter_context(daemon).get("/healthz")
         daemons.append(daemon)
     return daemons
-
-
-def unpack_release(folder):
-    archive = folder.with_suffix(".tar")
-    subprocess.run(["git", "archive", "-o", archive, RELEASED], cwd=CHECKOUT, check=True)
-    shutil.unpack_archive(archive, folder)
-    return folder
 
 
 def measure(beds, epochs, worst, signals, shards=1, tree=CHECKOUT):
@@ -278,7 +268,7 @@ def main():
         "--ramp", action="store_true", help="add half as many again until a run fails"
     )
     parser.add_argument("--epochs", type=int, default=2, help="to measure, after the first")
-    parser.add_argument("--released", action="store_true", help="run the last release as well")
+    parser.add_argument("--against", metavar="COMMIT", help="run this commit as well")
     parser.add_argument("--shards", type=int, default=1)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
@@ -300,13 +290,13 @@ def main():
 
     runs = [run(beds) for beds in arguments.beds]
     held = all(one.holds(target_s) for one in runs)
-    if arguments.released:
+    if arguments.against:
         with tempfile.TemporaryDirectory() as scratch:
-            tree = unpack_release(Path(scratch, "released"))
+            tree = unpack(arguments.against, Path(scratch, "other"))
             for new, old in [(one, run(one.beds, tree)) for one in runs]:
                 pairs = ((name, getattr(old, name), getattr(new, name)) for name in COMPARED)
                 rows = [[name, was, now, now / was] for name, was, now in pairs]
-                table([f"{old.beds} beds", RELEASED, "now", "ratio"], rows)
+                table([f"{old.beds} beds", arguments.against, "now", "ratio"], rows)
     while arguments.ramp and runs[-1].holds(target_s):
         runs.append(run(math.ceil(runs[-1].beds * RAMP)))
     table([field.name for field in fields(Figures)], map(astuple, runs))
