@@ -91,7 +91,7 @@ accuracy: $(INSTALLED)
 	$(BENCH).events $(FOLDS) --night build/without-night
 	set -e; for each in breadth pulse selection one_person disagreement now; do \
 		$(BENCH).$$each $(FOLDS); done
-	set -e; for each in quality sockets vitals rhythm presence apnoea; do $(BENCH).$$each; done
+	set -e; for each in quality sockets vitals rhythm presence hypopnoeas apnoea; do $(BENCH).$$each; done
 
 # `make bench AGAINST=c2a34fe` puts that commit's figures beside these.
 COMPARED := $(if $(AGAINST),--against $(AGAINST))

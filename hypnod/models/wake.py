@@ -35,6 +35,8 @@ HINDSIGHT_INPUTS: Final = 10
 # From the lowest log odds, two clear epochs show sleep. From the highest, it takes a quarter of
 # an hour of unbroken wake before sleep has to be shown again.
 _LOWEST, _HIGHEST = -3.0, 30.0
+# However long the wake that follows a nap, four clear epochs outweigh it in hindsight.
+_LOWEST_BACKWARDS = -6.0
 _MOST_AGAINST, _CLEAR_EVIDENCE = -1.0, 2.25
 _CLEAR_PROBABILITY = 0.85
 # The heart's network looks back over minutes itself, so its answers are averaged and not added up.
@@ -144,15 +146,15 @@ def evidence_of(signs: Signs, by_stage: Sequence[float]) -> float:
 
 
 def advance(log_odds: float, evidence: float, by_heart: bool, *, backwards: bool = False) -> float:
-    """After one more epoch. Going back in time, the two limits change places."""
+    """The log odds after one more epoch, in either direction of time."""
     moved = evidence + (_HEART_MEMORY * (log_odds - evidence) if by_heart else log_odds)
-    if backwards:
-        return min(max(moved, -_HIGHEST), -_LOWEST)
-    return min(max(moved, _LOWEST), _HIGHEST)
+    if not backwards:
+        return min(max(moved, _LOWEST), _HIGHEST)
+    return min(moved if by_heart else max(moved, _LOWEST_BACKWARDS), -_LOWEST)
 
 
 def both_ways(evidence: Floats, by_heart: Floats) -> Floats:
-    """The log odds of a finished night's epochs, by the forward-backward algorithm."""
+    """The log odds of a finished night's epochs, from a forward and a backward pass."""
     steps = list(zip(evidence.tolist(), by_heart.tolist(), strict=True))
     forward, backward = [AT_START], [0.0]
     for step, step_back in zip(steps, reversed(steps), strict=True):

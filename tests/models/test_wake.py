@@ -43,11 +43,11 @@ def test_the_first_epochs_of_noise_with_the_slope_of_deep_sleep_show_no_sleep():
     assert results[0].stage and not labelled_sleep(results).any()
 
 
-def test_hindsight_puts_the_changes_where_the_evidence_turns():
-    evidence = np.repeat([-1.0, 2.0, -1.0], 60)
+def test_hindsight_finds_a_nap_from_its_first_epoch_however_long_the_wake_around_it():
+    evidence = np.repeat([-1.0, 2.0, -1.0], [120, 8, 120])
     log_odds = wake.both_ways(evidence, np.zeros(len(evidence), bool))
-    assert np.flatnonzero(log_odds > 0)[0] in (59, 60)
-    assert log_odds[:50].max() < -5 and log_odds[70:110].min() > 5 and log_odds[130:].max() <= -3
+    assert log_odds[120:128].min() > 0
+    assert log_odds[:112].max() < -5 and log_odds[150:240].max() < -5
 
 
 def test_the_heart_is_judged_against_its_own_rest():
