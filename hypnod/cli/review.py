@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -67,11 +67,6 @@ def review(
     from hypnod.review.traces import recordings_of
     from hypnod.web.keys import open_browser
 
-    scored = (
-        read_scoring(scoring, codes=codes, epoch_s=epoch_s, column=column, times=times)
-        if scoring
-        else None
-    )
     chosen = NightOptions(
         hindsight=True,
         use=use,
@@ -85,6 +80,8 @@ def review(
     for note in staged.notes:
         complain(note)
     recordings_of(staged)  # A night that cannot be shown is refused before anything is saved.
+    reading: dict[str, Any] = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
+    scored = read_scoring(scoring, **reading, recording_s=staged.duration_s) if scoring else None
     opened = Review(staged, keeper_of(staged, output), reviewer)
     if scoring and scored:
         opened.start_from(scored, scoring.name, scoring_start)

@@ -14,6 +14,8 @@ import hypnod
 from hypnod import HypnodError
 from hypnod.api import StagedNight
 from hypnod.formats.recordings import read_header
+from tests.support.eeg import eeg_channel
+from tests.support.recordings import write_edf
 from tests.support.reviewing import EPOCHS, PAUSE_S, write_night
 
 
@@ -216,7 +218,10 @@ def test_a_review_that_is_converted_alone_does_not_pass_for_a_persons_scoring(ni
     assert hypnod.read_scoring(tmp_path / "out.edf").automatic
 
 
-def test_checking_the_doubtful_half_narrows_the_ranges(night):
+def test_checking_the_doubtful_half_narrows_the_ranges(tmp_path):
+    # The shared night is plain wake throughout, so its ranges are already as narrow as can be.
+    path = write_edf(tmp_path / "asleep.edf", eeg_channel("C4-M1", 80 * 30))
+    night = hypnod.stage(path, hindsight=True)
     review = night.review(save=False)
 
     def width():
@@ -224,6 +229,6 @@ def test_checking_the_doubtful_half_narrows_the_ranges(night):
         return sum(high - low for low, high in filter(None, ranges))
 
     before = width()
-    for _ in range(EPOCHS // 2):
+    for _ in range(len(night.stages) // 2):
         review.set(epoch := review.next(), night.stages[epoch])
     assert 0 < width() < 0.75 * before
