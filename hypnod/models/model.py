@@ -136,6 +136,7 @@ class Model:
 
     @cached_property
     def _single_spectral(self) -> Weights:
+        """Made at the first reading, so training must have set these weights by then."""
         return spectral.in_single_precision(self.weights / "spectral")
 
     def by_class(self, logits: Floats) -> Floats:
