@@ -30,3 +30,8 @@ def ensemble(weights: Weights, x: Array, member: int | None = None) -> Array:
 def stacked(members: Sequence[Initial]) -> Initial:
     """One ensemble from several."""
     return {name: np.concatenate([each[name] for each in members]) for name in members[0]}
+
+
+def squared_weights(weights: Weights) -> Array:
+    """The L2 penalty of a network with one hidden layer."""
+    return (weights["weights.0"] ** 2).sum() + (weights["weights.1"] ** 2).sum()

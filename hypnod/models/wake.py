@@ -49,7 +49,7 @@ _LONGEST_PART_EPOCHS = 36 * 120
 
 
 @dataclass(frozen=True, slots=True)
-class Signs:
+class SleepSigns:
     """What one sensor's epoch says of a sleep period."""
 
     like_noise: bool
@@ -135,7 +135,7 @@ def heart_in_hindsight(
     return answers
 
 
-def evidence_of(signs: Signs, by_stage: Sequence[float]) -> float:
+def evidence_of(signs: SleepSigns, by_stage: Sequence[float]) -> float:
     """What `advance` takes of an epoch. Clear N2 or N3 counts whatever the EEG's network says."""
     if signs.by_heart:
         return signs.log_odds

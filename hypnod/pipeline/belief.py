@@ -37,7 +37,7 @@ def believe(
     job: Job,
     codes: Mapping[View, Floats],
     evidence: Floats,
-    signs: Sequence[wake.Signs],
+    signs: Sequence[wake.SleepSigns],
 ) -> Belief:
     """`codes` are of the observed views and `signs` of the sensors in use, the best view first."""
     night, to_stages = job.night, model.stages_of_classes
@@ -47,7 +47,7 @@ def believe(
     in_sleep_period, of_sleep = posterior @ to_stages, np.nan
     if model.settings.begins_awake:
         of_sleep = wake.evidence_of(signs[0], in_sleep_period.tolist())
-        posterior = _as_far_as_shown(night, best, signs[0], of_sleep, posterior)
+        posterior = _allowing_for_wake(night, best, signs[0], of_sleep, posterior)
     posterior, correction = _adapted(model, posterior, codes, calibration)
     by_stage = posterior @ to_stages
     said = decide(by_stage.tolist(), calibration)
@@ -80,8 +80,8 @@ def _filter(
     return with_carried()
 
 
-def _as_far_as_shown(
-    night: NightState, best: View, signs: wake.Signs, of_sleep: float, posterior: Floats
+def _allowing_for_wake(
+    night: NightState, best: View, signs: wake.SleepSigns, of_sleep: float, posterior: Floats
 ) -> Floats:
     """The posterior, allowing for a person who has not gone to sleep or has hardly been seen."""
     (before,) = night.memory.get(_LOG_ODDS, [wake.AT_START])

@@ -18,7 +18,7 @@ from hypnod.terms import View
 
 def encode(
     model: Model, view: View, examined: Sequence[tuple[Job, Reading]], used: Sequence[bool]
-) -> tuple[Floats, list[wake.Signs]]:
+) -> tuple[Floats, list[wake.SleepSigns]]:
     """Add a view's readings to their sensors' histories.
 
     Returns the codes and the signs of sleep of the readings that are `used`.
@@ -55,7 +55,7 @@ def encode(
 
 def _signs(
     encoder: Encoder, examined: Sequence[tuple[Job, Reading]], x: Floats, sums: Floats
-) -> list[wake.Signs]:
+) -> list[wake.SleepSigns]:
     columns, network = [context.seen(sums)], encoder.weights / "wake"
     if encoder.settings.wake_by_rest:
         epochs, maxima = np.array([job.epoch for job, _ in examined], dtype=float), []
@@ -68,4 +68,4 @@ def _signs(
     elif encoder.settings.wake_hidden:
         columns.append(ensemble(network, x)[:, 0])
     rows = zip(examined, np.column_stack(columns).tolist(), strict=True)
-    return [wake.Signs(reading.evidence < 0, *row) for (_, reading), row in rows]
+    return [wake.SleepSigns(reading.evidence < 0, *row) for (_, reading), row in rows]

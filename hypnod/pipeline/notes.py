@@ -21,7 +21,7 @@ NOTES: Final = np.dtype(
         # The arguments of `wake.advance`.
         ("evidence", "<f4"),
         ("by_heart", "?"),
-        # The heart's `Signs.log_odds` and `Signs.interval`, or NaN if it was not observed.
+        # The `log_odds` and `interval` of the heart's `SleepSigns`, or NaN if it was not observed.
         ("heart", "<f4", 2),
     ]
 )

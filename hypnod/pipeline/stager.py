@@ -43,7 +43,7 @@ class Stager:
             return []
         choices = self._select(jobs)
         codes: dict[View, Floats] = {}
-        signs: dict[Reading, wake.Signs] = {}
+        signs: dict[Reading, wake.SleepSigns] = {}
         for view in self.model.views:
             codes[view], own = self._encode(view, jobs, choices)
             signs |= own
@@ -106,7 +106,7 @@ class Stager:
 
     def _encode(
         self, view: View, jobs: Sequence[Job], choices: Sequence[Choice]
-    ) -> tuple[Floats, dict[Reading, wake.Signs]]:
+    ) -> tuple[Floats, dict[Reading, wake.SleepSigns]]:
         """Each job's code, and the signs of each of the view's sensors in use.
 
         A code is the mean over those sensors, or NaN if there is none.
@@ -129,7 +129,7 @@ class Stager:
         choice: Choice,
         observed: dict[View, Floats],
         evidence: Floats,
-        signs: Mapping[Reading, wake.Signs],
+        signs: Mapping[Reading, wake.SleepSigns],
     ) -> Result:
         sensors = {reading.name: reading.state for reading in job.readings}
         attached = {reading.view for reading in job.readings}

@@ -15,7 +15,7 @@ from tests.support.people import labelled_sleep
 from tests.support.sleepers import monitor_of, shipped, simulated, staged
 
 CLEAR_N2, LIGHT = [0.03, 0.04, 0.88, 0.03, 0.02], [0.2, 0.3, 0.4, 0.0, 0.1]
-SURE_OF_WAKE = wake.Signs(like_noise=False, seen_epochs=1, log_odds=-8)
+SURE_OF_WAKE = wake.SleepSigns(like_noise=False, seen_epochs=1, log_odds=-8)
 
 
 def after(log_odds, by_stage, epochs):

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from hypnod.models.encoder import Encoder
 from hypnod.models.multiview.fitting import Training, fitted, tensor
 from hypnod.models.multiview.layers import Weights
-from hypnod.models.networks import ensemble
+from hypnod.models.networks import ensemble, squared_weights
 from hypnod.training.data.examples import Example, Track
 from hypnod.training.fit.recipe import Recipe
 
@@ -53,7 +53,7 @@ def fit_contamination(encoder: Encoder, examples: Sequence[Example], recipe: Rec
 
     def loss(weights: Weights, rows: Tensor) -> Tensor:
         logits = (ensemble(weights, second[rows]) - ensemble(weights, first[rows]))[:, 0]
-        size: Tensor = weights["weights.0"].square().sum() + weights["weights.1"].square().sum()
+        size: Tensor = squared_weights(weights)
         error = nn.functional.binary_cross_entropy_with_logits(logits, wanted[rows])
         return error + _PENALTY * size
 

@@ -15,7 +15,7 @@ from hypnod.models.encoder import Encoder, EncoderSettings
 from hypnod.models.features import FeatureSet
 from hypnod.models.multiview.fitting import Training, fitted, tensor
 from hypnod.models.multiview.layers import Initial, Weights
-from hypnod.models.networks import ensemble, initial_ensemble, stacked
+from hypnod.models.networks import ensemble, initial_ensemble, squared_weights, stacked
 from hypnod.models.spectral import has_spectrum
 from hypnod.sensors.kinds import FEATURES
 from hypnod.sensors.signals import Floats
@@ -269,7 +269,7 @@ def _fit_member(
     inputs *= tensor(emphasis)
 
     def loss(weights: Weights, rows: Tensor) -> Tensor:
-        size: Tensor = weights["weights.0"].square().sum() + weights["weights.1"].square().sum()
+        size: Tensor = squared_weights(weights)
         logits, wanted = ensemble(weights, inputs[rows]), targets[rows]
         # The teacher sees neither wake nor N1: there only light sleep, N3 and R compete.
         taught, light = wanted[:, 0].isnan(), slice(1, 3)

@@ -10,7 +10,7 @@ from hypnod.models import context, wake
 from hypnod.models.encoder import Encoder, EncoderSettings
 from hypnod.models.multiview.fitting import Training, fitted, tensor
 from hypnod.models.multiview.layers import Initial, Weights
-from hypnod.models.networks import ensemble, initial_ensemble, stacked
+from hypnod.models.networks import ensemble, initial_ensemble, squared_weights, stacked
 from hypnod.models.spectral import has_spectrum
 from hypnod.sensors.signals import Floats
 from hypnod.terms import View, stage_of
@@ -43,7 +43,7 @@ _STAGE_WEIGHTS = {"W": 1.0, "N1": 0.3, "N2": 2.0, "N3": 0.8, "R": 0.8}
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledRun:
     """One sensor through one recording. Its classes are 0 for awake and 1 for a sleep period."""
 
     source: str
@@ -61,11 +61,11 @@ class _Rows:
     folds: Ints
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Lesson, Floats, Ints]]) -> "_Rows":
+    def of(cls, parts: Sequence[tuple[LabelledRun, Floats, Ints]]) -> "_Rows":
         inputs = np.concatenate([x[y >= 0] for _, x, y in parts], dtype="f4")
         classes = np.concatenate([y[y >= 0] for _, _, y in parts])
         counts = [np.count_nonzero(y >= 0) for _, _, y in parts]
-        _, sources = np.unique([lesson.source for lesson, _, _ in parts], return_inverse=True)
+        _, sources = np.unique([labelled.source for labelled, _, _ in parts], return_inverse=True)
         groups = 2 * sources.repeat(counts) + classes
         odds = (
             np.repeat([each.weight for each, _, _ in parts], counts) / np.bincount(groups)[groups]
@@ -90,84 +90,88 @@ def fit_wake(
     encoder: Encoder, scored: Sequence[Piece], background: Background, recipe: Recipe
 ) -> None:
     if encoder.settings.wake_by_rest:
-        _fit_by_heart(encoder, list(_heart_lessons(encoder, scored, background)), recipe)
+        _fit_by_heart(encoder, list(_heart_runs(encoder, scored, background)), recipe)
     else:
-        _fit_by_window(encoder, list(_window_lessons(encoder, scored, background, recipe)), recipe)
+        _fit_by_window(encoder, list(_window_runs(encoder, scored, background, recipe)), recipe)
 
 
-def _heart_lessons(
+def _heart_runs(
     encoder: Encoder, scored: Sequence[Piece], background: Background
-) -> Iterator[Lesson]:
+) -> Iterator[LabelledRun]:
     """Wake within a night is left to the encoder, which was taught by scorers to find it."""
 
-    def lesson(source: str, number: int, track: Track, classes: Ints, weight: float) -> Lesson:
+    def labelled(
+        source: str, number: int, track: Track, classes: Ints, weight: float
+    ) -> LabelledRun:
         run = FeatureRun(track.columns(encoder.settings.features.names), track.ok, classes)
-        return Lesson(source, number % encoder.settings.members, run, weight)
+        return LabelledRun(source, number % encoder.settings.members, run, weight)
 
     for number, day in enumerate(background.days):
-        yield lesson(day.source, number, day.track, day.classes, _DAY_WEIGHTS[day.has_diary])
+        yield labelled(day.source, number, day.track, day.classes, _DAY_WEIGHTS[day.has_diary])
     for number, night in enumerate(background.taught):
         classes = np.full(len(night.track.ok), -1)
         classes[_SETTLING_EPOCHS:-_RISING_EPOCHS] = 1
-        yield lesson("taught", number, night.track, classes, _NIGHT_WEIGHT)
+        yield labelled("taught", number, night.track, classes, _NIGHT_WEIGHT)
     for piece in scored:
         run = replace(piece.run, classes=np.where(piece.run.classes > 0, 1, -1))
-        yield Lesson("scored", int(piece.folds[0]), run, _NIGHT_WEIGHT)
+        yield LabelledRun("scored", int(piece.folds[0]), run, _NIGHT_WEIGHT)
 
 
-def _window_lessons(
+def _window_runs(
     encoder: Encoder, scored: Sequence[Piece], background: Background, recipe: Recipe
-) -> Iterator[Lesson]:
+) -> Iterator[LabelledRun]:
     """Every piece comes under several amplifiers' gains and filters, so none stands for wake."""
     folds = [np.array([at % encoder.settings.members]) for at in range(len(background.awake))]
     for piece in pieces_of(encoder.settings.features, background.awake, folds, recipe):
-        yield Lesson("awake", int(piece.folds[0]), piece.run)
+        yield LabelledRun("awake", int(piece.folds[0]), piece.run)
     for piece in scored:
         for number in np.unique(piece.run.classes[piece.run.classes >= 0]).tolist():
             stage = stage_of(recipe.classes[number])
             run = replace(
                 piece.run, classes=np.where(piece.run.classes == number, min(number, 1), -1)
             )
-            yield Lesson(stage, int(piece.folds[0]), run, _STAGE_WEIGHTS[stage])
+            yield LabelledRun(stage, int(piece.folds[0]), run, _STAGE_WEIGHTS[stage])
 
 
-def _fit_by_window(encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) -> None:
+def _fit_by_window(encoder: Encoder, labelled_runs: Sequence[LabelledRun], recipe: Recipe) -> None:
     parts = []
-    for lesson in lessons:
-        known = lesson.run.ok & (lesson.run.classes >= 0)
-        features = lesson.run.features[known]
-        parts.append((lesson, encoder.standardise(features, features), lesson.run.classes[known]))
+    for labelled in labelled_runs:
+        known = labelled.run.ok & (labelled.run.classes >= 0)
+        features = labelled.run.features[known]
+        parts.append(
+            (labelled, encoder.standardise(features, features), labelled.run.classes[known])
+        )
     _fit_members(encoder, _Rows.of(parts), np.ones(encoder.size), 2e-3, recipe)
     network = encoder.weights / "wake"
     network.update({"biases.1": network["biases.1"] - _WINDOW_CAUTION})
 
 
-def _fit_by_heart(encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) -> None:
+def _fit_by_heart(encoder: Encoder, labelled_runs: Sequence[LabelledRun], recipe: Recipe) -> None:
     rng, parts = np.random.default_rng(recipe.seed), []
-    for lesson in lessons:
-        starts = len(lesson.run.ok) // _START_EVERY_EPOCHS
-        for run in _stretches(lesson.run, starts, _LIVE_LENGTHS, rng):
+    for labelled in labelled_runs:
+        starts = len(labelled.run.ok) // _START_EVERY_EPOCHS
+        for run in _stretches(labelled.run, starts, _LIVE_LENGTHS, rng):
             kept = rng.random(run.ok.sum()) < _KEPT_SHARE
-            parts.append((lesson, _live_inputs(encoder, run)[0][kept], run.classes[run.ok][kept]))
+            parts.append((labelled, _live_inputs(encoder, run)[0][kept], run.classes[run.ok][kept]))
     hidden = np.isin(encoder.settings.features.extended_names, _ABSOLUTE_RATE + _OF_THE_DEVICE)
     shown = np.ones(wake.heart_width(encoder.size))
     shown[: (len(context.HALF_LIVES) - 1) * encoder.size].reshape(-1, encoder.size)[:, hidden] = 0
     _fit_members(encoder, _Rows.of(parts), shown, 1e-3, recipe)
-    _fit_hindsight(encoder, lessons, recipe, rng)
+    _fit_hindsight(encoder, labelled_runs, recipe, rng)
 
 
 def _fit_hindsight(
-    encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe, rng: np.random.Generator
+    encoder: Encoder, labelled_runs: Sequence[LabelledRun], recipe: Recipe, rng: np.random.Generator
 ) -> None:
     """On live answers from the member that never met the person, which err as on a new one."""
     parts = []
-    for lesson in lessons:
-        for run in (lesson.run, *_stretches(lesson.run, 3, _HINDSIGHT_LENGTHS, rng)):
+    for labelled in labelled_runs:
+        for run in (labelled.run, *_stretches(labelled.run, 3, _HINDSIGHT_LENGTHS, rng)):
             inputs, intervals = _live_inputs(encoder, run)
-            live = ensemble(encoder.weights / "wake", inputs, lesson.fold)[:, 0]
+            live = ensemble(encoder.weights / "wake", inputs, labelled.fold)[:, 0]
             epochs = np.flatnonzero(run.ok).astype(float)
             parts.append(
-                (lesson, wake.hindsight_inputs(epochs, live, intervals), run.classes[run.ok])
+                (labelled, wake.hindsight_inputs(epochs, live, intervals), run.classes[run.ok])
             )
     rows, own = _Rows.of(parts), encoder.weights / "wake_hindsight"
     own.update(_fit_one(rows, rows.odds, own["weights.0"].shape[-1], 5e-4, recipe, recipe.seed))
@@ -213,7 +217,7 @@ def _fit_one(
     inputs, targets = tensor(rows.inputs), tensor(rows.classes)
 
     def loss(weights: Weights, batch: Tensor) -> Tensor:
-        size: Tensor = weights["weights.0"].square().sum() + weights["weights.1"].square().sum()
+        size: Tensor = squared_weights(weights)
         logits = ensemble(weights, inputs[batch])[:, 0]
         return (
             nn.functional.binary_cross_entropy_with_logits(logits, targets[batch]) + penalty * size
