@@ -23,6 +23,9 @@ QOS_0_BYTES: Final = 64 * 2**20
 """The largest backlog from a QoS 0 sender, which acknowledgements cannot slow down."""
 TURN_BYTES: Final = 4 * 2**20
 """The most that a step takes from one bed, so that its backlog does not hold up the others."""
+STEP_BYTES: Final = 8 * 2**20
+"""About the most that a step takes in all. It is less than a batch of epochs holds, so that an
+overloaded daemon goes on staging, and leaves its backlog with the broker."""
 _SMALLEST_MESSAGE: Final = 2000
 """Handling any message costs about as much as decoding this many bytes."""
 _COMMAND_BYTES: Final = 1024
@@ -182,8 +185,11 @@ class Inbox:
                 self._admit(bed, queue, message)
 
     def take(self) -> MessageBatch:
-        batch, filled, self._filled = MessageBatch(), self._filled, {}
-        for bed, queue in filled.items():
+        """Beds take turns. One that has more than its share goes to the back of the line."""
+        batch, room = MessageBatch(), STEP_BYTES
+        for bed, queue in list(self._filled.items()):
+            if room <= 0:
+                break
             count, size = len(queue.messages), queue.waiting_bytes
             if size > TURN_BYTES:
                 count = size = 0
@@ -193,9 +199,11 @@ class Inbox:
             batch.messages[bed], queue.messages = queue.messages[:count], queue.messages[count:]
             queue.waiting_bytes -= size
             self._waiting_bytes -= size
+            room -= size
+            del self._filled[bed]
             if queue.messages:
-                batch.unfinished[bed] = queue.messages[0].now_s
                 self._filled[bed] = queue
+        batch.unfinished = {bed: queue.messages[0].now_s for bed, queue in self._filled.items()}
         return batch
 
     def _levels_of(self, topic: str) -> tuple[str, MessageKind, str]:

@@ -4,7 +4,7 @@ import pytest
 
 from hypnod.config.sources import Limits
 from hypnod.daemon.clock import Moment
-from hypnod.daemon.inbox import MAX_REPEATS, QOS_0_BYTES, TURN_BYTES, Inbox
+from hypnod.daemon.inbox import MAX_REPEATS, QOS_0_BYTES, STEP_BYTES, TURN_BYTES, Inbox
 from hypnod.daemon.stager import BATCH
 from hypnod.messages import Topics
 from tests.support.rig import at_once, signal
@@ -83,6 +83,16 @@ def test_a_step_takes_only_a_part_of_one_beds_backlog():
     batch = sender.inbox.take()
     assert [len(messages) for messages in batch.messages.values()] == [-(-TURN_BYTES // 2000), 1]
     assert list(batch.unfinished) == ["bed-1"]
+
+
+def test_a_step_is_bounded_and_the_beds_that_it_leaves_come_first_in_the_next():
+    sender, beds = Sender(), [f"bed-{number}" for number in range(5)]
+    for bed in beds:
+        sender.inbox.open(bed, Limits(), is_urgent=False)
+        sender.send([bytes(STEP_BYTES // 3 + 1)], f"{bed}/signal/C3")
+    first = sender.inbox.take()
+    assert ([*first.messages], [*first.unfinished]) == (beds[:3], beds[3:])
+    assert [*sender.send([b"1"], "bed-0/signal/C3").inbox.take().messages] == [*beds[3:], "bed-0"]
 
 
 def test_a_backlog_of_epochs_delays_no_other_bed(rig_of):
