@@ -22,13 +22,15 @@ from hypnod.store.records import BedLog
 from hypnod.store.samples import NightSamples
 from hypnod.terms import EPOCH_S
 from hypnod.timeline.context import LASTING_S, EndCause
-from hypnod.timeline.ended import first_needed
+from hypnod.timeline.ended import awaits_buffer, first_needed
 from hypnod.timeline.night import NightTiming
 
 RECENT_EPOCHS: Final = 4
 """The staged epochs that stay readable in any case, for `now`, pauses and the page."""
 MAX_ENDED: Final = 8
 """How many ended nights can take late signal."""
+LONGEST_OUTAGE_S: Final = 86400.0
+"""How long an ended night waits for the buffer of a device that went silent."""
 
 log = logging.getLogger(__name__)
 
@@ -167,13 +169,26 @@ class BedNights:
                 break
 
     def expire(self, time_s: float, forget: Callable[[int], None]) -> None:
-        """Forget the ended nights that can take no more signal."""
+        """Forget the ended nights that can take no more signal.
+
+        One whose devices may still return with a buffer only gives up its samples. It is forgotten
+        once a later night has run for `idle_end_s`, or after `LONGEST_OUTAGE_S`.
+        """
+        idle_s, wall_s = self._plan.idle_end_s, time_s + self._state.skew_s
+        has_moved_on = self.open is not None and wall_s > self.open.progress.opened_s + idle_s
         ended = [run for run in self.runs.values() if run.is_released and run.is_settled]
         for index, run in enumerate(ended):
-            assert run.timing.ending
-            is_over = time_s > run.timing.ending.heard_s + self._plan.idle_end_s
-            if is_over or run.timing.is_played or index < len(ended) - MAX_ENDED:
-                forget(run.timing.serial)
+            timing, ending = run.timing, run.timing.ending
+            assert ending
+            may_return = awaits_buffer(timing) and not has_moved_on
+            is_over = time_s > ending.heard_s + (LONGEST_OUTAGE_S if may_return else idle_s)
+            if is_over or timing.is_played or index < len(ended) - MAX_ENDED:
+                forget(timing.serial)
+            elif time_s > ending.heard_s + idle_s and not ending.is_expired:
+                run.samples.forget_before(math.ceil(timing.furthest_s / EPOCH_S))
+                run.samples.drop_snapshots_after(-1)
+                ending.is_expired = self._state.must_erase = True
+                self._site.to_save.add(self._plan.name)
 
     def forget(self, serial: int) -> None:
         self.runs = {other: run for other, run in self.runs.items() if other != serial}

@@ -38,7 +38,13 @@ def claim(
         ending.end_s = (
             start_s if abs(present_s - start_s - header.length_s) <= JUMP_S else present_s
         )
+    samples = context.nights.samples(night.serial)
     follows = abs(start_s - ending.next_s.get(name, math.inf)) <= JITTER_S
+    if follows and sensor and start_s < sensor.end_s and samples.differs(header, start_s):
+        # The run began in a gap, where nothing could show that it is other signal.
+        follows = False
+    if ending.is_expired and not (proven and _is_dated(night, header)):
+        return header
     end_s = max(ending.end_s, ending.command_s) if follows else ending.end_s
     own_s = end_s - start_s
     can_split = bool(header.sensor.rate_hz) and own_s > _SMALLEST_PART_S
@@ -54,12 +60,12 @@ def claim(
 
     own, rest = header.split(own_s) if can_split else (header, None)
     ending.next_s[name] = start_s + own.length_s
-    ending.heard_s = header.arrived_s
+    ending.heard_s, ending.is_expired = header.arrived_s, False
     # The samples of an unfinished last epoch may have been erased, so a repeat of them is kept.
     is_staged = start_s < night.closed * EPOCH_S
     if not sensor.keeps_rate(own):
         context.dropped.limit += own.count
-    elif is_staged and context.nights.samples(night.serial).has(own, start_s):
+    elif is_staged and samples.has(own, start_s):
         context.dropped.duplicate += own.count
     else:
         night.place(sensor, own, False, context)
@@ -82,6 +88,20 @@ def first_needed(night: NightTiming) -> int | None:
     return None if gap_s is None else whole_epochs(gap_s)
 
 
+def awaits_buffer(night: NightTiming) -> bool:
+    """Whether an ended night's devices went silent well before its end, and may still return."""
+    assert night.ending
+    return night.was_steady and night.ending.end_s - night.furthest_s > EPOCH_S
+
+
+def _is_dated(night: NightTiming, header: BlockHeader) -> bool:
+    """Whether the sensor's stamps were the true time, and so are not used again.
+
+    A device that counts from its start uses the same stamps every night.
+    """
+    return header.sensor.name not in night.clock_errors_s(header.wall_s - header.arrived_s)
+
+
 def _is_own(
     night: NightTiming, sensor: SensorTiming, header: BlockHeader, context: Context, proven: bool
 ) -> bool:
@@ -90,17 +110,24 @@ def _is_own(
     end_s = start_s + header.length_s
     gaps_s = sensor.missing_s(night.ending.end_s)
     samples = context.nights.samples(night.serial)
-    if start_s < sensor.end_s and header.redelivered:
+    is_dated = _is_dated(night, header)
+    if start_s < sensor.end_s and header.redelivered and is_dated:
         return True
+    differs = samples.differs(header, start_s) if start_s < sensor.end_s else None
+    continues = start_s > OVERTAKING_S and abs(start_s - sensor.end_s) <= JITTER_S
     if samples.has(header, start_s):
         # The same signal from its very beginning is a night of its own, unless it has gaps to fill.
         lacks_signal = any(to_s - from_s > JUMP_S + sensor.block_s for from_s, to_s in gaps_s)
         is_own = start_s > JITTER_S or lacks_signal
-    elif start_s < sensor.end_s and samples.differs(header, start_s):
+    elif differs:
         is_own = False
     elif start_s - night.furthest_s > context.idle_s:
         return False
+    elif not (proven or is_dated or continues or differs is False):
+        # A stamp that fits a gap is no evidence by itself, if it may be in use again.
+        return False
     else:
+        gaps_s = [gap_s for gap_s in gaps_s if gap_s[1] > night.revisable_from * EPOCH_S]
         for from_s, to_s in gaps_s:
             is_inside = from_s - JITTER_S <= start_s < to_s
             # A buffer may begin with some of what was sent before, cut into other blocks.

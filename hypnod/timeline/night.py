@@ -31,6 +31,8 @@ class Ending(Struct, array_like=True):
     """By sensor, where a run that began by repeating the night's signal has got to."""
     replaced: list[str] = []
     """The sensors whose stamps are being used again, by another night."""
+    is_expired: bool = False
+    """Whether its samples have been given up, and it only waits for a buffer that follows them."""
 
 
 class NightTiming(Struct, array_like=True):

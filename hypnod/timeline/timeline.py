@@ -82,7 +82,7 @@ class Timeline:
         night.close_due(min(now_s, idle_at_s), context)
         if now_s >= idle_at_s and self.is_silent(now_s):
             waiting = self._admission.hand_over()
-            is_current = night.was_steady or _is_current(night, night.heard_s)
+            is_current = _is_current(night, night.heard_s)
             self._end("idle", now_s, math.inf if is_current else night.furthest_s)
             self._route(waiting)
 
@@ -116,7 +116,7 @@ class Timeline:
         night = self._admission.night
         self._admission.poll(math.inf)
         command_s = now_s - night.time_of(0) if is_command else -math.inf
-        # In a backlog, a command falls where the signal has got to.
+        # If the night has only ever been a backlog, a command falls where the signal has got to.
         is_current = is_command and _is_current(night, now_s)
         self._end(cause, now_s, max(command_s if is_current else 0, night.furthest_s), command_s)
 
@@ -246,5 +246,5 @@ class Timeline:
 
 
 def _is_current(night: NightTiming, now_s: float) -> bool:
-    """Whether the night's signal was of the present when it last came."""
-    return abs(night.time_of(night.present_s(now_s)) - now_s) <= JUMP_S
+    """Whether the night's signal is of the present, though a buffer may still be catching up."""
+    return night.was_steady or abs(night.time_of(night.present_s(now_s)) - now_s) <= JUMP_S

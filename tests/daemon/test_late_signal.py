@@ -237,6 +237,19 @@ def test_a_buffer_longer_than_the_idle_time_is_staged_after_a_live_block(rig):
     assert [m["night"] for m in rig.on("stage")] == sorted(m["night"] for m in rig.on("stage"))
 
 
+@pytest.mark.parametrize("is_live_first", [True, False])
+def test_a_buffer_fills_its_night_long_after_that_has_given_up_its_samples(rig_of, is_live_first):
+    rig, before = rig_of(idle_end_s=60), signal(0, 45, names=["C4-M1"])
+    rig.step_s = 1
+    rig.hear(before).wait_until(240).command("new")
+    assert rig.kill().holds(before) == 0
+    buffer = at_once(signal(30, 240, names=["C4-M1"]), 255 if is_live_first else 245)
+    rig.hear(buffer, signal(250, 312, names=["C4-M1"])).wait_until(400)
+    assert states(rig, "C4-M1", 0)[2:] == ["ok"] * 6
+    assert [night.start.timestamp() - UNIX for night in rig.nights] == [0, 250]
+    assert rig.holds(buffer) == 0
+
+
 @pytest.mark.parametrize("is_beside_live", [True, False])
 def test_a_buffer_that_drains_slowly_revises_each_epoch_once(rig, is_beside_live):
     rig.step_s, live = 1, tiled(1560, 1800, ["C4-M1"])

@@ -1,9 +1,11 @@
 """No sample is ever in another sleeper's night. A sample's value is when it was taken."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.support.bedside import ECG, EEG, RATE, Bedside, at_once, device
+from tests.support.bedside import ECG, EEG, RATE, UNIX, Bedside, at_once, device
 
 
 def span_s(bed, serial, sensor=EEG):
@@ -69,3 +71,28 @@ def test_after_a_backlog_only_a_buffer_that_repeats_it_goes_to_its_night():
         bed = Bedside().hear(at_once(device(EEG, 90), 240)).command("new", 245)
         bed.hear(at_once(device(EEG, 240, from_s), 246))
         assert [span_s(bed, serial) for serial in bed.nights] == spans_s
+
+
+@pytest.mark.parametrize("clock", [0, -UNIX])
+def test_a_command_while_a_buffer_drains_leaves_the_rest_of_it_to_its_night(clock):
+    kept = device(EEG, 240, 90, block_s=5, clock=clock)
+    draining = [replace(sent, at_s=235 + number / 2) for number, sent in enumerate(kept)]
+    bed = Bedside().hear(device(EEG, 90, clock=clock), draining[:12], then_s=0)
+    bed.command("new", 240.7).hear(draining[12:], device(EEG, 352, 260, clock=clock))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 240), (260, 350)]
+
+
+@pytest.mark.parametrize("block_s", [1, 30])
+def test_stamps_that_begin_again_do_not_lead_into_an_early_gap_of_the_last_night(block_s):
+    first = device(EEG, 300, block_s=block_s, clock=-UNIX)
+    bed = Bedside().hear(sent for sent in first if not 30 <= sent.block.start_s < 60)
+    bed.command("new", 310).nights[1].forget_before(8)
+    bed.hear(device(EEG, 440, 320, block_s=block_s, clock=-UNIX - 320))
+    assert span_s(bed, 2) == (320, 440)
+
+
+def test_stamps_that_begin_again_do_not_fill_the_time_before_a_sensor_had_joined():
+    bed = Bedside().hear(device(ECG, 120, clock=-UNIX), device(EEG, 120, 10, clock=-UNIX))
+    again = -UNIX - 140
+    bed.command("new", 130).hear(device(ECG, 232, 140, clock=again), device(EEG, 232, 143, clock=again))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(10, 120), (143, 230)]
