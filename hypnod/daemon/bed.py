@@ -121,8 +121,11 @@ class Bed:
         if played:
             self.timeline.play(header, self.state.played_s.get(0, 0.0))
         if (played or self.timeline.add(header)) and header.count and header.sensor.kind != OTHER:
+            night, lag_s = self.state.timeline.open, 0.0
+            if night and night.was_steady:
+                lag_s = header.arrived_s - night.time_of(night.furthest_s)
             self.site.tell(
-                self.site.ward.hear, self.name, header.sensor, header.length_s, header.wall_s
+                self.site.ward.hear, self.name, header.sensor, header.length_s, header.wall_s, lag_s
             )
 
     def add_note(self, note: NoteRecord) -> None:

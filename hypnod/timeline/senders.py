@@ -70,7 +70,7 @@ class Senders(Struct, array_like=True):
             self.first = _run_of(header)
             return False
         miss_s = first.miss_s(header, jitter_s)
-        if fork and fork.run.miss_s(header, jitter_s) < miss_s:
+        if fork and _fits_better(fork.run, first, header, jitter_s):
             fork.run.extend(header)
             fork.turns += not fork.is_last
             fork.is_last = True
@@ -116,6 +116,16 @@ class Senders(Struct, array_like=True):
 
 def _run_of(header: BlockHeader) -> Run:
     return Run(header.stamp_s + header.length_s, header.arrived_s)
+
+
+def _fits_better(run: Run, other: Run, header: BlockHeader, jitter_s: float) -> bool:
+    """Where a stamp continues both runs, the block's arrival may tell whose it is."""
+    miss_s, other_miss_s = run.miss_s(header, jitter_s), other.miss_s(header, jitter_s)
+    offset_s = _run_of(header).offset_s
+    nearer_s = abs(offset_s - other.offset_s) - abs(offset_s - run.offset_s)
+    if max(miss_s, other_miss_s) < math.inf and abs(nearer_s) > JITTER_S:
+        return nearer_s > 0
+    return miss_s < other_miss_s
 
 
 def _has_stopped(run: Run, header: BlockHeader) -> bool:

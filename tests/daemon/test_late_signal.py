@@ -181,6 +181,13 @@ def test_a_night_that_idled_out_is_still_an_alert_after_a_restart(rig_of):
     assert (alert.text, alert.since_s) == ("No signal", pytest.approx(UNIX + 510, abs=1))
 
 
+def test_a_device_that_died_while_the_daemon_was_down_is_silent_since_its_last_sample(rig):
+    sent = signal(0, 50, names=["Flow"])
+    rig.hear(sent[:40]).kill(down_s=100).hear(at_once(sent[40:], 141)).wait_until(180)
+    (alert,) = rig.ward.alerts("bed-1")
+    assert (alert.text, alert.since_s) == ("No signal", pytest.approx(UNIX + 50, abs=1))
+
+
 def test_a_channel_of_no_kind_is_recorded_and_not_staged(rig_of):
     rig, chin = rig_of(record=True), Sensor("EMG chin", OTHER, 50)
     payloads = (

@@ -26,6 +26,14 @@ def test_the_first_device_goes_on_and_the_conflict_is_named(ahead_s, block_s, jo
     assert [bool(bed.night.conflicting(number)) for number in (2, 3, 4, 7)] == [1, 1, 1, 0]
 
 
+@pytest.mark.parametrize(("block_s", "other_s", "ahead_s"), [(5, 0.5, -3), (5, 1, -3), (1, 5, 3)])
+def test_a_stamp_that_continues_both_devices_does_not_swap_them(block_s, other_s, ahead_s):
+    second = stranger(150, 70, clock=ahead_s, block_s=other_s, delay_s=0.1)
+    bed = Bedside().hear(device(EEG, 180, block_s=block_s), second)
+    bed.assert_true(EEG, 180)
+    assert bed.night.conflicting(3) == [EEG.name]
+
+
 def test_it_is_found_in_a_backlog_too():
     messages = in_time_order(device(EEG, 180), stranger(170, 55, clock=3, delay_s=0.1))
     bed = Bedside().hear(at_once(messages, 500))

@@ -94,5 +94,7 @@ def test_stamps_that_begin_again_do_not_lead_into_an_early_gap_of_the_last_night
 def test_stamps_that_begin_again_do_not_fill_the_time_before_a_sensor_had_joined():
     bed = Bedside().hear(device(ECG, 120, clock=-UNIX), device(EEG, 120, 10, clock=-UNIX))
     again = -UNIX - 140
-    bed.command("new", 130).hear(device(ECG, 232, 140, clock=again), device(EEG, 232, 143, clock=again))
+    bed.command("new", 130).hear(
+        device(ECG, 232, 140, clock=again), device(EEG, 232, 143, clock=again)
+    )
     assert [span_s(bed, serial) for serial in bed.nights] == [(10, 120), (143, 230)]

@@ -65,6 +65,11 @@ class BedView:
 
     @property
     def silent_since_s(self) -> float:
+        """The broker delivers a dead device's last blocks only when the daemon is back."""
+        return self.last_heard_s - self.facts.lag_s
+
+    @property
+    def last_heard_s(self) -> float:
         if self.facts.heard_s or self.latest is None:
             return self.facts.heard_s or self.status.since.timestamp()
         return signal_end_s(self.latest)

@@ -110,6 +110,8 @@ class BedFacts(msgspec.Struct, omit_defaults=True):
 
     sensors: dict[str, Heard] = {}
     heard_s: float = 0.0
+    lag_s: float = 0.0
+    """How old the newest sample was then, if it had been held up."""
     sent_s: float = 0.0
     """For how long any sensor has sent in this night. It stands still through an outage."""
     was_silent: bool = False

@@ -8,7 +8,7 @@ from typing import Final
 
 from hypnod.daemon.web.alerts import Alert, bed_alerts
 from hypnod.daemon.web.bed import RECENT_EPOCHS, BedView
-from hypnod.daemon.web.facts import BedFacts, Trouble, WaitingMark
+from hypnod.daemon.web.facts import QUIET_S, BedFacts, Trouble, WaitingMark
 from hypnod.daemon.web.glance import Glance
 from hypnod.daemon.web.health import Health
 from hypnod.daemon.web.traces import LiveTraces, ReadLast
@@ -121,10 +121,13 @@ class Ward:
             case Event() if is_present:
                 bed.facts.take_event(message, self.clock())
 
-    def hear(self, name: str, sensor: Sensor, length_s: float, arrived_s: float) -> None:
-        """A block has joined the open night."""
+    def hear(
+        self, name: str, sensor: Sensor, length_s: float, arrived_s: float, lag_s: float = 0.0
+    ) -> None:
+        """A block has joined the open night, whose newest sample is `lag_s` old."""
         if bed := self.beds.get(name):
             bed.facts.hear(sensor, length_s, arrived_s, self.clock())
+            bed.facts.lag_s = lag_s if lag_s > QUIET_S else 0.0
 
     def refuse(self, name: str, sensor: str | None, reason: str, detail: str) -> None:
         if bed := self.beds.get(name):
@@ -181,7 +184,7 @@ class Ward:
             for bed in (self.beds[name] for name in self._on_broker if name in self.beds):
                 if not health.broker_connected:
                     # A later silence may be the outage, which takes a while to be noticed.
-                    is_older = bed.silent_since_s < now_s - NOTICED_WITHIN_S
+                    is_older = bed.last_heard_s < now_s - NOTICED_WITHIN_S
                     is_new_run = (bed.hearing_since_s or 0) > bed.facts.heard_s
                     bed.facts.was_silent = bed.is_silent(now_s) and (is_older or is_new_run)
                 bed.hearing_since_s = now_s if health.broker_connected else None
