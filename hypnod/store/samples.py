@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from hypnod.sensors.signals import Block, Epoch, Samples, Sensor, Window
 from hypnod.sensors.windowing import SAME_BEAT_S, empty_window, first_index, window_order
@@ -47,12 +48,12 @@ class _Entry(NamedTuple):
 _Row = tuple[int, int, int, int, float, float, int, int, int, bool]
 
 
-class _StoredIndex(Struct, array_like=True, gc=False):
-    extent: Extent
-    oldest: int
-    """The lowest address that it names."""
-    touched_s: float
-    """When the last of its blocks arrived."""
+_LOCATION: Final = np.dtype(
+    [("address", "<i8"), ("size", "<u4"), ("oldest", "<i8"), ("touched_s", "<f8")]
+)
+"""Where an epoch's index is, the lowest address that it names, and when its last block arrived."""
+_EXTENT: Final = struct.Struct("<qI")
+"""The first two fields of a location. The size is 0 for an epoch without blocks."""
 
 
 class SamplesState(Struct, array_like=True):
@@ -60,7 +61,8 @@ class SamplesState(Struct, array_like=True):
 
     sensors: list[tuple[Sensor, int]] = []
     """Each sensor with its first epoch. An index names a sensor by its place in this list."""
-    indexes: dict[int, _StoredIndex] = {}
+    indexes: tuple[int, bytes] = (0, b"")
+    """An epoch, and the locations of the indexes from that one on. A day's backlog takes 80 kB."""
     snapshots: dict[int, Extent] = {}
     """The monitor as it was before the epoch."""
 
@@ -147,7 +149,7 @@ class NightSamples:
 
     def withdraw(self, sensor: str, from_s: float, addresses: Collection[int] = ()) -> int:
         number, withdrawn = self._numbers.get(sensor), {}
-        for epoch in {*self.state.indexes, *self._cached}:
+        for epoch in {*self._locations()[0].tolist(), *self._cached}:
             if epoch < from_s // EPOCH_S:
                 continue
             kept = bytearray()
@@ -211,21 +213,28 @@ class NightSamples:
 
     def flush(self) -> None:
         """Append the changed indexes to the log, after which the state is complete."""
-        for epoch, touched_s in self._touched_s.items():
-            if index := bytes(self._cached[epoch]):
-                oldest = min(_ENTRY.iter_unpack(index))[0]
-                extent = self._log.append(RecordKind.INDEX, index)
-                self.state.indexes[epoch] = _StoredIndex(extent, oldest, touched_s)
-            else:
-                self.state.indexes.pop(epoch, None)
+        if self._touched_s:
+            first, packed = self.state.indexes
+            old = np.frombuffer(packed, _LOCATION)
+            touched_s = {n: at_s for n, at_s in self._touched_s.items() if n >= first}
+            locations = np.zeros(max(len(old), max(touched_s, default=0) + 1 - first), _LOCATION)
+            locations[: len(old)] = old
+            for epoch, at_s in touched_s.items():
+                locations[epoch - first] = 0
+                if index := bytes(self._cached[epoch]):
+                    oldest = min(_ENTRY.iter_unpack(index))[0]
+                    extent = self._log.append(RecordKind.INDEX, index)
+                    locations[epoch - first] = (*extent, oldest, at_s)
+            self.state.indexes = first, locations.tobytes()
         self._touched_s = {}
         newest = sorted(self._cached)[-_CACHED_EPOCHS:]
         self._cached = {epoch: self._cached[epoch] for epoch in newest}
 
     def first_touched_since(self, time_s: float) -> int | None:
         """The first epoch for which a block has arrived since then. Flush first."""
-        recent = (n for n, index in self.state.indexes.items() if index.touched_s >= time_s)
-        return min(recent, default=None)
+        epochs, locations = self._locations()
+        recent = epochs[locations["touched_s"] >= time_s]
+        return int(recent[0]) if len(recent) else None
 
     def release(self, needed: int, *, keep_indexes: bool = False) -> None:
         """Give up the samples that no staging from epoch `needed` on can read.
@@ -239,35 +248,53 @@ class NightSamples:
         timing.revisable_from = first
         state.snapshots = {n: extent for n, extent in state.snapshots.items() if n >= first}
         if not keep_indexes:
-            state.indexes = {n: index for n, index in state.indexes.items() if n >= first}
+            self._drop_indexes_before(first)
 
     def forget_before(self, epoch: int) -> None:
         """The log has lost records, so the epochs before this one cannot be staged again."""
         state = self.state
         self._timing.revisable_from = max(self._timing.revisable_from, epoch)
         state.snapshots = {n: extent for n, extent in state.snapshots.items() if n >= epoch}
-        state.indexes = {n: index for n, index in state.indexes.items() if n >= epoch}
+        self._drop_indexes_before(epoch)
 
     def oldest_address(self) -> float:
         """The lowest address that the night needs in the log. Flush first."""
-        first, state = self._timing.revisable_from, self.state
-        indexes = (i.oldest if n >= first else i.extent[0] for n, i in state.indexes.items())
-        snapshots = (address for address, _ in state.snapshots.values())
-        return min((*indexes, *snapshots), default=math.inf)
+        epochs, locations = self._locations()
+        has_samples = epochs >= self._timing.revisable_from
+        needed = np.where(has_samples, locations["oldest"], locations["address"])
+        snapshots = (address for address, _ in self.state.snapshots.values())
+        return min((int(needed.min()) if len(needed) else math.inf, *snapshots))
 
     def addresses(self, *, with_samples: bool) -> Iterator[int]:
         """All that the night needs in the log. Flush first."""
         yield from (address for address, _ in self.state.snapshots.values())
-        for epoch, index in self.state.indexes.items():
-            yield index.extent[0]
+        epochs, locations = self._locations()
+        yield from locations["address"].tolist()
+        for epoch in epochs.tolist():
             if with_samples and epoch >= self._timing.revisable_from:
                 yield from (row[0] for row in _ENTRY.iter_unpack(self._index(epoch)))
 
     def _index(self, epoch: int) -> bytes:
         if (index := self._cached.get(epoch)) is not None:
             return bytes(index)
-        stored = self.state.indexes.get(epoch)
-        return (stored and self._log.read(*stored.extent)) or b""
+        first, packed = self.state.indexes
+        offset = (epoch - first) * _LOCATION.itemsize
+        if not 0 <= offset < len(packed):
+            return b""
+        address, size = _EXTENT.unpack_from(packed, offset)
+        return (size and self._log.read(address, size)) or b""
+
+    def _locations(self) -> tuple[NDArray[np.intp], NDArray[np.void]]:
+        """The epochs whose index is in the log, and where each is."""
+        first, packed = self.state.indexes
+        locations = np.frombuffer(packed, _LOCATION)
+        (present,) = locations["size"].nonzero()
+        return first + present, locations[present]
+
+    def _drop_indexes_before(self, epoch: int) -> None:
+        first, packed = self.state.indexes
+        if epoch > first:
+            self.state.indexes = epoch, packed[(epoch - first) * _LOCATION.itemsize :]
 
     def _assemble(
         self, rows: Iterable[_Row], rate_hz: float | None, start_s: float, end_s: float
