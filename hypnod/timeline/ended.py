@@ -47,8 +47,9 @@ def claim(
         return header
     end_s = max(ending.end_s, ending.command_s) if follows else ending.end_s
     own_s = end_s - start_s
-    can_split = bool(header.sensor.rate_hz) and own_s > _SMALLEST_PART_S
-    can_split = can_split and own_s < header.length_s - _SMALLEST_PART_S
+    # At its greatest length the same sleeper goes on, so the end is exact to the sample.
+    smallest_s = header.length_s / header.count / 2 if end_s == night.limit_s else _SMALLEST_PART_S
+    can_split = bool(header.sensor.rate_hz) and smallest_s < own_s < header.length_s - smallest_s
     if start_s + header.length_s <= 0 or not (can_split or own_s > header.length_s / 2):
         return header
     if sensor is None:

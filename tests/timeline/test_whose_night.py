@@ -98,3 +98,12 @@ def test_stamps_that_begin_again_do_not_fill_the_time_before_a_sensor_had_joined
         device(ECG, 232, 140, clock=again), device(EEG, 232, 143, clock=again)
     )
     assert [span_s(bed, serial) for serial in bed.nights] == [(10, 120), (143, 230)]
+
+
+@pytest.mark.parametrize("block_s", [0.7, 1, 7, 11, 29])
+def test_no_sample_is_lost_where_a_night_reaches_its_greatest_length(block_s):
+    sent = device(EEG, 240, block_s=block_s)
+    bed = Bedside().hear((s for s in sent if s.at_s < 60), then_s=0)
+    bed.night.limit_s = 120
+    bed.hear(s for s in sent if s.at_s >= 60).assert_true(EEG, 240)
+    assert bed.causes == ["length"]
