@@ -101,7 +101,7 @@ bench: $(INSTALLED)
 
 bench-daemon: $(INSTALLED)
 	$(BIN)/python -m compileall -q hypnod
-	$(BENCH).load 1 100 500 $(COMPARED) --plot docs/images/load.png
+	$(BENCH).load 1 100 500 $(COMPARED)
 	$(BENCH).load 500 --worst
 	$(BENCH).now_delay
 	$(BENCH).campaign

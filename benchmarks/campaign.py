@@ -272,10 +272,16 @@ class Campaign:
         if self.subscriber:
             wait_until(lambda: self.heard().keys() >= everything.keys())
             heard = self.heard()
-            tally["FOUND: epochs that the subscriber has otherwise"] = sum(
-                heard[key]["probabilities"] != message.probabilities
-                for key, message in everything.items()
-            )
+            unlike = [
+                k for k, m in everything.items() if heard[k]["probabilities"] != m.probabilities
+            ]
+            tally["FOUND: epochs that the subscriber has otherwise"] = len(unlike)
+            for key in unlike:
+                own = (
+                    m for m in list(self.subscriber.messages) if json.loads(m.payload)["id"] == key
+                )
+                words = [(message.topic, message.dup, message.payload.decode()) for message in own]
+                self.evidence.append({"stored": everything[key].model_dump_json(), "heard": words})
 
     def heard(self):
         """The last word on each epoch."""

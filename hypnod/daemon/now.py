@@ -4,6 +4,9 @@ import math
 import time
 from typing import Final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hypnod.config.now import NowSettings
 from hypnod.daemon.listeners import BedHandle, Listener
 from hypnod.daemon.outlets import NowOutlet
@@ -11,6 +14,8 @@ from hypnod.messages import NowMessage
 from hypnod.pipeline import arousal
 from hypnod.pipeline.now import NEEDS_S, CueGate, Observation, Snapshot, observe
 from hypnod.sensors.kinds import KINDS
+from hypnod.sensors.signals import Block
+from hypnod.sensors.windowing import window_order
 from hypnod.store.nights import at
 
 LATE_S: Final = 2.0
@@ -35,6 +40,7 @@ class Now(Listener):
     def _begin(self, night: str | None) -> None:
         self._night = night
         self._gate = CueGate(self._settings)
+        self._read: dict[str, Block] = {}
         self._due_s = self._end_s = 0.0
         self._decided_s = self._published_s = -math.inf
 
@@ -57,7 +63,7 @@ class Now(Listener):
         self._due_s = (math.floor(end_s / every_s + 1e-3) + 1) * every_s - 1e-3
         self._decided_s = now_s
         began_s = time.monotonic()
-        moment = Snapshot(end_s, self._bed.recent(NEEDS_S, end_s, _KINDS), self._gate.last_s)
+        moment = Snapshot(end_s, self._read_until(end_s), self._gate.last_s)
         (seen,) = observe(self._bed.monitor(), [moment])
         self._publish_result(seen, sampled_s, now_s + time.monotonic() - began_s)
 
@@ -74,6 +80,25 @@ class Now(Listener):
     def close(self) -> None:
         self._publish_unknown(time.time())
         self._begin(None)
+
+    def _read_until(self, end_s: float) -> list[Block]:
+        """Reading a minute of short blocks takes milliseconds, so only what is new is read."""
+        start_s, blocks = end_s - NEEDS_S, {}
+        for timing in self._bed.sensors(_KINDS):
+            name, rate_hz = timing.sensor.name, timing.sensor.rate_hz
+            before, kept = self._read.get(name), np.empty(0, np.float32)
+            if rate_hz and before and before.sensor == timing.sensor and not timing.senders.fork:
+                kept = _still_valid(before, start_s, rate_hz)
+            from_s = start_s + (len(kept) / rate_hz if rate_hz else 0)
+            if new := self._bed.read(name, from_s, end_s):
+                samples = (
+                    np.concatenate([kept, new.samples], dtype=np.float32)
+                    if len(kept)
+                    else new.samples
+                )
+                blocks[name] = Block(new.sensor, start_s, samples)
+        self._read = blocks
+        return sorted(blocks.values(), key=window_order)
 
     def _follow_night(self, now_s: float) -> None:
         night = self._bed.night.id if self._bed.night else None
@@ -114,3 +139,10 @@ class Now(Listener):
         )
         self._bed.publish(self._bed.topics.now(self._bed.name), message.model_dump_json())
         self._outlet.push(message, sampled_s)
+
+
+def _still_valid(before: Block, start_s: float, rate_hz: float) -> NDArray[np.float32]:
+    """Its samples from a later start up to its first gap, which may have been filled since."""
+    skipped = round(start_s * rate_hz) - round(before.start_s * rate_hz)
+    samples = np.asarray(before.samples[skipped:] if skipped > 0 else (), np.float32)
+    return samples[: np.flatnonzero(np.isnan(samples)).min(initial=len(samples))]

@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Final
 
 import numpy as np
-from scipy.signal import lfilter
 
 from hypnod.sensors.signals import Floats
 from hypnod.terms import EPOCH_S, Stage
@@ -114,6 +113,9 @@ def _counts(seed: int) -> Floats:
     usual = np.array([(chest.beats_per_min, chest.breaths_per_min) for chest in chests]).T
     spread = np.array([(chest.heart_drift, chest.unevenness / 3) for chest in chests]).T
     # The rates settle over a minute or so after each change of stage.
+    # Importing it takes 55 MB, which a daemon without a simulated bed is spared.
+    from scipy.signal import lfilter
+
     settled, _ = lfilter([0.6], [1, -0.4], usual, zi=0.4 * usual[:, :1])
     drift = lfilter([0.87], [1, -0.5], random.normal(size=usual.shape))
     per_epoch = settled * np.exp(spread * drift) * EPOCH_S / 60

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hypnod.daemon import stager
+from hypnod.daemon import now, stager
 from hypnod.formats.recordings import open_recording
 from hypnod.models.bundle import load_model
 from hypnod.pipeline.monitor import Monitor
@@ -312,3 +312,21 @@ def test_a_slow_buffer_that_follows_a_backlog_and_a_command_loses_no_sample(rig_
     rig.hear(at_once(signal(0, 90), 240)).wait_until(245).command("new")
     rig.hear([(246 + at_s / 10, *message) for at_s, *message in signal(75, 240)]).wait_until(280)
     assert_as_scored(rig.stored(), 0, 8)
+
+
+def test_now_sees_the_same_samples_as_the_log_also_where_they_came_late(rig_of, monkeypatch):
+    rig = rig_of(beds={"bed-1": {"sources": [{"type": "mqtt"}], "now": {"every_s": 5}}})
+    is_same = []
+
+    def comparing(monitor, moments, observe=now.observe):
+        for block in moments[0].recent:
+            logged = rig.bed.nights.open.samples.read(
+                block.sensor.name, block.start_s, moments[0].end_s
+            )
+            is_same.append(np.array_equal(block.samples, logged.samples, equal_nan=True))
+        return observe(monitor, moments)
+
+    monkeypatch.setattr(now, "observe", comparing)
+    rig.hear(signal(0, 70), at_once(signal(70, 78), 90), signal(78, 150))
+    assert len(is_same) > 60
+    assert all(is_same)

@@ -57,7 +57,7 @@ class Outbox:
         self._worker.news.set()
 
     async def _publish(self, publisher: Publisher, messages: Sequence[Outgoing]) -> None:
-        outcomes = [publisher.send(_message(message)) for message in messages]
+        outcomes = self._send(publisher, messages)
         done, deferred = [], set()
         try:
             for message, awaited in zip(messages, outcomes, strict=True):
@@ -71,6 +71,25 @@ class Outbox:
                     self._measure(message)
         finally:
             self._worker.call(self._writer.acknowledge, done)
+
+    def _send(
+        self, publisher: Publisher, messages: Sequence[Outgoing]
+    ) -> list[asyncio.Future[Outcome]]:
+        """A revision waits while its bed's stages do, so that it never overtakes its stage."""
+        outcomes, waiting = [], set(self._writer.deferred)
+        for message in messages:
+            if (
+                message.kind == "revision"
+                and f"{message.topic.rpartition('/')[0]}/stage" in waiting
+            ):
+                outcome = asyncio.Future[Outcome]()
+                outcome.set_result(Outcome.DEFERRED)
+            else:
+                outcome = publisher.send(_message(message))
+            if outcome.done() and outcome.result() is Outcome.DEFERRED:
+                waiting.add(message.topic)
+            outcomes.append(outcome)
+        return outcomes
 
     def _measure(self, message: Outgoing) -> None:
         now_s = time.time()
