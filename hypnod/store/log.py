@@ -276,6 +276,10 @@ class SignalLog:
             os.close(file)
 
 
+def segment_of(address: int) -> int:
+    return address >> _OFFSET_BITS
+
+
 def _fields_of(header: bytes | memoryview) -> tuple[int, int, int, int, int] | None:
     if len(header) < HEADER_BYTES:
         return None

@@ -20,7 +20,7 @@ from hypnod.store.copies import open_or_recover
 from hypnod.store.database import BUSY_S, FILE_NAME, create_folder, is_damage, transaction
 from hypnod.store.format2 import remove_format2
 from hypnod.store.history import History, read_history
-from hypnod.store.log import SignalLog
+from hypnod.store.log import SignalLog, segment_of
 from hypnod.store.nights import NIGHT_KEY, Store, open_store
 from hypnod.store.shards import Shard
 
@@ -125,7 +125,9 @@ class StoreWriter:
                 self._held.append(change)
         self._states |= states or {}
         self._replay_from = replay_from or self._replay_from
-        if not (self._held or self._states or self.failure or self._acknowledged):
+        # Even an idle daemon stores that it has left a segment, so that this can be removed.
+        has_moved_on = segment_of(self._replay_from or 0) > segment_of(self.stored_replay_from)
+        if not (self._held or self._states or self.failure or self._acknowledged or has_moved_on):
             return
         try:
             if self.sync():

@@ -116,8 +116,10 @@ def test_cues_are_played_in_deep_sleep_stop_at_a_waking_and_are_logged(data, tmp
     assert cued_s == pytest.approx(
         [m["end_s"] for m in heard.on("bed-1/now") if m["cue"]], abs=0.25
     )
-    events = {kind: s for (kind, _), s in zip(*pulled["event"], strict=True)}
-    assert events["sleep_onset"] == pytest.approx(amplifier.start_s, abs=0.25)
+    events = {kind: (text, s) for (kind, text), s in zip(*pulled["event"], strict=True)}
+    text, stamp_s = events["sleep_onset"]
+    onset = [stage["start"] for stage in heard.stages()].index(json.loads(text)["since"])
+    assert stamp_s == pytest.approx(amplifier.start_s + 30 * onset, abs=0.25)
 
     _, *arguments = shlex.split(code("sh"))
     done = hypnod(*arguments, cwd=tmp_path)

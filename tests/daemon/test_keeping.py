@@ -129,6 +129,13 @@ def test_a_bed_that_is_removed_stages_what_it_has_acknowledged(rig_of):
     assert rig.on("status")[-1]["state"] == "offline"
 
 
+def test_the_last_segment_goes_though_nothing_more_is_stored(rig_of):
+    rig = rig_of(beds={"bed-1": MQTT_BED, "bed-2": MQTT_BED})
+    rig.hear(signal(0, 10)).loop.remove(["bed-1"])
+    rig.wait_until(80)
+    assert not list((rig.settings.state_dir / "log").iterdir())
+
+
 def test_so_does_one_that_is_removed_while_the_daemon_is_down(rig_of):
     rig, sent = rig_of(time_s=900), signal(0, 270)
     rig.hear(at_once(sent, 900))
