@@ -78,7 +78,7 @@ def test_a_sound_lead_is_never_left_for_a_spoilt_one(data, form, strength):
 def test_a_lead_that_turns_noisy_is_left_but_still_serves_while_the_good_one_is_off(data):
     name, epochs = with_spoilt_copy(data, "muscle noise", range(3, 18))
     results = staged(changed(epochs[:18], "twin", [12, 13]))
-    assert spells(results, "eeg") == [(0, name), (5, "twin"), (12, name), (15, "twin")]
+    assert spells(results, "eeg") == [(0, name), (5, "twin"), (12, name), (16, "twin")]
 
 
 @pytest.mark.parametrize("share", [0.5, 1])

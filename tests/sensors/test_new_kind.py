@@ -72,5 +72,7 @@ def test_a_kind_in_one_file_goes_from_training_to_the_subscriber_and_the_page(tm
     assert (trace["name"], len(trace["low"])) == ("Hum", 10 * RATE_HZ)
     assert (sensor["name"], sensor["state"]) == ("Hum", "flat")
     stored = list(csv.DictReader((tmp_path / "night.csv").read_text().splitlines()))
-    assert [row["stage"] for row in stored[:10]] == [message["stage"] for message in stages[:10]]
+    assert [row["best_guess"] for row in stored[:10]] == [
+        message["stage"] for message in stages[:10]
+    ]
     assert stored[9]["hum"] == "observed"

@@ -19,7 +19,7 @@ from hypnod.models.networks import ensemble, squared_weights
 from hypnod.training.data.examples import Example, Track
 from hypnod.training.fit.recipe import Recipe
 
-_STEPS, _PENALTY = 2000, 2e-3
+_STEPS, _PENALTY = 2000, 1e-3
 _SOUND_SHARE = 0.15
 _MOST_EPOCHS = 30_000
 
