@@ -2,13 +2,13 @@
 
     python -m benchmarks.ranges FOLDS/fold-* --without-night FOLDS/without-night
 
-The error sizes of `hypnod.reports.draws` are fitted anew for each subject, on the others alone.
-The fit on all of them is printed too, and belongs in that file.
+The ranges have the error sizes that `hypnod.reports.draws` ships. The sizes that fit these people
+best are printed too.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -165,16 +165,12 @@ def left_out(sets):
         pool = tuple(case for name in names for case in sets[name]["hindsight"])
         print(f"{constant}: fitted {fit(pool)}, shipped {getattr(draws, constant)}")
 
-        def nested(case, pool=pool):
-            return ranged(
-                case, fit(tuple(other for other in pool if other.subject != case.subject))
-            )
-
+        shipped = partial(ranged, sizes=getattr(draws, constant))
         for name in names + only_checked:
             # Excerpts in a row have no sleep onset of their own.
             keys = KEYS if name.startswith("whole") else KEYS[: -len(MOMENTS)]
             for how, cases in sets[name].items():
-                rows += coverage(f"{name}, {how}", cases, nested, keys)
+                rows += coverage(f"{name}, {how}", cases, shipped, keys)
     print()
     table(["data", "", "all", *KEYS], rows, digits=0)
 

@@ -67,10 +67,11 @@ class ErrorSizes:
     """
 
 
-# `python -m benchmarks.ranges` fits these on the slpdb men. Without an EEG the error of wake is
-# set above its fit, since the hearts of other people differ more from those men's than EEGs do.
-WITH_EEG: Final = ErrorSizes(wake=0.7, rem=0.75, depth=0.75, awakenings=0.3)
-WITHOUT_EEG: Final = ErrorSizes(wake=0.7, rem=0.65, depth=0.7, awakenings=0.5)
+# `python -m benchmarks.ranges` fits these on the slpdb men. Without an EEG the error of wake is set
+# above its fit, since other people's hearts differ much from those men's. With an EEG it is set
+# below, since the fit is of excerpts that each begin in mid-night, which a real night does not.
+WITH_EEG: Final = ErrorSizes(wake=0.8, rem=0.75, depth=0.75, awakenings=0.3)
+WITHOUT_EEG: Final = ErrorSizes(wake=0.7, rem=0.7, depth=0.75, awakenings=0.5)
 APNOEA_ERROR: Final = 0.75
 """This is set above its fit to beats alone, because estimates from breathing alone err more."""
 
