@@ -48,7 +48,7 @@ _EPISODES = {
 _BANDS = {"light": "N1 or N2", "NREM": "N1, N2 or N3", "sleep": "any sleep"}
 _MOST_KEYS = 6
 # These are the inches kept for the labels left of the panels, and for the title above each.
-_LABELS_IN, _TITLE_IN = 1.05, 0.27
+_LABELS_IN, _TITLE_IN = 1.3, 0.27
 _LEVEL_NAMES = ("Awake", "REM", "N1", "N2", "N3")
 
 _Panel = tuple[str, float, Callable[[Axes], None]]
@@ -128,7 +128,8 @@ def _panels(report: Report) -> Iterator[_Panel]:
     # A signal that the night never had is not shown as lacking.
     for view in dict.fromkeys(v for r in night.results.values() for v in observed_in(r.views)):
         title = KINDS[view].title if view in KINDS else view
-        rows[f"No {title}"] = [r and r.views.get(view) != "observed" for r in results]
+        # "No breathing" would be taken to mean the sleeper, and not the sensor.
+        rows[f"{title[0].upper()}{title[1:]} unused"] = [r and r.views.get(view) != "observed" for r in results]
     rows["Stage in doubt"] = [
         result and epoch.basis == "eeg" and not result.reliable
         for result, epoch in zip(results, night.epochs, strict=True)
