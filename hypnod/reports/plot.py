@@ -129,7 +129,9 @@ def _panels(report: Report) -> Iterator[_Panel]:
     for view in dict.fromkeys(v for r in night.results.values() for v in observed_in(r.views)):
         title = KINDS[view].title if view in KINDS else view
         # "No breathing" would be taken to mean the sleeper, and not the sensor.
-        rows[f"{title[0].upper()}{title[1:]} unused"] = [r and r.views.get(view) != "observed" for r in results]
+        rows[f"{title[0].upper()}{title[1:]} unused"] = [
+            r and r.views.get(view) != "observed" for r in results
+        ]
     rows["Stage in doubt"] = [
         result and epoch.basis == "eeg" and not result.reliable
         for result, epoch in zip(results, night.epochs, strict=True)

@@ -215,7 +215,10 @@ class SensorTiming(Struct, array_like=True):
             return miss_s + bias_s
         if in_order:
             return miss_s if miss_s > BURST_S else 0.0
-        if abs(miss_s) <= JITTER_S and abs(miss_s) <= length_s / 2:
+        # While two runs take turns, the count may include another device's samples.
+        fork = self.senders.fork
+        is_count_sound = not (fork and fork.turns and not fork.is_rejected)
+        if is_count_sound and abs(miss_s) <= JITTER_S and abs(miss_s) <= length_s / 2:
             return 0.0
         jitter_s = min(JITTER_S, 6 * self.spread_s) if self.jitters else 0.0
         if abs(miss_s) <= jitter_s:

@@ -26,6 +26,15 @@ def test_the_first_device_goes_on_and_the_conflict_is_named(ahead_s, block_s, jo
     assert [bool(bed.night.conflicting(number)) for number in (2, 3, 4, 7)] == [1, 1, 1, 0]
 
 
+@pytest.mark.parametrize("ahead_s", [0.5, 0.3, -0.4])
+@pytest.mark.parametrize("block_s", [1, 2, 5])
+def test_a_second_device_less_than_the_jitter_off_does_not_shift_the_first(ahead_s, block_s):
+    second = stranger(150, 50, clock=ahead_s, block_s=block_s, delay_s=0.1)
+    bed = Bedside().hear(device(EEG, 240, block_s=block_s), second)
+    bed.assert_true(EEG, 240)
+    assert bed.night.conflicting(3) == [EEG.name]
+
+
 @pytest.mark.parametrize(("block_s", "other_s", "ahead_s"), [(5, 0.5, -3), (5, 1, -3), (1, 5, 3)])
 def test_a_stamp_that_continues_both_devices_does_not_swap_them(block_s, other_s, ahead_s):
     second = stranger(150, 70, clock=ahead_s, block_s=other_s, delay_s=0.1)
