@@ -314,17 +314,16 @@ def test_a_page_that_wakes_shows_no_old_stage_and_then_the_present(visit, home, 
         const options = { subtree: true, childList: true, characterData: true };
         new MutationObserver(() => titles.push(title.textContent)).observe(title, options);
     }""")
-    # Its script stands still, as under a laptop's lid, while frames that will be old pile up.
-    session = page.context.new_cdp_session(page)
-    session.send("Debugger.enable")
-    session.send("Debugger.pause")
+    # A dialog stops the page's script, as a laptop's lid does, while old frames pile up.
+    with page.expect_event("dialog") as opened:
+        page.evaluate("setTimeout(alert)")
     for label in ("N3", "W"):
         time.sleep(2.2)
         with scene.held():
             scene.stage("bed-1", label)
     # The daemon reuses a bed's description for a quarter of a second.
     time.sleep(0.6)
-    session.send("Debugger.disable")
+    opened.value.dismiss()
     expect(card(page, "bed-1")).to_contain_text("Awake")
     assert page.evaluate("titles")[:2] == ["Unknown", "Awake"]
 

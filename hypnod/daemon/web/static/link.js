@@ -122,10 +122,12 @@ export class Link {
     const stream = (this.#stream = new AbortController());
     let delivered = false;
     for await (const frame of this.#frames(`stream${this.#query ?? ""}`, stream.signal)) {
-      // A frame that was buffered while the page slept is out of date.
-      if (stream !== this.#stream || Date.now() - this.#activeMs > SILENCE_MS) break;
+      // A frame that was buffered while the page slept is out of date. The clock is read only
+      // once, because the page can fall asleep between any two statements.
+      const heardMs = Date.now();
+      if (stream !== this.#stream || heardMs - this.#activeMs > SILENCE_MS) break;
       delivered = true;
-      this.#take(frame);
+      this.#take(frame, heardMs);
     }
     if (stream !== this.#stream) return;
     if (!delivered) return this.#lose();
@@ -150,13 +152,13 @@ export class Link {
     }
   }
 
-  #take(frame) {
+  #take(frame, heardMs) {
     if (frame.report) {
       this.#finish("leaving");
       return this.onReport(frame.report);
     }
-    this.#activeMs = Date.now();
-    this.#skewS = frame.now - Date.now() / 1000;
+    this.#activeMs = heardMs;
+    this.#skewS = frame.now - heardMs / 1000;
     if (frame.names) this.beds = new Map(frame.names.map((name) => [name, this.beds.get(name)]));
     for (const bed of frame.beds) this.beds.set(bed.name, bed);
     if (this.state !== "live") this.sessions++;
