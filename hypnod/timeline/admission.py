@@ -52,7 +52,8 @@ class Admission:
             if not continues and self._is_repeat(header, start_s):
                 self._context.dropped.duplicate += header.count
                 return []
-            is_second = sensor.senders.take(header, 6 * sensor.spread_s + 0.01)
+            jitter_s, is_off_pace = 6 * sensor.spread_s + 0.01, sensor.is_off_pace(header)
+            is_second = sensor.senders.take(header, jitter_s, is_off_pace=is_off_pace)
             if sensor.senders.fork and self._is_rejected(sensor, header, is_second):
                 self._context.dropped.conflict += header.count
                 return []
@@ -127,9 +128,12 @@ class Admission:
             return False
         fork.is_rejected = True
         addresses, fork.addresses = set(fork.addresses), []
-        if held := night.held.pop(name, None):
-            self._context.dropped.conflict += sum(waiting.count for waiting in held.headers)
-        own_end_s -= 0 if is_second else header.length_s
+        held = night.held.pop(name).headers if name in night.held else []
+        own = [waiting for waiting in held if waiting.address not in addresses]
+        self._context.dropped.conflict += sum(h.count for h in held if h.address in addresses)
+        own_end_s -= sum(waiting.length_s for waiting in own) + (
+            0 if is_second else header.length_s
+        )
         if abs(own_end_s - sensor.late_end_s) <= min(JITTER_S, header.length_s / 2):
             own_end_s = sensor.late_end_s
         from_s = own_end_s - len(addresses) * header.length_s
@@ -138,6 +142,8 @@ class Admission:
             sensor.rewind(own_end_s)
             sensor.pace.shift(own_end_s - first.arrived_s - sensor.pace.offset_s)
             night.find_furthest(header.arrived_s)
+        for waiting in own:
+            self._take(sensor, waiting, False)
         night.note_conflict(name, from_s, sensor.end_s)
         night.note_change(from_s, header.arrived_s)
         return is_second
@@ -218,7 +224,9 @@ class Admission:
         is_past = 0 <= start_s <= now_s - night.began_s + JUMP_S
         alone = all(n in night.held or now_s > s.silent_from_s for n, s in night.sensors.items())
         verdict = held.verdict(start_s - present_s, is_past, night.furthest_s, alone)
-        if verdict is Verdict.CLOCK_JUMPED:
+        # A clock has not jumped while blocks with the earlier stamps may still be coming.
+        may_be_two = held.was_live and sensor.senders.may_be_two(now_s)
+        if verdict is Verdict.CLOCK_JUMPED and not may_be_two:
             self._place_by_arrival(sensor)
         elif verdict is Verdict.STAMPS_ARE_TRUE:
             if self._follows_idle_time(start_s):

@@ -52,6 +52,8 @@ class BlockHeader(Struct, array_like=True, gc=False):
     """Whether its stamp was made by counting, across a silence in which blocks may be lost."""
     following: int = 0
     """How many samples follow it in its record, if it is the head of a block that was split."""
+    is_live: bool = False
+    """Whether it is known to have been sampled just before it came, whatever its stamp says."""
 
     def split(self, head_s: float) -> tuple["BlockHeader", "BlockHeader"]:
         """A waveform's first seconds, and the rest."""

@@ -18,6 +18,16 @@ _DRIFT_STEP_S: Final = 0.015 * LASTING_S
 _REMEMBERED_CONFLICTS: Final = 64
 
 
+class LateRun(Struct, array_like=True):
+    """A sensor's consecutive blocks that an ended night has taken, such as a device's buffer."""
+
+    next_s: float
+    """The position at which its last block ends."""
+    arrived_s: float
+    interval_s: float
+    """The time between the arrivals of its last two blocks."""
+
+
 class Ending(Struct, array_like=True):
     """What an ended night needs to recognise its own signal when that comes late."""
 
@@ -27,8 +37,8 @@ class Ending(Struct, array_like=True):
     """When it ended, or last took a block."""
     command_s: float = -math.inf
     """The position that the time of the command has by the night's stamps."""
-    next_s: dict[str, float] = {}
-    """By sensor, where a run that began by repeating the night's signal has got to."""
+    runs: dict[str, LateRun] = {}
+    """By sensor, the run that the night has last taken a block of."""
     replaced: list[str] = []
     """The sensors whose stamps are being used again, by another night."""
     is_expired: bool = False
@@ -101,7 +111,7 @@ class NightTiming(Struct, array_like=True):
         return min((max(a, from_s) for a, b in gaps_s if b > from_s + 1e-6), default=None)
 
     def conflicting(self, epoch: int) -> list[str]:
-        return [name for name, first, last in self.conflicts if first <= epoch <= last]
+        return sorted({name for name, first, last in self.conflicts if first <= epoch <= last})
 
     def note_conflict(self, name: str, from_s: float, until_s: float) -> None:
         last = int(max(until_s - 1e-6, 0) // EPOCH_S)

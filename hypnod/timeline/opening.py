@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
@@ -44,6 +45,12 @@ class _Sent(Struct, array_like=True):
             return False
         return self.signal_s - first.length_s <= last.arrived_s - first.arrived_s + JUMP_S
 
+    def is_undecided(self, now_s: float) -> bool:
+        """Whether its clock may be wrong, and its next blocks will tell."""
+        first, last = self.first, self.last
+        has_stopped = now_s > last.arrived_s + last.length_s + JUMP_S
+        return self.is_off and not has_stopped and last.arrived_s - first.arrived_s < _WATCHED_S
+
 
 class Opening(Struct, array_like=True):
     headers: list[BlockHeader] = []
@@ -57,11 +64,23 @@ class Opening(Struct, array_like=True):
         sent.signal_s += header.length_s
         self.is_full = sent.signal_s > _MAX_SIGNAL_S or len(self.headers) > _MAX_BLOCKS
 
-    def is_settled(self, now_s: float, grace_s: float) -> bool:
-        """Whether every sensor has had the time to send, and to show how its clock stands."""
+    def is_settled(
+        self, now_s: float, grace_s: float, may_be_late: Callable[[BlockHeader], bool]
+    ) -> bool:
+        """Whether every sensor has had the time to send, and to show how its clock stands.
+
+        `may_be_late` tells whether a block's stamp would give it to an ended night.
+        """
         if not self.headers or now_s < self.headers[0].arrived_s + grace_s:
             return False
-        return not any(self._may_be_wrong(sent, now_s) for sent in self.sent.values())
+        # A whole epoch is kept waiting only if a wrong clock would misplace another sensor, or
+        # give the signal to the last sleeper.
+        has_rival = any(abs(lag_s(sent.first)) <= JUMP_S for sent in self.sent.values())
+        return not any(
+            sent.is_undecided(now_s)
+            and (sent.signal_s < EPOCH_S or has_rival or may_be_late(sent.first))
+            for sent in self.sent.values()
+        )
 
     def start(self) -> Start:
         errors_s = self.clock_errors_s()
@@ -90,15 +109,6 @@ class Opening(Struct, array_like=True):
             errors_s[name] = next(same_clock, next(same_start, error_s))
             starts_s.append(first_s[name] - errors_s[name])
         return errors_s
-
-    def _may_be_wrong(self, sent: _Sent, now_s: float) -> bool:
-        first, last = sent.first, sent.last
-        has_stopped = now_s > last.arrived_s + last.length_s + JUMP_S
-        if not sent.is_off or has_stopped or last.arrived_s - first.arrived_s >= _WATCHED_S:
-            return False
-        # A whole epoch is kept waiting only if it would misplace another sensor.
-        firsts = (other.first for other in self.sent.values())
-        return sent.signal_s < EPOCH_S or any(abs(lag_s(header)) <= JUMP_S for header in firsts)
 
 
 def lag_s(header: BlockHeader) -> float:

@@ -24,6 +24,7 @@ _MAX_ADDRESSES: Final = 2000
 class Run(Struct, array_like=True, gc=False):
     next_stamp_s: float
     arrived_s: float
+    length_s: float
 
     @property
     def offset_s(self) -> float:
@@ -38,6 +39,7 @@ class Run(Struct, array_like=True, gc=False):
     def extend(self, header: BlockHeader) -> None:
         self.next_stamp_s = header.stamp_s + header.length_s
         self.arrived_s = header.arrived_s
+        self.length_s = header.length_s
 
 
 class Fork(Struct, array_like=True):
@@ -63,8 +65,18 @@ class Senders(Struct, array_like=True):
     def is_conflict(self) -> bool:
         return self.fork is not None and self.fork.is_rejected
 
-    def take(self, header: BlockHeader, jitter_s: float) -> bool:
-        """Add a block to the run that it continues. Returns whether that is the second run."""
+    def may_be_two(self, now_s: float) -> bool:
+        """Whether there are two runs, neither of which has missed a block or been rejected."""
+        if not (self.first and self.fork) or self.fork.is_rejected:
+            return False
+        runs = self.first, self.fork.run
+        return all(now_s <= run.arrived_s + run.length_s + JITTER_S for run in runs)
+
+    def take(self, header: BlockHeader, jitter_s: float, *, is_off_pace: bool) -> bool:
+        """Add a block to the run that it continues. Returns whether that is the second run.
+
+        A block that `is_off_pace` begins a second run even if its stamp continues the first.
+        """
         first, fork = self.first, self.fork
         if first is None:
             self.first = _run_of(header)
@@ -82,7 +94,7 @@ class Senders(Struct, array_like=True):
             return True
         if fork and _has_stopped(fork.run, header):
             fork = self.fork = None
-        if miss_s < math.inf:
+        if miss_s < math.inf and (fork or not is_off_pace):
             first.extend(header)
             if fork:
                 fork.turns += fork.is_last
@@ -115,7 +127,7 @@ class Senders(Struct, array_like=True):
 
 
 def _run_of(header: BlockHeader) -> Run:
-    return Run(header.stamp_s + header.length_s, header.arrived_s)
+    return Run(header.stamp_s + header.length_s, header.arrived_s, header.length_s)
 
 
 def _fits_better(run: Run, other: Run, header: BlockHeader, jitter_s: float) -> bool:
@@ -129,4 +141,6 @@ def _fits_better(run: Run, other: Run, header: BlockHeader, jitter_s: float) -> 
 
 
 def _has_stopped(run: Run, header: BlockHeader) -> bool:
-    return header.arrived_s - run.arrived_s > _FORGET_AFTER_S + 2 * header.length_s
+    return header.arrived_s - run.arrived_s > _FORGET_AFTER_S + 2 * max(
+        run.length_s, header.length_s
+    )

@@ -99,6 +99,17 @@ class SensorTiming(Struct, array_like=True):
     def position_of(self, header: BlockHeader) -> float:
         return header.stamp_s - self.origin_s - self.bias_s
 
+    def is_off_pace(self, header: BlockHeader) -> bool:
+        """Whether a block came too early for a sensor in real time, or is late and shorter.
+
+        Those are the two ways in which another device's block can come before this one's next.
+        """
+        if not self.pace.steady:
+            return False
+        offset_s = header.stamp_s + header.length_s - self.origin_s - header.arrived_s
+        early_s = offset_s - self.pace.offset_s
+        return early_s > JITTER_S or (early_s < -JITTER_S and header.length_s < self.block_s)
+
     def keeps_rate(self, header: BlockHeader) -> bool:
         """Whether a block is at this sensor's rate. If so, its header is given that rate.
 
@@ -141,7 +152,7 @@ class SensorTiming(Struct, array_like=True):
         self.blocks += 1
         # A stamp that may be another device's says nothing of this one's clock.
         fork = self.senders.fork
-        is_doubtful = fork and fork.is_last and abs(miss_s) > 6 * self.spread_s
+        is_doubtful = fork and fork.is_last and self.senders.may_be_two(header.arrived_s)
         if self.blocks == 1 or not (skip_s or is_doubtful):
             miss_s -= skip_s
             self.bias_s += miss_s * min(1, max(1 / self.blocks, length_s / _BIAS_MEMORY_S))

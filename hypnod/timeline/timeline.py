@@ -10,10 +10,10 @@ from msgspec import Struct, field
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S
 from hypnod.timeline.admission import Admission
-from hypnod.timeline.context import JUMP_S, BlockHeader, Context, EndCause
-from hypnod.timeline.ended import claim
+from hypnod.timeline.context import JITTER_S, JUMP_S, BlockHeader, Context, EndCause
+from hypnod.timeline.ended import claim, may_want, misfit_s, weighed_s
 from hypnod.timeline.night import SETTLE_S, Ending, NightTiming
-from hypnod.timeline.opening import Opening
+from hypnod.timeline.opening import Opening, lag_s
 from hypnod.timeline.sensor import new_timing
 from hypnod.timeline.stamps import StampRepair
 
@@ -178,22 +178,42 @@ class Timeline:
 
     def _unclaimed(self, header: BlockHeader, *, proven: bool) -> BlockHeader | None:
         """What is left of a block once the ended nights have taken their own."""
-        if not proven and (night := self.state.open):
-            sensor = night.sensors.get(header.sensor.name)
-            if sensor and abs(sensor.position_of(header) - sensor.end_s) <= JUMP_S < sensor.end_s:
-                return header
-        for night in self.state.ended:
+        ended = self.state.ended
+        own_s = math.inf if proven else self._misfit_s(header)
+        # The stamps of a slow clock and of the last sleeper's buffer can cross.
+        if own_s < math.inf and all(own_s <= misfit_s(night, header) for night in ended):
+            return header
+        for night in ended:
             if (rest := claim(night, header, self._context, proven=proven)) is None:
                 return None
             header = rest
         return header
 
+    def _misfit_s(self, header: BlockHeader) -> float:
+        """How badly a block continues the open or the coming night, or infinity if it does not."""
+        night, name = self.state.open, header.sensor.name
+        if night and (sensor := night.sensors.get(name)):
+            miss_s = sensor.position_of(header) - sensor.end_s
+            last_s = sensor.pace.arrived_s
+            continues = abs(miss_s) <= JUMP_S < sensor.end_s
+        elif sent := self.state.opening.sent.get(name):
+            miss_s = header.stamp_s - sent.last.stamp_s - sent.last.length_s
+            last_s = sent.last.arrived_s
+            continues = abs(miss_s) <= JITTER_S
+        else:
+            return math.inf
+        delay_s = header.arrived_s - last_s - header.length_s
+        return weighed_s(miss_s, delay_s) if continues else math.inf
+
     def _pass_back(self, header: BlockHeader) -> bool:
         return self._unclaimed(header, proven=True) is None
 
     def _open_by(self, now_s: float) -> None:
-        while self.state.opening.is_settled(now_s, self._context.grace_s):
+        while self.state.opening.is_settled(now_s, self._context.grace_s, self._may_be_late):
             self._route(self._open())
+
+    def _may_be_late(self, header: BlockHeader) -> bool:
+        return any(may_want(night, header) for night in self.state.ended)
 
     def _open(self) -> list[BlockHeader]:
         """Begin a night, and return the blocks that have waited for it."""
@@ -201,8 +221,9 @@ class Timeline:
         waited, state.opening = state.opening, Opening()
         opening, wrong_clocks = Opening(), waited.clock_errors_s()
         for header in waited.headers:
-            is_proven = header.sensor.name not in wrong_clocks
-            if rest := self._unclaimed(header, proven=is_proven):
+            error_s = wrong_clocks.get(header.sensor.name)
+            header.is_live = error_s is not None and abs(lag_s(header) + error_s) <= JUMP_S
+            if rest := self._unclaimed(header, proven=error_s is None):
                 opening.add(rest)
         if opening.headers:
             start, first = opening.start(), opening.headers[0]

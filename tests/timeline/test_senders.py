@@ -43,6 +43,28 @@ def test_a_stamp_that_continues_both_devices_does_not_swap_them(block_s, other_s
     assert bed.night.conflicting(3) == [EEG.name]
 
 
+@pytest.mark.parametrize(
+    ("block_s", "other_s", "ahead_s", "joins_s"),
+    [(5, 5, 3, 47), (1, 5, 5, 40), (0.2, 1, 1, 47), (5, 10, 10, 40), (15, 2, -2, 47)],
+)
+def test_a_second_device_whose_first_stamp_continues_the_first_is_still_the_second(
+    block_s, other_s, ahead_s, joins_s
+):
+    second = stranger(150, joins_s, clock=ahead_s, block_s=other_s, delay_s=0.02)
+    Bedside().hear(device(EEG, 180, block_s=block_s), second).assert_true(EEG, 180)
+
+
+@pytest.mark.parametrize("ahead_s", [3, -3, -10, 20, 3600])
+@pytest.mark.parametrize(("block_s", "other_s"), [(10, 2), (1, 15), (30, 1), (1, 30), (30, 30)])
+def test_the_first_device_loses_nothing_whatever_the_lengths_of_the_blocks(
+    block_s, other_s, ahead_s
+):
+    second = stranger(260, 71, clock=ahead_s, block_s=other_s, delay_s=0.1)
+    bed = Bedside().hear(device(EEG, 300, block_s=block_s), second)
+    bed.assert_true(EEG, 300)
+    assert bed.night.conflicting(6) == [EEG.name]
+
+
 def test_it_is_found_in_a_backlog_too():
     messages = in_time_order(device(EEG, 180), stranger(170, 55, clock=3, delay_s=0.1))
     bed = Bedside().hear(at_once(messages, 500))

@@ -66,6 +66,19 @@ def test_the_next_sleepers_device_with_a_slow_clock_is_not_a_buffer():
     assert [span_s(bed, serial) for serial in bed.nights] == [(0, 90), (610, 700)]
 
 
+@pytest.mark.parametrize("slow_s", [8.3, 20, 61, 100.7])
+@pytest.mark.parametrize(("block_s", "kept_block_s"), [(0.5, 0.5), (1, 5), (10, 10), (30, 15)])
+@pytest.mark.parametrize(("sent_from_s", "repeated_s"), [(211, 0), (211, 30), (253, 15)])
+def test_a_slow_clock_whose_stamps_cross_those_of_the_last_sleepers_buffer_is_kept_apart(
+    slow_s, block_s, kept_block_s, sent_from_s, repeated_s
+):
+    kept = device(EEG, 210, 60 - repeated_s, block_s=kept_block_s)
+    draining = [replace(s, at_s=sent_from_s + (s.at_s - kept[0].at_s) / 10) for s in kept]
+    bed = Bedside().hear(device(EEG, 60, block_s=block_s)).command("new", 210)
+    bed.hear(draining, device(EEG, 363, 213, block_s=block_s, clock=-slow_s))
+    assert [span_s(bed, serial) for serial in bed.nights] == [(0, 210), (213, 363)]
+
+
 def test_after_a_backlog_only_a_buffer_that_repeats_it_goes_to_its_night():
     for from_s, spans_s in ((75, [(0, 240)]), (90, [(0, 90), (90, 240)])):
         bed = Bedside().hear(at_once(device(EEG, 90), 240)).command("new", 245)
