@@ -13,7 +13,7 @@ from typing import Final
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hypnod.sensors.labels import meaning_of
+from hypnod.sensors.labels import meaning_of, names_nasal_pressure
 from hypnod.sensors.signals import Floats, Samples
 
 SHORTEST_S: Final = 10
@@ -33,7 +33,6 @@ _BASELINE_QUANTILE: Final = 0.8
 _LEAST_BASELINE_S: Final = 20
 
 _THERMAL: Final = re.compile(r"th?erm|ther\b|trm", re.IGNORECASE)
-_PRESSURE: Final = re.compile(r"pres|druck|can|ptaf", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -45,7 +44,7 @@ def pause_order(name: str) -> int:
     """
     if _THERMAL.search(name):
         return 0
-    if _PRESSURE.search(name):
+    if names_nasal_pressure(name):
         return 2
     meaning = meaning_of(name)
     return 1 if meaning.kind and meaning.rank == 0 else 3

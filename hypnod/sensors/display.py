@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from hypnod.sensors.conditioning import MAINS_HZ
-from hypnod.sensors.labels import meaning_of
+from hypnod.sensors.labels import meaning_of, names_nasal_pressure
 from hypnod.sensors.signals import Floats, Sensor
 
 _NOTCH_WIDTH_HZ: Final = 1.0
@@ -56,7 +56,8 @@ def display_of(sensor: Sensor) -> Display:
     name = sensor.kind if sensor.kind in DISPLAYS and sensor.kind != "other" else meaning.kind
     if sensor.rate_hz is None:
         name = "beats"
-    elif name == "resp" and re.search(r"pres|cann?ula|ptaf|pap", label):
+    elif name == "resp" and (names_nasal_pressure(label) or "pap" in label):
+        # A PAP device's flow takes the same filters, which keep the shape of each breath.
         name = "pressure"
     elif name is None and meaning.electrodes:
         name = "eeg"

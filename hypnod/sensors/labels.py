@@ -132,6 +132,11 @@ def names_intervals(label: str) -> bool:
     return _INTERVALS.search(label) is not None
 
 
+def names_nasal_pressure(label: str) -> bool:
+    """Whether the label of a breathing sensor says that it measures nasal pressure."""
+    return bool(re.search("pres|druck|can|ptaf", label, re.IGNORECASE))
+
+
 def kind_of(label: str, sensors: Mapping[str, Role] | None = None) -> str | None:
     """The kind of a single channel. A kind that `sensors` assigns has only the channels named."""
     sensors = sensors or {}

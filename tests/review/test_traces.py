@@ -9,7 +9,8 @@ import pytest
 from hypnod.formats.recordings import open_raw, read_header
 from hypnod.review.spectrogram import BINS, TOP_HZ, spectrogram_of
 from hypnod.review.traces import Traces
-from hypnod.sensors.display import DISPLAYS, filtered
+from hypnod.sensors.display import DISPLAYS, display_of, filtered
+from hypnod.sensors.signals import Sensor
 from tests.support.recordings import channel, wave, write_edf
 
 RATE_HZ = 256
@@ -67,6 +68,11 @@ def test_every_channel_has_a_lane_in_the_usual_order_with_voltages_in_microvolts
     ]
     peaks = [points.max() for points in traces.page(30, 30, 1000)[:6]]
     assert peaks == pytest.approx([40, 40, 40, 36, 40, 36], abs=1)
+
+
+@pytest.mark.parametrize("name", ["Cannula", "PSG_CAN", "Druck", "PTAF", "CPAP Flow"])
+def test_nasal_pressure_and_pap_flow_get_the_wide_filters(name):
+    assert display_of(Sensor(name, "resp", RATE_HZ)).name == "pressure"
 
 
 @pytest.mark.parametrize("length_s", [30, 300])
