@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Final
 
@@ -17,6 +17,7 @@ from hypnod.daemon.corrections import correct_ended, parts_of
 from hypnod.daemon.marks import describe_mark
 from hypnod.daemon.mqtt.connection import client_options
 from hypnod.errors import HypnodError, option
+from hypnod.formats.typed_times import parse_clock, wall_times
 from hypnod.messages import NightAction, NightCommand, NightReply, Topics
 from hypnod.store.nights import Mark, StoredNight, open_store
 from hypnod.store.shards import BedLocks
@@ -51,18 +52,15 @@ def time_meant(text: str, near: datetime) -> datetime:
 
     The time is local unless it has an offset.
     """
+    problem = HypnodError(f"{option('at')} takes 23:10 or 2026-03-01T23:10, not {text!r}")
+    if (clock := parse_clock(text)) is None:
+        raise problem
+    zone = None if clock.offset_s is None else timezone(timedelta(seconds=clock.offset_s))
     try:
-        if ":" not in text:
-            raise ValueError
-        if "-" in text[:5]:
-            return datetime.fromisoformat(text).astimezone()
-        day = near.astimezone().date()
-        days = (day + timedelta(days=n) for n in (-1, 0, 1))
-        padded = f"0{text}" if text[1:2] == ":" else text
-        times = [datetime.fromisoformat(f"{day}T{padded}").astimezone() for day in days]
+        walls = wall_times(clock, near.astimezone(zone).date(), (-1, 0, 1))
+        times = [wall.replace(tzinfo=zone).astimezone() for wall in walls]
     except (ValueError, OverflowError):
-        problem = f"{option('at')} takes 23:10 or 2026-03-01T23:10, not {text!r}"
-        raise HypnodError(problem) from None
+        raise problem from None
     return min(times, key=lambda time: abs(time - near))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from hypnod.errors import HypnodError, option
-from hypnod.formats.tables import cells
+from hypnod.formats.typed_times import parse_clock, wall_times
 from hypnod.reports.night import Night
 from hypnod.terms import EPOCH_S
 
@@ -109,12 +109,7 @@ def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
     """Seconds into the night. A time of day is the first after `after_s`, or else the nearest."""
     if elapsed := _ELAPSED.fullmatch(text.strip().lower()):
         return float(elapsed[1]) * _UNITS_S[elapsed[2]]
-    clock = cells.clock(cells.with_seconds(text))
-    if (
-        clock is None
-        or clock.time_s > 86_400
-        or not re.fullmatch(r"(\d{4}-\d\d-\d\d)?", clock.date_text)
-    ):
+    if (clock := parse_clock(text)) is None:
         raise HypnodError(
             f"{name} {text!r}: write a time such as 23:15 or 2026-03-01T23:15,"
             " or the time since the start, such as 90min"
@@ -127,18 +122,8 @@ def moment_s(night: Night, text: str, name: str, after_s: float = 0) -> float:
         lacks = "date" if start else "clock time"
         raise HypnodError(f"{name} {text}: the night has no {lacks}; count from its start: 90min")
     try:
-        days = (
-            [datetime.fromisoformat(clock.date_text)]
-            if clock.date_text
-            else [
-                datetime.combine(start.date(), datetime.min.time()) + timedelta(days=day)
-                for day in range(-1, night.duration_s // 86_400 + 3)
-            ]
-        )
-        choices = [
-            _since_start(night, start, day + timedelta(seconds=clock.time_s), clock.offset_s)
-            for day in days
-        ]
+        walls = wall_times(clock, start.date(), range(-1, night.duration_s // 86_400 + 3))
+        choices = [_since_start(night, start, wall, clock.offset_s) for wall in walls]
     except (ValueError, OverflowError) as error:
         raise HypnodError(f"{name} {text}: {error}") from error
 

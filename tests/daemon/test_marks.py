@@ -85,7 +85,7 @@ def test_a_stored_night_is_marked_without_a_daemon(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["6:30", "06:30", "06:30:00", "2026-03-02 06:30", "2026-03-02T06:30"]
+    "text", ["6:30", "06:30", "06:30:00", "6:30 AM", "2026-03-02 06:30", "2026-03-02T06:30"]
 )
 def test_a_time_is_local_and_on_the_nearest_day(text):
     assert (
@@ -94,7 +94,13 @@ def test_a_time_is_local_and_on_the_nearest_day(text):
     )
 
 
-@pytest.mark.parametrize("text", ["630", "25:00", "half past six", "2026-03-02"])
+@pytest.mark.parametrize("text", ["5:30Z", "06:30+01:00", "0:30-0500", "2026-03-02T11:00+05:30"])
+def test_a_time_may_give_its_offset(text):
+    near = datetime(2026, 3, 1, 23, tzinfo=UTC)
+    assert time_meant(text, near) == datetime(2026, 3, 2, 5, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("text", ["630", "25:00", "half past six", "2026-03-02", "2026-02-30T6:30"])
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(HypnodError, match="takes 23:10"):
         time_meant(text, datetime.now(UTC))
