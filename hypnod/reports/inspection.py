@@ -18,7 +18,7 @@ from hypnod.sensors.units import microvolts_in, unit_advice
 from hypnod.sensors.windowing import whole_epochs
 from hypnod.terms import EPOCH_S, LABELS
 
-_HEADINGS = ("channel", "rate", "unit", "view", "quality")
+_HEADINGS = ("channel", "rate", "unit", "kind", "quality")
 
 States = dict[str, Counter[str]]
 """By sensor, the number of epochs in each state, or in a rhythm that keeps it from staging."""
