@@ -29,22 +29,19 @@ LiveOption = Annotated[
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class NightOptions:
-    """The options that say how to find and stage a night, not yet parsed."""
+class StagingOptions:
+    """The options that say how to stage a recording, not yet parsed."""
 
-    hindsight: bool
-    use: str | None
-    model: Path | None
-    sensor: list[str] | None
-    unit: list[str] | None
-    config: Path | None = None
-    state_dir: Path | None = None
+    use: options.UseOption = None
+    model: options.ModelOption = None
+    sensor: options.SensorOption = None
+    unit: options.UnitOption = None
 
     @property
     def need_a_recording(self) -> bool:
         return bool(self.model or self.sensor or self.unit or self.use)
 
-    def staging(self) -> "Staging":
+    def staging(self, *, hindsight: bool) -> "Staging":
         from hypnod.models.bundle import load_model
         from hypnod.reports.staging import Staging
 
@@ -54,8 +51,16 @@ class NightOptions:
             units=options.parse_units(self.unit),
             model_folder=self.model and self.model.absolute(),
             model_id=load_model(self.model).id,
-            hindsight=self.hindsight,
+            hindsight=hindsight,
         )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NightOptions(StagingOptions):
+    """The options that say how to stage a recording or where to find a stored night."""
+
+    config: options.StoreConfigOption = None
+    state_dir: options.StateDirOption = None
 
     def store(self, name: str | None) -> Path:
         folder = options.state_dir_of(self.config, self.state_dir)
@@ -65,7 +70,7 @@ class NightOptions:
             )
         return folder
 
-    def night(self, names: Sequence[str], *, join: bool = False) -> "Night":
+    def night(self, names: Sequence[str], *, hindsight: bool, join: bool = False) -> "Night":
         """One night: a recording, several files with `join`, or else a stored night."""
         from hypnod.formats.folders import is_recording
         from hypnod.formats.recordings import locate
@@ -75,7 +80,7 @@ class NightOptions:
             raise HypnodError("name one night, or add --join if these files are one night")
         paths = [locate(Path(name)) for name in names]
         if not (join and paths) and not any(path.is_file() for path in paths):
-            return self._stored(names[0] if names else None)
+            return self._stored(names[0] if names else None, hindsight=hindsight)
         for path in paths:
             if path.is_file() and not is_recording(path):
                 raise HypnodError(
@@ -85,12 +90,12 @@ class NightOptions:
         from hypnod.api import stage
 
         sensors, units = options.parse_sensors(self.sensor), options.parse_units(self.unit)
-        use, hindsight = options.parse_use(self.use), self.hindsight
+        use = options.parse_use(self.use)
         return stage(
             paths, use=use, model=self.model, hindsight=hindsight, sensors=sensors, units=units
         ).night
 
-    def _stored(self, name: str | None) -> "Night":
+    def _stored(self, name: str | None, *, hindsight: bool) -> "Night":
         from hypnod.reports.stored import of_store
 
         if self.need_a_recording:
@@ -98,7 +103,7 @@ class NightOptions:
             raise HypnodError(
                 f"{absent}--use, --model, --sensor and --unit need a recording to stage"
             )
-        return of_store(self.store(name), name, hindsight=self.hindsight)
+        return of_store(self.store(name), name, hindsight=hindsight)
 
     def is_folder(self, name: str) -> bool:
         """Whether the name means a folder of recordings.

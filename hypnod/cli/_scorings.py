@@ -1,6 +1,8 @@
 """The options for what a scoring or a file's name leaves ambiguous."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +11,7 @@ from hypnod.cli import complain
 
 if TYPE_CHECKING:
     from hypnod.errors import HypnodError
+    from hypnod.formats.scorings import Scoring
     from hypnod.training.data.datasets import ScoredRecording
 
 
@@ -70,6 +73,21 @@ SubjectOption = Annotated[
         help="The part of a recording's name or path that names its subject, such as '^[^_]+'.",
     ),
 ]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoringOptions:
+    """The options that say how to read a scoring. They are keywords of `read_scoring`."""
+
+    codes: CodesOption = None
+    epoch_s: EpochOption = None
+    column: ColumnOption = None
+    times: TimesOption = None
+
+    def read(self, path: Path, recording_s: float = 0) -> "Scoring":
+        from hypnod.formats.scorings import read_scoring
+
+        return read_scoring(path, **asdict(self), recording_s=recording_s)
 
 
 def scored_recordings(

@@ -1,7 +1,8 @@
 """`hypnod report` on several nights."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import typer
 
 from hypnod.cli import complain, with_flags
 from hypnod.cli._nights import NightOptions, expanded
+from hypnod.cli._scorings import ScoringOptions
 from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
@@ -20,9 +22,10 @@ def report_on_each(
     chosen: NightOptions,
     workers: "Workers",
     *,
+    hindsight: bool,
     start: str | None,
     end: str | None,
-    reading: Mapping[str, Any],
+    reading: ScoringOptions,
     table: Path | None,
     folders: Sequence[Path],
     as_json: bool,
@@ -49,14 +52,15 @@ def report_on_each(
 
     files = [index for index, name in enumerate(names) if locate(Path(name)).is_file()]
     if files:
-        study = Study(chosen.staging(), start, end, reading, tuple(f.absolute() for f in folders))
+        pages = tuple(folder.absolute() for folder in folders)
+        study = Study(chosen.staging(hindsight=hindsight), start, end, asdict(reading), pages)
         paths = [locate(Path(names[index])) for index in files]
         for outcome in study.run(paths, workers, table and receipts_of(table)):
             finish(files[outcome.index], outcome.figures, outcome.reused)
     # A stored night needs no staging, and may have changed since the last run.
     for index in (index for index in range(len(names)) if index not in made):
         try:
-            report = report_on(chosen.night([names[index]]), start, end)
+            report = report_on(chosen.night([names[index]], hindsight=hindsight), start, end)
             list(write_report(report, folders))
             finish(index, report.as_json())
         except HypnodError as error:

@@ -4,32 +4,32 @@ from typing import Annotated
 import typer
 
 from hypnod.cli import app, with_flags
-from hypnod.cli._scorings import CodesOption, ColumnOption, EpochOption, TimesOption
+from hypnod.cli._groups import with_option_groups
+from hypnod.cli._scorings import ScoringOptions
 from hypnod.cli.options import JoinOption, SensorOption, UnitOption, parse_sensors, parse_units
 from hypnod.errors import HypnodError
 
 
 @app.command()
+@with_option_groups
 def inspect(
     paths: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="A recording, or a scoring.")
     ],
+    *,
     join: JoinOption = False,
     sensor: SensorOption = None,
     unit: UnitOption = None,
     heatmap: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw the redundancy matrix here.")
     ] = None,
-    codes: CodesOption = None,
-    epoch_s: EpochOption = None,
-    column: ColumnOption = None,
-    times: TimesOption = None,
+    reading: ScoringOptions,
 ) -> None:
     """Show a recording's channels, their quality and which covers for which; or a scoring."""
     from hypnod.atomic import write_atomically
     from hypnod.formats.edf import NoSignalsError
     from hypnod.formats.recordings import read_header
-    from hypnod.formats.scorings import NoStagesError, read_scoring
+    from hypnod.formats.scorings import NoStagesError
     from hypnod.models.redundancy import LEAST_EPOCHS, Frames
     from hypnod.reports.inspection import count_states, describe, describe_scoring
     from hypnod.reports.redundancy import as_png, as_table
@@ -45,7 +45,7 @@ def inspect(
             raise
         path = paths[0]
         try:
-            scoring = read_scoring(path, codes=codes, epoch_s=epoch_s, column=column, times=times)
+            scoring = reading.read(path)
         except NoStagesError as other:
             raise HypnodError(
                 f"{error}; as a scoring:{str(other).removeprefix(f'{path}:')}"

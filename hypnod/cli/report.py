@@ -1,19 +1,14 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hypnod.cli import app, complain, options, with_flags
+from hypnod.cli._groups import with_option_groups
 from hypnod.cli._nights import LiveOption, NightOptions, NightsArgument
-from hypnod.cli._scorings import (
-    CodesOption,
-    ColumnOption,
-    EpochOption,
-    ScoringStartOption,
-    TimesOption,
-)
+from hypnod.cli._scorings import ScoringOptions, ScoringStartOption
 from hypnod.errors import HypnodError
 
 if TYPE_CHECKING:
@@ -22,8 +17,10 @@ if TYPE_CHECKING:
 
 
 @app.command()
+@with_option_groups
 def report(
     nights: NightsArgument = None,
+    *,
     scoring: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A scorer's stages: reported alone, or beside NIGHT's."),
@@ -62,17 +59,9 @@ def report(
     ] = None,
     join: options.JoinOption = False,
     live: LiveOption = False,
-    config: options.StoreConfigOption = None,
-    state_dir: options.StateDirOption = None,
+    chosen: NightOptions,
     scoring_start: ScoringStartOption = None,
-    codes: CodesOption = None,
-    epoch_s: EpochOption = None,
-    column: ColumnOption = None,
-    times: TimesOption = None,
-    use: options.UseOption = None,
-    model: options.ModelOption = None,
-    sensor: options.SensorOption = None,
-    unit: options.UnitOption = None,
+    reading: ScoringOptions,
     jobs: options.JobsOption = 1,
     scheduler: options.SchedulerOption = None,
 ) -> None:
@@ -87,16 +76,6 @@ def report(
     check_report_paths(output)
     if table:
         check_table_path(table)
-    chosen = NightOptions(
-        hindsight=not live,
-        use=use,
-        model=model,
-        sensor=sensor,
-        unit=unit,
-        config=config,
-        state_dir=state_dir,
-    )
-    reading = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
     if last and (len(names) > 1 or join or scoring or start or end or chosen.need_a_recording):
         raise HypnodError("--last takes one bed's whole nights: no recording, scoring or times")
     several = not (join or last) and (len(names) > 1 or any(map(chosen.is_folder, names)))
@@ -115,6 +94,7 @@ def report(
             names,
             chosen,
             Workers(jobs, scheduler),
+            hindsight=not live,
             start=start,
             end=end,
             reading=reading,
@@ -127,10 +107,10 @@ def report(
     if last:
         bed = names[0] if names else None
         made = trend_of(chosen.store(bed), bed, last, hindsight=not live)
-    elif scoring and not (names or config or state_dir):
-        made = report_on(sources.of_scoring(_read(scoring, reading), scoring.stem), start, end)
+    elif scoring and not (names or chosen.config or chosen.state_dir):
+        made = report_on(sources.of_scoring(reading.read(scoring), scoring.stem), start, end)
     else:
-        night, scored = chosen.night(names, join=join), None
+        night, scored = chosen.night(names, hindsight=not live, join=join), None
         if scoring:
             night, scored = _beside(night, scoring, reading)
         made = report_on(night, start, end, scored, scoring_start)
@@ -152,8 +132,10 @@ def report(
 
 
 @app.command()
+@with_option_groups
 def export(
     nights: NightsArgument = None,
+    *,
     output: Annotated[
         list[Path] | None,
         typer.Option(
@@ -173,16 +155,8 @@ def export(
     ] = None,
     join: options.JoinOption = False,
     live: LiveOption = False,
-    config: options.StoreConfigOption = None,
-    state_dir: options.StateDirOption = None,
-    codes: CodesOption = None,
-    epoch_s: EpochOption = None,
-    column: ColumnOption = None,
-    times: TimesOption = None,
-    use: options.UseOption = None,
-    model: options.ModelOption = None,
-    sensor: options.SensorOption = None,
-    unit: options.UnitOption = None,
+    chosen: NightOptions,
+    reading: ScoringOptions,
 ) -> None:
     """Write a night's stages and events for other programs. No existing file is replaced."""
     from hypnod.reports import limits, sources
@@ -191,22 +165,12 @@ def export(
     exports = plan_exports(output or [], markers)
     if not exports:
         raise HypnodError("name a file to write with -o, such as -o night.csv")
-    chosen = NightOptions(
-        hindsight=not live,
-        use=use,
-        model=model,
-        sensor=sensor,
-        unit=unit,
-        config=config,
-        state_dir=state_dir,
-    )
-    reading = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
     if scoring and not nights:
-        night = sources.of_scoring(_read(scoring, reading), scoring.stem)
+        night = sources.of_scoring(reading.read(scoring), scoring.stem)
     else:
-        if scoring and _read(scoring, reading).answers is None:
+        if scoring and reading.read(scoring).answers is None:
             raise HypnodError("export either a night or a --scoring, unless that is its review")
-        night = chosen.night(nights or [], join=join)
+        night = chosen.night(nights or [], hindsight=not live, join=join)
         if scoring:
             night, _ = _beside(night, scoring, reading)
     write_exports(night, exports)
@@ -214,19 +178,13 @@ def export(
         complain(note)
 
 
-def _read(path: Path, reading: dict[str, Any], recording_s: float = 0) -> "Scoring":
-    from hypnod.formats.scorings import read_scoring
-
-    return read_scoring(path, **reading, recording_s=recording_s)
-
-
 def _beside(
-    night: "Night", path: Path, reading: dict[str, Any]
+    night: "Night", path: Path, reading: ScoringOptions
 ) -> tuple["Night", "Scoring | None"]:
     """The night, and the scoring to compare it with. A review of the night is applied to it."""
     from hypnod.formats.scorings import review_table
 
-    scoring = _read(path, reading, night.duration_s)
+    scoring = reading.read(path, night.duration_s)
     if scoring.answers is None:
         return night, scoring
     return night.reviewed(review_table.read(path, night.start, len(night.said)).answers), None

@@ -1,22 +1,19 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hypnod.cli import app, complain, options
+from hypnod.cli._groups import with_option_groups
 from hypnod.cli._nights import NightOptions, NightsArgument
-from hypnod.cli._scorings import (
-    CodesOption,
-    ColumnOption,
-    EpochOption,
-    ScoringStartOption,
-    TimesOption,
-)
+from hypnod.cli._scorings import ScoringOptions, ScoringStartOption
 
 
 @app.command()
+@with_option_groups
 def review(
     nights: NightsArgument = None,
+    *,
     join: options.JoinOption = False,
     output: Annotated[
         Path | None,
@@ -42,17 +39,9 @@ def review(
             min=0, max=65535, metavar="N", show_default=False, help="[default: any free port]"
         ),
     ] = 0,
-    config: options.StoreConfigOption = None,
-    state_dir: options.StateDirOption = None,
+    chosen: NightOptions,
     scoring_start: ScoringStartOption = None,
-    codes: CodesOption = None,
-    epoch_s: EpochOption = None,
-    column: ColumnOption = None,
-    times: TimesOption = None,
-    use: options.UseOption = None,
-    model: options.ModelOption = None,
-    sensor: options.SensorOption = None,
-    unit: options.UnitOption = None,
+    reading: ScoringOptions,
 ) -> None:
     """Check and correct a night on its signals, in the browser.
 
@@ -60,28 +49,17 @@ def review(
     """
     import asyncio
 
-    from hypnod.formats.scorings import read_scoring
     from hypnod.review.keeping import keeper_of
     from hypnod.review.server import serve
     from hypnod.review.session import Review
     from hypnod.review.traces import recordings_of
     from hypnod.web.keys import open_browser
 
-    chosen = NightOptions(
-        hindsight=True,
-        use=use,
-        model=model,
-        sensor=sensor,
-        unit=unit,
-        config=config,
-        state_dir=state_dir,
-    )
-    staged = chosen.night(nights or [], join=join)
+    staged = chosen.night(nights or [], hindsight=True, join=join)
     for note in staged.notes:
         complain(note)
     recordings_of(staged)  # A night that cannot be shown is refused before anything is saved.
-    reading: dict[str, Any] = {"codes": codes, "epoch_s": epoch_s, "column": column, "times": times}
-    scored = read_scoring(scoring, **reading, recording_s=staged.duration_s) if scoring else None
+    scored = reading.read(scoring, staged.duration_s) if scoring else None
     opened = Review(staged, keeper_of(staged, output), reviewer)
     if scoring and scored:
         opened.start_from(scored, scoring.name, scoring_start)

@@ -6,16 +6,19 @@ from typing import Annotated
 import typer
 
 from hypnod.cli import app, complain, options
-from hypnod.cli._nights import NightOptions, expanded
+from hypnod.cli._groups import with_option_groups
+from hypnod.cli._nights import StagingOptions, expanded
 from hypnod.errors import HypnodError
 
 
 @app.command()
+@with_option_groups
 def score(
     recordings: Annotated[
         list[Path],
         typer.Argument(metavar="RECORDING...", help="Files of signals, or folders of them."),
     ],
+    *,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Write DIR/<name>.csv for each."),
@@ -24,10 +27,7 @@ def score(
         bool, typer.Option("--hindsight", help="Stage each epoch with the later ones known too.")
     ] = False,
     join: options.JoinOption = False,
-    use: options.UseOption = None,
-    model: options.ModelOption = None,
-    sensor: options.SensorOption = None,
-    unit: options.UnitOption = None,
+    chosen: StagingOptions,
     jobs: options.JobsOption = 1,
     scheduler: options.SchedulerOption = None,
 ) -> None:
@@ -43,8 +43,7 @@ def score(
             "several recordings need a folder for their stages: add -o DIR,"
             " or --join if they are one night"
         )
-    chosen = NightOptions(hindsight=hindsight, use=use, model=model, sensor=sensor, unit=unit)
-    staging = chosen.staging()
+    staging = chosen.staging(hindsight=hindsight)
     if output is None:
         (scored,) = workers.map(partial(score, staging), [[path.absolute() for path in paths]])
         sys.stdout.write(scored.csv)
