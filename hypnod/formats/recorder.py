@@ -164,8 +164,10 @@ def _full_scale(sensor: Sensor, samples: Floats) -> float:
 
 
 def _labels(sensor: Sensor) -> Iterator[str]:
-    """Labels to try: the sensor's name if its first 16 ASCII characters show its kind, and then
-    numbered labels that do.
+    """The EDF labels to try for a sensor, best first.
+
+    Its own name comes first, if the first 16 ASCII characters show its kind. Numbered labels that
+    show the kind follow.
     """
     kind, name = KINDS.get(sensor.kind), _ascii(sensor.name, 16)
     if kind is None:

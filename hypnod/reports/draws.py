@@ -139,9 +139,7 @@ def _errors(choices: int, seed: int) -> tuple[NDArray[np.float32], ...]:
 
 
 def _fill_gaps(probabilities: Floats, gap: Mask) -> Floats:
-    """Fill each gap with the probabilities at its edges, fading to the local shares of the
-    stages.
-    """
+    """Fill each gap with the probabilities at its edges, fading to the stages' local shares."""
     around = uniform_filter1d(np.nan_to_num(probabilities), _SURROUNDING_EPOCHS, axis=0)
     usual = normalised(around + _USUAL_WEIGHT * _USUAL_SHARES)
     before, after = _from_both_sides(probabilities, gap, usual)

@@ -27,8 +27,9 @@ _WFDB_SPARE_TYPE: Final = (49, "h")
 
 
 def as_csv(night: Night) -> bytes:
-    """The columns of `hypnod score`, if the night has hypnod's results, and its lights and
-    events.
+    """A row for each epoch, with its stage and any lights mark.
+
+    A night that has hypnod's results also gets its events and the columns of `hypnod score`.
     """
     columns = ["onset_s", "duration_s", "stage", "start", "lights"]
     if night.results:

@@ -36,9 +36,7 @@ class Output:
         self._receipt_path = path.parent / RECEIPTS / f"{path.name}.json"
 
     def finished_notes(self) -> Sequence[str] | None:
-        """The notes of an earlier run whose output is still up to date, or None if there is
-        none.
-        """
+        """The notes of an earlier run if its output is still up to date, or else None."""
         receipt = self._receipt()
         if receipt and receipt.key == self._key and receipt.sha256 == _hash(self.path.read_bytes()):
             return receipt.notes

@@ -68,9 +68,7 @@ def epoch_from(time_s: float) -> int:
 
 
 def _far_from_sleep(night: Night, epochs: range, begins: str, ends: str) -> list[str]:
-    """A note if hours of wake surround the sleep, since the figures are then not those of time in
-    bed.
-    """
+    """A note if hours of wake surround the sleep, since the sleeper may not have been in bed."""
     stages = night.stages
     asleep = [number for number in epochs if stages[number] not in (None, "W")]
     if not asleep:

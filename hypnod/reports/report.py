@@ -179,9 +179,7 @@ def _reasons(figures: Figures) -> list[str]:
 
 
 def _gaps(night: Night, period: Period, figures: Figures) -> list[str]:
-    """Notes on the time that the totals leave out, and on the time that was staged without a
-    signal.
-    """
+    """Notes on the time that the totals leave out, and on the time staged without a signal."""
     epochs = night.epochs[period.part]
     gap_min = sum(epoch.basis is None for epoch in epochs) * sleep.EPOCH_MIN
     unsure_min = sum(bool(e.basis) and not e.stage for e in epochs) * sleep.EPOCH_MIN

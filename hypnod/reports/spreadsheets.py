@@ -13,7 +13,5 @@ def as_csv_bytes(columns: Sequence[str], lines: Iterable[Sequence[object]]) -> b
 
 
 def never_a_formula(text: str) -> str:
-    """The text, escaped so that no spreadsheet runs it, even one that splits cells at
-    semicolons.
-    """
+    """Escape text so that no spreadsheet runs it, even one that splits cells at semicolons."""
     return re.sub(r"(^|; *)(?=[=+@-])", r"\1'", text)

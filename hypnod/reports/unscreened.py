@@ -20,9 +20,7 @@ _UNSTAGED: Final = dict.fromkeys(
 
 
 def without_staged_noise(messages: Sequence[StageMessage]) -> list[StageMessage]:
-    """The messages, without their stages in long stretches that had no EEG and no sign of a
-    sleeper.
-    """
+    """Remove the stages from long stretches that had no EEG and no sign of a sleeper."""
     kept: list[StageMessage] = []
     for doubtful, group in groupby(messages, _may_be_noise):
         stretch = list(group)

@@ -238,9 +238,7 @@ class Review:
         return Answers((scoring,) if scoring else ()).stages_over(self.said)
 
     def _checks(self) -> list[StageAnswer]:
-        """The latest answer for each checked epoch, in the order in which they were first
-        checked.
-        """
+        """The latest answer for each checked epoch, ordered by the epochs' first answers."""
         return [c for c in self.answers.checks.values() if c.epoch < len(self.said)]
 
     def _current_search(self) -> Search:
@@ -259,8 +257,9 @@ class Review:
         return self._search
 
     def _probabilities(self) -> Floats:
-        """hypnod's probabilities, updated by a starting scoring as by an independent second
-        scorer.
+        """hypnod's probabilities, updated by the scoring that the review started from, if any.
+
+        That scoring is treated as an independent second scorer.
         """
         odds = self.unreviewed.probabilities.copy()
         theirs = self.answers.scoring.stages if self.answers.scoring else ()

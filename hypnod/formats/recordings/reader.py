@@ -50,9 +50,7 @@ class Reader(ABC):
 
     @abstractmethod
     def stretches(self, numbers: Sequence[int], start_s: float) -> Iterator[Stretch]:
-        """The samples of the numbered channels in time order, from `start_s` or somewhat before
-        it.
-        """
+        """The samples of the numbered channels in time order, from `start_s` or a little before."""
 
     def annotations(self) -> Iterable[tuple[float, str]]:
         """The time and the text of each annotation, if the format has annotations."""
