@@ -26,7 +26,7 @@ def _expression(text: str) -> str:
             """letters, digits and _ needs double quotes, inside YAML's single ones: '"C3-A2"'"""
         ) from None
     except (ValueError, TypeError):
-        # A function has objected to the empty message.
+        # The expression is valid: one of its functions has only rejected the empty test message.
         pass
     return text
 

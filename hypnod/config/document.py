@@ -1,4 +1,4 @@
-"""A YAML file as plain values that remember their lines.
+"""Reads a YAML file into plain values, each with its line number.
 
 Every scalar stays the text that was typed: the settings' types say what is a number or a flag, so
 a bed called `01`, `no` or `1.10` keeps its name.
@@ -53,7 +53,10 @@ class Node:
 
 
 def shown(key: str) -> str:
-    """A key for an error message. Without its space, `password:value` is all one key."""
+    """A key as an error message may show it.
+
+    YAML reads `password:value` without a space as one key, so a secret's key is cut at the colon.
+    """
     if SECRET.search(key):
         key = re.split(r"[:=\s]", key)[0]
     return repr(key[:70])[1:-1]
@@ -112,7 +115,10 @@ def _load(content: bytes) -> Node:
 
 
 def _check_events(content: bytes) -> None:
-    """The parser alone holds nothing and does not recurse, so it is safe on any file."""
+    """Check the limits on the parser's events, before any tree is built.
+
+    The parser keeps no nodes and does not recurse, so this is safe on any file.
+    """
     depth = count = 0
     for event in yaml.parse(content, _Loader):
         if isinstance(event, yaml.NodeEvent):
@@ -130,7 +136,7 @@ def _check_events(content: bytes) -> None:
 
 
 def _walk(node: yaml.Node, depth: int) -> Iterator[tuple[yaml.Node, int]]:
-    """Every value, as often as aliases repeat it."""
+    """Every value with its depth. A value is yielded again for each alias that refers to it."""
     yield node, depth
     if isinstance(node, yaml.CollectionNode):
         for item in node.value:

@@ -1,4 +1,4 @@
-"""A YAML file to typed settings, or one line that says which key is wrong, and where."""
+"""Loads a YAML file as typed settings. An error is one line that names the key and its line."""
 
 import difflib
 import re
@@ -33,7 +33,7 @@ _SHAPES: Final = {
 
 
 class BadSetting(ValueError):
-    """Raised by a validator to blame a key below the value that it checks."""
+    """A validator's error. `keys` lead from the validated value to the setting that is wrong."""
 
     def __init__(self, problem: str, *keys: Key) -> None:
         super().__init__(problem)
@@ -51,7 +51,7 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
 
 
 RelativePath = Annotated[Path, AfterValidator(_resolve)]
-"""A path that is taken from the folder of the configuration file."""
+"""A path that, if it is relative, starts at the folder of the configuration file."""
 
 
 def load(path: Path, model: type[Model]) -> Model:
@@ -63,7 +63,7 @@ def load(path: Path, model: type[Model]) -> Model:
             problems = [_Problem.find(root, details) for details in error.errors(include_url=False)]
         if not sum(problem.fix_case() for problem in problems):
             break
-    # A mistyped key also shows as a missing one, and is the better thing to report.
+    # A mistyped key is both an unknown key and a missing one. The first is more useful to report.
     first = min(problems, key=lambda p: (p.details["type"] != "extra_forbidden", p.node.line))
     raise HypnodError(f"{path}, line {first.node.line}: {first.describe(model)}")
 
@@ -153,7 +153,7 @@ class _Problem:
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:
-    # Strict enough that `emg` is not taken for a typo of `eeg`.
+    # The cutoff is strict enough that `emg` is not taken for a typo of `eeg`.
     close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
     return f"; did you mean {close[0]!r}?" if close else ""
 

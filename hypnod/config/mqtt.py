@@ -1,4 +1,4 @@
-"""Where the broker is, and how to prove who we are."""
+"""The broker's address, and the account and TLS settings for connecting to it."""
 
 import ipaddress
 import os
@@ -13,7 +13,7 @@ from hypnod.errors import HypnodError
 
 _CREDENTIALS: Final = re.compile(r"^\$(CREDENTIALS_DIRECTORY|\{CREDENTIALS_DIRECTORY\})(?=/)")
 UNSET_CREDENTIALS: Final = "/$CREDENTIALS_DIRECTORY"
-"""Stands for systemd's folder of credentials outside a service, where there is none."""
+"""The placeholder for systemd's credentials folder when hypnod does not run as a service."""
 
 
 def _in_credentials(path: object) -> object:
@@ -94,7 +94,7 @@ def _read_password(path: Path) -> str:
 
 class TlsSettings(Section):
     ca_file: SecretPath | None = None
-    """Without one, the system's authorities are trusted."""
+    """Without this file, the system's certificate authorities are trusted."""
     cert_file: SecretPath | None = None
     key_file: SecretPath | None = None
 

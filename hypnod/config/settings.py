@@ -49,7 +49,7 @@ class BedSettings(Section):
     sensors: dict[str, Role] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
     record: bool | None = None
-    """None follows the file's own `record`."""
+    """If this is None, the top-level `record` applies."""
     now: NowSettings | None = None
     lsl_out: bool = False
 

@@ -63,7 +63,7 @@ class MqttSourceSettings(Section):
     type: Literal["mqtt"] = "mqtt"
     topic: TopicFilter | None = None
     time: Expression | None = None
-    """Without it, blocks are placed by their arrival and by counting samples."""
+    """Without a time, blocks are placed by their arrival and by counting samples."""
     channels: dict[Name, DeviceChannel] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -79,7 +79,7 @@ class MqttSourceSettings(Section):
 
 
 class LslSettings(Section):
-    """The streams that match every key that is given."""
+    """An LSL stream, which must match each of `name`, `stream_type` and `source_id` that is set."""
 
     type: Literal["lsl"] = "lsl"
     name: Name | None = None
@@ -103,7 +103,7 @@ class BrainflowSettings(Section):
     channels: dict[int, Name] = Field(default_factory=dict)
     """Labels by input, counted from 1. Without any, a headset's own labels are used."""
     uv_per_count: float | None = Field(default=None, gt=0)
-    """For a board that gives its converter's counts."""
+    """The microvolts in one count, for a board that sends its converter's raw counts."""
 
 
 class BluetoothSettings(Section):
@@ -144,8 +144,8 @@ class Limits(Section):
 
     @property
     def packet_bytes(self) -> int:
-        """The largest MQTT packet.
+        """The size of the largest MQTT packet that is accepted.
 
-        It exceeds the payload limit, so that oversized ones are counted.
+        It is above the payload limit, so that an oversized payload arrives and can be counted.
         """
         return round(max(32, 2 * self.payload_mb) * 2**20)

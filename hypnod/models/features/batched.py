@@ -1,4 +1,4 @@
-"""tsfresh's cheap calculators, under its names, for a stack of waveforms (one a row)."""
+"""Vectorised versions of tsfresh's cheap calculators, for an array with a waveform in each row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +36,7 @@ def _share_beyond(x: Floats, r: float) -> Floats:
 
 
 def _over_triples(term: Callable[[Floats, Floats, Floats], Floats]) -> Callable[..., Any]:
-    """The mean of a term of three samples that lie `lag` apart."""
+    """A calculator that averages `term` over all triples of samples that lie `lag` apart."""
 
     def calculate(x: Floats, lag: int) -> Any:
         n = max(x.shape[1] - 2 * lag, 0)

@@ -28,8 +28,8 @@ class Calculator:
         return "__".join([self.function, *(f"{k}_{v}" for k, v in self.parameters.items())])
 
 
-# Microseconds a call on an EEG window, rounded. They are fixed here, not timed during training,
-# so that the selection does not depend on the machine or its load.
+# The rounded cost of one call on an EEG window, in microseconds. The costs are fixed here and not
+# timed during training, so that the selection does not depend on the machine or its load.
 COST_US = {
     "autocorrelation": 70,
     "c3": 20,
@@ -45,7 +45,10 @@ COST_US = {
 
 
 def candidates(view: View) -> tuple[Calculator, ...]:
-    """Cheap calculators. They are blind to polarity unless the waveform has one of its own."""
+    """The cheap calculators that training may select for a view.
+
+    They do not depend on the signal's polarity, unless the view's waveform has a fixed polarity.
+    """
     lags = FEATURES[view].lags
     shared = (
         Calculator("mean_abs_change"),
@@ -70,7 +73,7 @@ def candidates(view: View) -> tuple[Calculator, ...]:
 
 @cache
 def wide_set() -> tuple[Calculator, ...]:
-    """tsfresh's efficient set, less the one calculator that needs time stamps."""
+    """tsfresh's efficient set, without the one calculator that needs time stamps."""
     from tsfresh.feature_extraction import EfficientFCParameters
 
     return tuple(
@@ -83,9 +86,10 @@ def wide_set() -> tuple[Calculator, ...]:
 
 @cache
 def look_up(function: str) -> Callable[[Floats, Choices], Any]:
-    """A function that gives one row a choice of parameters and one column a waveform.
+    """The calculator of this name, as a function of a stack of waveforms and sets of parameters.
 
-    One that is not batched here imports tsfresh, which takes seconds.
+    Its result has a row for each set of parameters and a column for each waveform. A calculator
+    that is not in `batched` imports tsfresh, which takes seconds.
     """
     if batch := batched.CALCULATORS.get(function):
         return lambda stack, choices: [batch(stack, **each) for each in choices]
@@ -107,7 +111,7 @@ def look_up(function: str) -> Callable[[Floats, Choices], Any]:
 
 
 def measure(waveforms: Sequence[Floats], calculators: Sequence[Calculator]) -> Floats:
-    """One row a waveform; NaN where a calculator is undefined."""
+    """A row for each waveform and a column for each calculator, with NaN where it is undefined."""
     stack = np.array(waveforms)
     values = np.empty((len(stack), len(calculators)))
     columns_of: dict[str, list[int]] = {}
@@ -122,6 +126,10 @@ def measure(waveforms: Sequence[Floats], calculators: Sequence[Calculator]) -> F
 
 
 def _combined(function: Callable[..., Any], x: Floats, choices: Choices) -> list[float]:
-    """Combiners answer in the order asked, but may leave out what they cannot compute."""
+    """Call a tsfresh combiner, which takes all the sets of parameters at once.
+
+    It returns its values in their order, but may omit those that it cannot compute. The rest cannot
+    then be matched to their parameters, so all are NaN.
+    """
     answers = [value for _, value in function(x, param=choices)]
     return answers if len(answers) == len(choices) else [np.nan] * len(choices)

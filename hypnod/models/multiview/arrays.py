@@ -1,4 +1,4 @@
-"""The input of the methods that work in numpy."""
+"""Checks and converts the input of the methods that run on NumPy."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ Mask = NDArray[np.bool_]
 
 
 def as_views(views: Sequence[ArrayLike], available: ArrayLike | None) -> tuple[list[Floats], Mask]:
-    """The views with zeros where they are missing, and the mask. None means all are available."""
+    """The views with zeros where they are missing, and the mask of those that are available.
+
+    If `available` is None, every view is available in every row.
+    """
     arrays = [np.asarray(view, dtype=np.float64) for view in views]
     shapes = [array.shape for array in arrays]
     if not arrays or any(len(shape) != 2 or shape[0] != shapes[0][0] for shape in shapes):

@@ -31,9 +31,12 @@ from hypnod.models.multiview.arrays import Floats, Mask, as_views
 @dataclass(frozen=True)
 class CmvMedSettings:
     variance: float = 0.1
-    """Of the prior on each weight."""
+    """The variance of the Gaussian prior on each weight."""
     c: float = 2.0
-    """The margin prior is c·exp(−c(1 − ξ)), so a larger c makes a miss dearer. Above 1."""
+    """The rate of the margin prior, c·exp(−c(1 − ξ)). It must be above 1.
+
+    A larger c penalises a violated margin more.
+    """
     consensus: float = 100.0
     """λ, the weight of a view's mean divergence from the consensus."""
     rounds: int = 100
@@ -72,7 +75,7 @@ class CmvMed:
             margin.solve(prior, np.zeros((len(prior), self.classes)))
             for margin, prior in zip(margins, priors, strict=True)
         ]
-        # A row with one view agrees with itself.
+        # The consensus term is zero in a row with only one view, so such rows are left out.
         shared = (y < 0) & (mask.sum(1) > 1)
         if not shared.any() or not self.settings.consensus:
             return self
@@ -92,7 +95,7 @@ class CmvMed:
         return self
 
     def view_logits(self, views: Sequence[ArrayLike], offsets: ArrayLike = 0.0) -> Floats:
-        """(K, n, classes): each view's own opinion."""
+        """Each view's own logits, of shape (K, n, classes)."""
         each = zip(views, self.weights, strict=True)
         logits: Floats = np.stack([_with_bias(view) @ w for view, w in each]) + np.asarray(offsets)
         return logits
@@ -103,7 +106,7 @@ class CmvMed:
         available: ArrayLike | None = None,
         offsets: ArrayLike = 0.0,
     ) -> Floats:
-        """(n, classes) probabilities: the consensus, or just the offsets' in a row with no view."""
+        """The (n, classes) consensus probabilities. A row with no view uses only the offsets."""
         filled, mask = as_views(views, available)
         agreed = consensus(self.view_logits(filled), mask)
         probabilities: Floats = softmax(agreed + np.asarray(offsets), -1)
@@ -133,13 +136,17 @@ class _Margins:
     """One view's labelled rows, each with a margin against every wrong class."""
 
     def __init__(self, x: Floats, y: NDArray[np.int64], offsets: Floats, c: float) -> None:
-        # With a column for each row, numpy's inner loops are long.
+        # The data are transposed so that NumPy's inner loops run over the rows, which is faster.
         self._x, self._offsets, self._c = x.T.copy(), offsets.T.copy(), c
         self._right = y * len(y) + np.arange(len(y))
         self._weights = np.zeros((x.shape[1], offsets.shape[1]))
 
     def solve(self, precision: Floats, drift: Floats) -> Floats:
-        """The mean of the nearest density to N(precision⁻¹ drift, precision⁻¹) with the margins."""
+        """The posterior mean of the weights under the margin constraints.
+
+        The posterior is the density that meets the constraints and is nearest, in KL divergence, to
+        N(precision⁻¹ drift, precision⁻¹).
+        """
         mean: Floats = np.linalg.solve(precision, drift).astype(np.float64)
         if not len(self._right):
             return mean
@@ -162,7 +169,7 @@ class _Margins:
     def _loss(self, weights: Floats) -> tuple[float, Floats]:
         """The margins' loss, and its gradient.
 
-        A margin that is s short of 1 costs the maximum over α ≥ 0 of αs + log(1 − α/c).
+        A margin that falls short of 1 by s costs the maximum over α ≥ 0 of αs + log(1 − α/c).
         """
         logits = weights.T @ self._x + self._offsets
         scaled = np.maximum(self._c * (1 + logits - logits.take(self._right)), 1)

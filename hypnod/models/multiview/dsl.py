@@ -1,4 +1,4 @@
-"""DSL, the down-stream loss (thesis 4.2): γ × a frozen classifier's cross-entropy on imputations.
+"""DSL, the downstream loss (thesis 4.2): γ × a frozen classifier's cross-entropy on imputations.
 
 Give it to an imputer's `fit` as the `task`.
 
@@ -22,7 +22,10 @@ from hypnod.models.multiview.imputer import Batch, Imputer
 @dataclass(frozen=True)
 class DownstreamLoss:
     classify: Callable[[list[Tensor]], Tensor]
-    """Complete views, each (samples, n, d_v), to logits (samples, n, classes). Never updated."""
+    """Maps complete views, each (samples, n, d_v), to logits (samples, n, classes).
+
+    Its weights are never updated.
+    """
     labels: Tensor
     """The class of each training row, or −1 where it has none."""
     gamma: float

@@ -22,7 +22,7 @@ class Training:
 def minimise(
     parameters: Sequence[Tensor], loss: Callable[[Tensor], Tensor], odds: Tensor, training: Training
 ) -> None:
-    """Train on batches of row numbers, drawn in proportion to `odds`."""
+    """Minimise `loss` over batches of row numbers, which are drawn in proportion to `odds`."""
     generator = torch.Generator().manual_seed(training.seed)
     draws = torch.multinomial(odds, training.steps * training.batch, True, generator=generator)
     optimiser = torch.optim.AdamW(
@@ -53,7 +53,7 @@ def arrays(weights: Mapping[str, Tensor]) -> Initial:
 def fitted(
     initial: Initial, loss: Callable[[Weights, Tensor], Tensor], odds: ArrayLike, training: Training
 ) -> Initial:
-    """`minimise`, from arrays to arrays."""
+    """Run `minimise` on weights that are given and returned as NumPy arrays."""
     weights = {name: each.requires_grad_() for name, each in tensors(initial).items()}
     minimise([*weights.values()], lambda rows: loss(Weights(weights), rows), tensor(odds), training)
     return arrays(weights)

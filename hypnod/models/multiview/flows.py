@@ -1,8 +1,8 @@
 """Conditional flow transforms and base distributions (thesis 3.2 and 3.3.2).
 
-Points are (samples, n, d). Each part is conditioned by (n, part.size) numbers, which the flow
-computes from the context with one matrix product for all its parts. All transforms start as the
-identity or a permutation.
+Points are (samples, n, d). A part is a transform or a base distribution. Each takes a condition of
+shape (n, part.size), which the flow computes from the context with one matrix product for all its
+parts. All transforms start as the identity or a permutation.
 """
 
 import math
@@ -44,13 +44,13 @@ class Part:
         return {}
 
     def prepare(self, condition: Array) -> Array:
-        """The condition as the other methods take it, with all done that needs no points."""
+        """Precompute what depends only on the condition. The other methods take the result."""
         return condition
 
 
 class Transform(Part):
     def forward(self, weights: Weights, x: Array, condition: Array) -> tuple[Array, Array]:
-        """Towards the base, with the log-determinant."""
+        """Map points towards the base distribution. Returns them and the log-determinant."""
         raise NotImplementedError
 
     def inverse(self, weights: Weights, z: Array, condition: Array) -> Array:
@@ -63,13 +63,13 @@ class LuLinear(Transform):
     def __init__(self, dim: int) -> None:
         self.dim = dim
         self.size = dim * dim + dim
-        # The triangles are damped because d² free numbers a row overfit long before the shift is
-        # learnt.
+        # The off-diagonal entries are scaled by 1/d. Otherwise their d² free parameters for each
+        # row would overfit long before the shift is learnt.
         lower = np.tri(dim, k=-1) / dim
         self._masks = np.array([np.eye(dim), lower, lower.T])
 
     def prepare(self, condition: Array) -> tuple[Array, Array, Array, Array]:
-        # One square holds both unit triangles and, between them, U's log diagonal.
+        # One d × d matrix holds L below its diagonal, U above it, and the log scales on it.
         xp, dim = namespace(condition), self.dim
         square = condition[:, dim:].reshape(-1, dim, dim)
         masks = xp.asarray(self._masks, dtype=square.dtype)
@@ -100,8 +100,8 @@ class Coupling(Transform):
 
     def _parts(self, weights: Weights, x: Array, condition: Array) -> list[Array]:
         kept, moved = x[..., : self.kept], x[..., self.kept :]
-        # The condition starts at zero, and so does `outer`: with a view of one feature, only the
-        # sigmoid's offset gives either a gradient.
+        # The condition and `outer` both start at zero. In a view of one feature `kept` is empty, so
+        # an activation that is zero at zero would give neither a gradient. The sigmoid is 0.5.
         raw = sigmoid(kept @ weights["inner"] + condition) @ weights["outer"]
         return [kept, moved, namespace(x).tanh(raw[..., : self.moved]), raw[..., self.moved :]]
 
@@ -123,9 +123,9 @@ class Reverse(Transform):
 
 
 class LeakyRelu(Transform):
-    """Learnt slopes e⁻ᵗ and eᵗ, joined by a rounded corner.
+    """A leaky ReLU with the learnt slopes e⁻ᵗ and eᵗ, joined by a rounded corner.
 
-    At a sharp corner the log-determinant jumps, which gradient descent cannot see.
+    At a sharp corner the log-determinant would jump, and the gradient would not show that jump.
     """
 
     def __init__(self, dim: int) -> None:
@@ -160,7 +160,7 @@ class AutoregressiveMixture(Part):
         self.dim, self.size, self.components = dim, hidden, components
 
     def initial(self, rng: np.random.Generator) -> Initial:
-        # Components that start alike stay alike.
+        # The means start apart, since identical components would get identical gradients.
         bias = np.zeros((self.dim, 3, self.components))
         bias[:, 1] = np.linspace(-1, 1, self.components)
         return {
@@ -170,7 +170,7 @@ class AutoregressiveMixture(Part):
         }
 
     def _mixture(self, weights: Weights, earlier: Array, condition: Array) -> list[Array]:
-        """The log weights, means and log scales of the coordinate after these."""
+        """The log weights, means and log scales of the coordinate that follows `earlier`."""
         at = earlier.shape[-1]
         hidden = namespace(earlier).tanh(earlier @ weights["inner"][:at] + condition)
         raw = hidden @ weights["outer"][at] + weights["bias"][at]
@@ -195,9 +195,9 @@ class AutoregressiveMixture(Part):
 
 
 def _quantile(noise: Array, weight: Array, mean: Array, scale: Array) -> Array:
-    """The point of a mixture with the same rank as `noise` has in the standard normal.
+    """The mixture's quantile at the probability that the standard normal CDF gives `noise`.
 
-    Unlike a draw of one component, it is smooth in the weights, so it has their gradients.
+    Unlike a sample from a randomly chosen component, it is differentiable in the mixture weights.
     """
     xp = namespace(noise)
     erfc = special.erfc if xp is np else xp.special.erfc
@@ -216,7 +216,7 @@ def _quantile(noise: Array, weight: Array, mean: Array, scale: Array) -> Array:
         above = excess(z) > 0
         low, high = xp.where(above, low, z), xp.where(above, z, high)
     slope = (weight * xp.exp(normal_log_density((z - mean) / scale)) / scale).sum(-1)[..., None]
-    # One Newton step polishes the root and carries its implicit gradient.
+    # A last Newton step refines the root, and gives it the gradient of the implicit function.
     return z - excess(z) / (detached(slope) + 1e-12)
 
 

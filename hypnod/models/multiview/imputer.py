@@ -14,7 +14,7 @@ __all__ = ["Batch", "Imputer", "Training"]
 
 
 class Imputer(nn.Module):
-    """`ImputerNetwork` describes the methods."""
+    """A trainable imputer. `ImputerNetwork` documents the methods that it passes on."""
 
     def __init__(self, network: ImputerNetwork, start: Initial | None = None) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class Imputer(nn.Module):
         weights: Tensor | None = None,
         task: Callable[["Imputer", Batch, torch.Generator], Tensor] | None = None,
     ) -> Self:
-        """Train from the present weights, drawing rows in proportion to `weights`.
+        """Train from the present parameters, drawing rows in proportion to `weights`.
 
         `task` is a further loss, such as `dsl.DownstreamLoss`.
         """
@@ -75,6 +75,9 @@ class Imputer(nn.Module):
 
 
 def drop_views(recorded: Tensor, generator: torch.Generator) -> Tensor:
-    """Hide views at a rate drawn for each row, so that every number of views is as likely."""
+    """Hide views at random, and return the mask of those that are still shown.
+
+    The rate is drawn anew for each row, so that every number of shown views is equally likely.
+    """
     rate = torch.rand(len(recorded), 1, generator=generator)
     return recorded & (torch.rand(recorded.shape, generator=generator) > rate)

@@ -1,7 +1,8 @@
-"""LAS, linearised active search (thesis 5.4.2): find the positives with few questions.
+"""LAS, linearised active search (thesis 5.4.2): find the positives with few queries.
 
-It gives the answers of Active Search on Graphs on the graph whose weights are the points' dot
-products, at O(nr + r²) a step. Names follow the thesis, but points are rows and `K` is its K⁻¹.
+Its results equal those of Active Search on Graphs, where an edge's weight is the dot product of its
+two points, and each step costs O(nr + r²). Names follow the thesis, except that points are rows and
+`K` here is the thesis's K⁻¹.
 
 Departures from the thesis:
 - The thesis omits the impact factor's formula. With S(v) = v + ρ∘(XKXᵀv), so that f = S(q), it is
@@ -20,13 +21,13 @@ from hypnod.models.multiview.arrays import Floats
 @dataclass(frozen=True)
 class SearchSettings:
     eta: float = 0.5
-    """How strongly a labelled point holds to its label."""
+    """How strongly a labelled point's estimate is pulled towards its label."""
     pi: float = 0.05
     """The expected share of positives."""
     alpha: float = 1e-6
     """The weight of the impact factor."""
     w0: float | None = None
-    """How strongly an unlabelled point holds to π; 1/n if None."""
+    """How strongly an unlabelled point's estimate is pulled towards π. None means 1/n."""
 
 
 class Las:
@@ -53,7 +54,11 @@ class Las:
         return spread
 
     def impact(self) -> Floats:
-        """fᵢ × what a positive at i would add to the other unlabelled points' f; 0 if labelled."""
+        """Each point's impact factor, which is 0 for a labelled point.
+
+        For point i it is fᵢ times the total rise in the other unlabelled points' f if i were
+        labelled positive.
+        """
         rho, f = self._rho, self.f
         m = rho * (1 + rho * self._j)
         h = self._spread(rho * self.unlabelled)
@@ -62,7 +67,10 @@ class Las:
         return np.where(self.unlabelled, f * s * (h - m) / (1 + delta * m), 0.0)
 
     def scores(self) -> Floats:
-        """f + α × the impact scaled to f's mean; −∞ where labelled."""
+        """Each point's f plus α times its impact, or −∞ for a labelled point.
+
+        The impact is first scaled to have the same mean as f.
+        """
         scores = self.f
         # The last unlabelled point has no others to affect: its impact is rounding error.
         if self.settings.alpha and self.unlabelled.sum() > 1:
@@ -72,7 +80,7 @@ class Las:
         return np.where(self.unlabelled, scores, -np.inf)
 
     def query(self) -> int:
-        """The point to ask about next."""
+        """The index of the point to query next."""
         if not self.unlabelled.any():
             raise ValueError("every point is labelled")
         return int(self.scores().argmax())

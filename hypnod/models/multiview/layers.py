@@ -1,6 +1,7 @@
-"""What a forward pass is written in, so that it serves on numpy arrays and trains on tensors.
+"""Operations for a forward pass that runs on NumPy arrays and trains on torch tensors.
 
-A network holds no weights. It names its initial ones, and is given them with each call.
+A network holds no weights. It provides their initial values by name, and receives the current ones
+with each call.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ Array = Any
 Initial = dict[str, Floats]
 
 
-# Not frozen, which would treble the cost of the `/` at every layer.
+# The class is not frozen, because that would treble the cost of the `/` at every layer.
 @dataclass(slots=True)
 class Weights:
     """Arrays by dotted name: `(weights / "joint")["bias"]` is "joint.bias"."""
@@ -39,7 +40,7 @@ class Weights:
         self.arrays.update({self.prefix + name: array for name, array in arrays.items()})
 
     def own(self) -> dict[str, Array]:
-        """Those under the prefix, without it."""
+        """The arrays whose names begin with the prefix, with the prefix removed."""
         names = (name for name in self.arrays if name.startswith(self.prefix))
         return {name.removeprefix(self.prefix): self.arrays[name] for name in names}
 
@@ -53,7 +54,7 @@ def namespace(x: Array) -> Any:
 
 
 def detached(x: Array) -> Array:
-    """No gradient flows through this."""
+    """The same values, with no gradient flowing back through them."""
     return x if isinstance(x, np.ndarray) else x.detach()
 
 
@@ -90,7 +91,7 @@ def silu(x: Array) -> Array:
 
 
 def log_sum_exp(x: Array, axis: int = -1) -> Array:
-    """The axis is kept."""
+    """The log of the sum of exponentials along `axis`, which is kept with length 1."""
     xp = namespace(x)
     top = detached(xp.max(x, axis=axis, keepdims=True))
     return top + xp.log(xp.sum(xp.exp(x - top), axis=axis, keepdims=True))
@@ -107,7 +108,7 @@ def softmax(x: Array, axis: int = -1) -> Array:
 
 
 def split(x: Array, sizes: Sequence[int]) -> list[Array]:
-    """Along the last axis."""
+    """Split the last axis into consecutive parts of these sizes."""
     return [x[..., start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 

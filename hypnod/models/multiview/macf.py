@@ -1,4 +1,4 @@
-"""MACF as a torch module. `macf_network` has the method."""
+"""MACF as a torch module. The method itself is in `macf_network`."""
 
 from collections.abc import Sequence
 

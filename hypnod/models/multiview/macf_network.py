@@ -4,13 +4,13 @@ Each view has a flow that is conditioned on the others, zero-filled and with a m
 are sampled independently of one another, given the observed ones.
 
 Departures from the thesis:
-- The mask has a bit a view, not a bit a feature, as views go missing whole.
+- The mask has one bit for each view and not for each feature, since a view is missing as a whole.
 - The conditioning views pass through one small network that all parts of a flow share. It ends in
-  tanh, so that an outlier in one view cannot make another's samples run away.
+  tanh, so that an outlier in one view cannot make another view's samples diverge.
 - Views are dropped row by row, not batch by batch, and a flow also learns from the rows in which
   its own view was kept. Training rows may lack views.
 - The leaky ReLU has a learnt slope and a rounded corner, and log scales are bounded.
-- The view encoders are the caller's.
+- There are no view encoders here: the caller encodes the views first.
 """
 
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ class MacfNetwork:
 
     @staticmethod
     def context(own: Weights, view: int, views: Sequence[Array], given: Array) -> Array:
-        """What a view's flow, whose weights are `own`, is told of the others."""
+        """The context for one view's flow, from the other views. `own` is that flow's weights."""
         xp, filled = namespace(given), zero_filled(views, given)
         mask = xp.astype(given, filled[0].dtype)
         others = [*filled[:view], *filled[view + 1 :], mask[:, :view], mask[:, view + 1 :]]

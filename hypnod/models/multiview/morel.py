@@ -1,4 +1,4 @@
-"""MOREL, multi-view one-vs-rest embedding learning (thesis 2.2.3): which view covers for which.
+"""MOREL, multi-view one-vs-rest embedding learning (thesis 2.2.3), which finds redundant views.
 
 For each view, the others are projected to match it, under a penalty on each source view's block
 and an L1 penalty on all entries. The projections form the redundancy matrix M, with [X₁ … X_K] M
@@ -37,9 +37,9 @@ class MorelSettings:
     """γ, the weight of the penalty on every entry."""
     group_norm: Literal["max", "l2"] = "max"
     reweightings: int = 0
-    """Further fits, each with a block's penalty divided by its size in the fit before."""
+    """The number of refits. Each divides a block's penalty by the block's norm in the last fit."""
     components: int | None = None
-    """For CCA; as many as the views allow if None."""
+    """The number of components in the CCA form. None means as many as the views allow."""
 
 
 class _Prox(Protocol):
@@ -123,7 +123,7 @@ def _shrink(
         p *= (1 - radii / np.maximum(norms, radii)).repeat(np.diff(edges))[:, None]
         return p
     for block, radius in zip(np.split(p, edges[1:-1]), radii, strict=True):
-        # Clip at the level that takes `radius` off the entries in all.
+        # Clip at the level that reduces the sum of the absolute entries by `radius`.
         ranked = np.sort(np.abs(block), axis=None)[::-1]
         level = ((ranked.cumsum() - radius) / np.arange(1, ranked.size + 1)).max(initial=0)
         np.clip(block, -level, level, out=block)
@@ -155,7 +155,7 @@ def _correlate(
     own: Floats, gram: Floats, cross: Floats, prox: _Prox, components: int | None
 ) -> tuple[Floats, Floats]:
     """Maximise tr(Pᵀ cross P_own) less the penalties on P, starting from plain CCA."""
-    # The Gram matrix's root stands in for the rows, so that no step depends on n.
+    # The Gram matrix's square root replaces the data, so that a step's cost does not depend on n.
     root, inverse_root, whiten = _power(gram, 0.5), _power(gram, -0.5), _power(own, -0.5)
     cross = cross @ whiten
     left, _, right = np.linalg.svd(inverse_root @ cross, full_matrices=False)
@@ -169,7 +169,7 @@ def _correlate(
         z = left * np.minimum(values, 1) @ right
         gap = root @ p - z
         dual = dual + gap
-        # The old rotation settles the components that the penalty has emptied.
+        # The previous rotation breaks the tie for components that the penalty has set to zero.
         left, _, right = np.linalg.svd(cross.T @ p + TOLERANCE * rotation, full_matrices=False)
         rotation = left @ right
         if max(np.abs(p - before).max(), np.abs(gap).max()) < TOLERANCE:

@@ -1,4 +1,4 @@
-"""What the imputers' networks share. They run on numpy arrays and on torch tensors alike."""
+"""The interface of the imputers' networks, which run on NumPy arrays and on torch tensors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Batch:
     views: list[Array]
     recorded: Array
     shown: Array
-    """What view dropout left of `recorded`."""
+    """The mask of the `recorded` views that view dropout did not hide."""
 
 
 class ImputerNetwork(Protocol):

@@ -2,8 +2,8 @@
 
 Views are the points. The search proposes one, and it is a positive if the score improves with it.
 
-Departure from the thesis: the search goes on once the budget is full, and a view may then take a
-chosen one's place, so that a weak view asked about early does not keep out a strong one.
+Departure from the thesis: the search goes on once `budget` views are chosen, and a view may then
+replace a chosen one, so that a weak view that was queried early does not exclude a strong one.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ class Answer:
     useful: bool
     chosen: frozenset[int]
     score: float
-    """Of `chosen`, the best set so far."""
+    """The score of `chosen`, which is the best set so far."""
 
 
 def select_views(
@@ -29,7 +29,7 @@ def select_views(
     first: int,
     min_gain: float = 0.0,
 ) -> Iterator[Answer]:
-    """Start from one useful view and ask about the others, one for each answer that is read.
+    """Start from the view `first`, and query one more view each time the iterator advances.
 
     `score` gives the validation performance of a set of views. A further view must add more than
     `min_gain`.

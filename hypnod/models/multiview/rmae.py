@@ -1,4 +1,4 @@
-"""RMAE as a torch module. `rmae_network` has the method."""
+"""RMAE as a torch module. The method itself is in `rmae_network`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""RMAE, the robust multi-view auto-encoder (thesis 2.2.4).
+"""RMAE, the robust multi-view autoencoder (thesis 2.2.4).
 
 Each view has an encoder, and a second encoder joins their codes into the one from which every view
 is decoded. Missing views are zeroed at the input or at the code, and the others scaled by
@@ -8,7 +8,7 @@ Departures from the thesis:
 - Views are dropped row by row, not batch by batch. Training rows may lack views, which then add
   no loss.
 - To stand in for MACF it has a likelihood: a diagonal Gaussian around the reconstruction, whose
-  scales depend on which views are given. Fitting them does not change the auto-encoder.
+  scales depend on which views are given. Fitting them does not change the autoencoder.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class RmaeSettings:
 
 
 def rescaled(views: Sequence[Array], available: Array) -> list[Array]:
-    """Missing views as zeros and the others times K / |available|."""
+    """Set the missing views to zero, and multiply the others by K / |available|."""
     count = available.sum(1).clip(1)[:, None]
     return [view * len(views) / count for view in zero_filled(views, available)]
 
@@ -78,7 +78,7 @@ class RmaeNetwork:
     def impute(
         self, weights: Weights, views: Sequence[Array], available: Array, noise: Array
     ) -> list[Array]:
-        """An auto-encoder has one answer, so every sample is the same."""
+        """The autoencoder is deterministic, so every sample is the same."""
         xp, estimates = namespace(noise), self.reconstruct(weights, views, available)
         return [
             xp.broadcast_to(xp.where(seen[:, None], view, estimate), (len(noise), *view.shape))
