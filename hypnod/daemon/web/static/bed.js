@@ -1,4 +1,4 @@
-// One bed: its present and this night, or else one of its stored nights.
+// One bed's screen: its current state and night, or else one of its stored nights.
 
 import { Commands } from "./commands.js";
 import { byId, html, nothing, setChildren, setText } from "./dom.js";
@@ -57,10 +57,11 @@ export class BedPage {
     const id = chosenNight ?? bed.ended_night ?? bed.night;
     const own = this.#list.nights?.find((night) => night.id === id);
     const open = id === bed.status.night;
-    // An ended night is the whole of its sleeper's stay. The open one's marks come with each frame.
+    // An ended night is shown with all the parts that dropouts split it into, which are its `stay`.
+    // The open night's marks come with each frame of the stream.
     const listed = own && (open ? { ...own, ...bed.marks } : { ...own, ...own.stay, id });
     const stored = Boolean(chosenNight) && id !== bed.night;
-    // While the store cannot be written, the open night has results and no entry.
+    // While the store cannot be written, the open night has results but is not listed.
     const shown = listed || (id && open) ? id : null;
     const Kind = open ? OpenNight : EndedNight;
     if (shown !== this.#night?.id || !(this.#night instanceof Kind))
@@ -79,7 +80,7 @@ export class BedPage {
     this.#showNight(listed, open);
     this.#marks.show(listed, stored ? null : bed.marks.waiting_since);
     byId("run-on").hidden = !(bed.ended_night === id && bed.status.live);
-    // A stub is nobody's night, and the parts of one that dropouts have split share a row.
+    // A stub, which belongs to no sleeper, has no row. The parts of a split night share one row.
     const hasRow = (night) => night.id === bed.status.night || night.id === night.stay?.id;
     const nights = (this.#list.nights ?? []).filter(hasRow);
     byId("trend").hidden = nights.filter((night) => night.end).length < 2;
@@ -143,7 +144,7 @@ function showPresent(bed, link) {
   setChildren(byId("ranking"), ranks);
 }
 
-// These stay in view beside a stored night.
+// The bed's current alerts are also shown beside a stored night.
 function showNeedsOf({ needs }, stored, link) {
   const section = byId("bed-needs");
   section.hidden = needs.length === 0;
@@ -162,7 +163,7 @@ function reported({ time_in_bed_min: inBed, total_sleep_min: asleep, unscored_mi
   ];
 }
 
-// Time that was not staged, or not surely, counts as neither sleep nor wake.
+// Epochs with no stage or with the label `unsure` count as neither sleep nor wake.
 function timeSpent(epochs) {
   const counts = { asleep: 0, awake: 0, unsure: 0, "no stage": 0 };
   for (const message of epochs) {

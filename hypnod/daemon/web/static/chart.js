@@ -1,4 +1,5 @@
-// A stretch of a night: the hypnogram, each stage's probability, and what to be wary of.
+// Draws part of a night: the hypnogram, each stage's probability, and strips that mark the epochs
+// that lacked a view or were unreliable.
 
 import { svg } from "./dom.js";
 import { EPOCH_S, STAGES, clock, labelOf, rowsOf, without } from "./words.js";
@@ -122,7 +123,7 @@ function probabilities(plot) {
   return group;
 }
 
-// The views that a result went without: the one that staging relies on, and any that the night had.
+// The views whose absence is worth showing: the main one, and any observed during the night.
 export function viewsOfNote(epochs, terms) {
   const had = (view) => epochs.some((message) => message.views[view] === "observed");
   return Object.keys(terms.kinds).filter((view) => view === terms.main_view || had(view));

@@ -1,9 +1,10 @@
-// The night's commands. Those that cannot be taken back ask first.
+// The night's commands. Those that cannot be undone ask for confirmation.
 
 import { byId, setChildren, setText, withCode } from "./dom.js";
 import { clock, exactClock, seconds } from "./words.js";
 
-// The second half of a double tap comes within this time, on whatever is under the finger by then.
+// A tap this soon after another is taken for a double tap, and ignored. It could otherwise press a
+// button of the dialog that the first tap opened.
 const DOUBLE_TAP_MS = 800;
 const ANSWER_SHOWN_MS = 15_000;
 
@@ -41,7 +42,7 @@ const DONE = { new: "Ready for a new sleeper.", end: "The night has ended." };
 const NIGHT_ID = /( in| of)? ?[\w.-]+\/\d{4}-\d\d-\d\dT[\d:]{8}Z(-\d+)?/g;
 const UTC_TIME = /\d{4}-\d\d-\d\dT[\d:]{8}Z/g;
 
-// The daemon's answer names nights and times in UTC, for programs.
+// The daemon's reply has night ids and UTC times. This rewrites it in plain words and local time.
 export function forPeople(detail) {
   const text = detail
     .replace(NIGHT_ID, "$1 this night")
@@ -85,7 +86,8 @@ export class Commands {
     return event.detail > 0 && performance.now() - this.#tappedMs < DOUBLE_TAP_MS;
   }
 
-  // The night is named as it is now, so that a question left open cannot touch the next sleeper's.
+  // The command names the night that is open now, so that a dialog that is confirmed much later
+  // cannot affect the next sleeper's night.
   #ask(button, event) {
     const yes = byId("confirm-yes");
     if ([button, yes].includes(this.#tapped) && this.#isSecondTap(event)) return;
@@ -107,7 +109,7 @@ export class Commands {
     byId("confirm").showModal();
   }
 
-  // A request that hangs holds up no other, and only the last one's answer is shown.
+  // A request that hangs does not block later ones. Only the latest reply is shown, or any failure.
   async #send(name, command) {
     const number = ++this.#sent;
     this.#say("Sending…", Infinity);
@@ -116,7 +118,7 @@ export class Commands {
       command,
     );
     if (this.#bed?.name !== name || (number !== this.#sent && !problem)) return;
-    // A mark is drawn from the daemon's state, so that it is the same on every screen.
+    // A new mark needs no message. It is drawn from the daemon's state, as on every other screen.
     const refusal = problem ?? (!body.done && body.detail);
     if (refusal) this.#say(forPeople(refusal), ANSWER_SHOWN_MS);
     else this.#say(DONE[command.action] ?? "", ANSWER_SHOWN_MS);

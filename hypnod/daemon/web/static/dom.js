@@ -44,7 +44,7 @@ export function setChildren(node, children) {
   for (const surplus of old.slice(wanted.length)) surplus.remove();
 }
 
-// The daemon puts what is to be typed between backticks.
+// The daemon's texts have commands and settings between backticks, which become <code> elements.
 export const withCode = (text) =>
   text
     .split(/`([^`]+)`/)

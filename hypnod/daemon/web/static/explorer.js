@@ -24,11 +24,11 @@ const KEYS = {
 
 export class Explorer {
   #night = null;
-  // Null follows the newest epoch, and shows the whole night.
+  // A null cursor follows the newest epoch, and a null span shows the whole night.
   #cursor = null;
   #span = null;
   #first = 0;
-  // Once an epoch has been chosen, a pointer that only passes over the chart leaves it alone.
+  // True once an epoch has been selected. Hovering over the chart then no longer moves the cursor.
   #held = false;
   #drawn = null;
   #putCursor = () => {};

@@ -1,4 +1,4 @@
-// Chooses the screen from the address, and draws it again whenever there is news.
+// Chooses the screen from the URL, and redraws it whenever the data change.
 
 import { BedPage } from "./bed.js";
 import { byId, setText } from "./dom.js";
@@ -12,7 +12,7 @@ import { bedLink, exactClock } from "./words.js";
 const link = new Link(show);
 const bedPage = new BedPage(link, show);
 
-// `#/<bed>` or `#/<bed>/<night id>`
+// The URL's fragment is `#/<bed>` or `#/<bed>/<night id>`
 function route() {
   try {
     const [, bed, ...night] = location.hash.split("/").map(decodeURIComponent);
@@ -22,7 +22,7 @@ function route() {
   }
 }
 
-// One line in a fixed place, so that nothing moves when it comes or goes.
+// The header's alert is one line in a fixed place, so that nothing moves when it appears.
 function alertText() {
   if (link.state === "lost") {
     const since = link.heardAt ? ` since ${exactClock(link.heardAt)}` : "";
@@ -32,7 +32,8 @@ function alertText() {
   return first ? `▲ ${first.text}${others.length ? ` (and ${others.length} more)` : ""}` : "";
 }
 
-// On a bed's screen the header keeps the rest of the ward in view, and any danger to a sleeper.
+// On a bed's screen, the header shows the ward's most urgent alert if one concerns a sleeper.
+// Otherwise it counts the other beds that have alerts.
 function needsElsewhere(needy, shown) {
   const [worst] = needy;
   if (worst?.needs[0].urgent) {
@@ -74,7 +75,7 @@ function show() {
   showNeeds(link);
 }
 
-// Removed, not hidden: nothing of a patient is to stay in the page.
+// The elements are removed and not merely hidden, so that no patient data stay in the page.
 function signOut() {
   for (const id of ["ward", "bed", "census", "others", "link", "alert"]) byId(id)?.remove();
   document.title = "Signed out · hypnod";

@@ -11,7 +11,7 @@ const DAY_S = 86_400;
 // The value of a time field, which is in the browser's time zone.
 const inField = (isoTime) => (isoTime ? new Date(isoTime).toTimeString().slice(0, 5) : "");
 
-// A time of day is on the day that puts it in the night, and as near as can be to `anchorS`.
+// Gives a time of day the date that puts it in the night, as near as possible to `anchorS`.
 function timeMeant(value, anchorS, startS, endS) {
   const times = [-DAY_S, 0, DAY_S].map(
     (shiftS) => new Date(1000 * (anchorS + shiftS)).setHours(...value.split(":"), 0, 0) / 1000,
@@ -22,7 +22,7 @@ function timeMeant(value, anchorS, startS, endS) {
   return new Date(1000 * times[0]).toISOString();
 }
 
-// For the hypnogram.
+// The night's marks, as lines to draw on the hypnogram.
 export const markLines = (night) =>
   Object.entries(NAMES)
     .filter(([mark]) => night?.[mark])
@@ -45,7 +45,8 @@ export class Marks {
     };
   }
 
-  // `night` has `id`, `start`, `end`, `epochs` and the marks. `waitingS` is an early lights-off.
+  // `night` has `id`, `start`, `end`, `epochs` and the marks.
+  // `waitingS` is the time of a lights-off that was given before any night was open.
   show(night, waitingS) {
     if (night?.id !== this.#edited?.id) byId("correction").close();
     this.#night = night;

@@ -1,4 +1,4 @@
-// A bed's name, drawn so that where room is short it loses only what other beds' names share.
+// Draws a bed's name. Where space is short, only the parts that other names share are truncated.
 
 import { html } from "./dom.js";
 

@@ -1,15 +1,16 @@
-// What needs a hand: one line for each bed and each of the daemon's troubles, the worst first.
+// The "Needs a hand" list: a line for each bed with alerts and for each of the daemon's own alerts,
+// the most harmful first. The API calls the alerts `needs`, and an alert's remedy its `cure`.
 
 import { byId, html, nothing, setChildren, setText, withCode } from "./dom.js";
 import { bedName } from "./names.js";
 import { bedLink, since } from "./words.js";
 
-// These limits keep every bed in view. With more alerts than the first, the remedies are listed
-// after the beds. With more beds than the second, each gets only one line.
+// These limits keep every bed in view. With more than FEW_NEEDS alerts, the remedies are listed
+// after the beds. With more than FEW_BEDS beds, each gets only one line.
 const FEW_NEEDS = 3;
 const FEW_BEDS = 4;
 
-// The daemon has ranked each bed's needs by harm. Beds of one rank keep the ward's order.
+// The daemon has ranked each bed's alerts by harm. Beds of one rank keep the ward's order.
 export function needyBeds(link) {
   const beds = link.state === "live" ? [...link.beds.values()] : [];
   return beds.filter((bed) => bed.needs.length).sort((a, b) => a.needs[0].rank - b.needs[0].rank);

@@ -6,11 +6,11 @@ const RETRY_MS = 2000;
 // Another program may mark or delete a night without the daemon knowing.
 const RELIST_MS = 4000;
 
-// Whatever was read under another version may be out of date.
+// The version changes on reconnection and when the bed reports a change. Data are then read again.
 const versionOf = (bed, link) => `${link.sessions} ${bed.changes}`;
 
 export class NightList {
-  // Null until they are known.
+  // This is null until the list has been read.
   nights = null;
   problem = null;
   #version = null;
@@ -72,7 +72,7 @@ export class EndedNight {
 export class OpenNight {
   problem = null;
   loaded = false;
-  // Rises whenever the results change.
+  // This counter rises whenever the results change.
   changes = 0;
   #epochs = [];
   #next = 0;
@@ -83,8 +83,8 @@ export class OpenNight {
     Object.assign(this, { id, link, onChange });
   }
 
-  // By epoch number, with holes where there is no result. A hole that is about to be filled would
-  // pass for one of those, so the night is given only up to it.
+  // The results by epoch number, with holes where there is none. An epoch that has not been fetched
+  // yet would look like such a hole, so the array ends before the first of those.
   get epochs() {
     return this.problem ? this.#epochs : this.#epochs.slice(0, this.#next);
   }

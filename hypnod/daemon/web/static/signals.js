@@ -1,4 +1,4 @@
-// Each sensor's state and last seconds, so that whoever attaches a lead sees it work.
+// Each sensor's state and its last seconds of signal, so that staff can check a lead at hook-up.
 
 import { byId, html, svg } from "./dom.js";
 import { duration } from "./words.js";
@@ -65,7 +65,7 @@ function waveform({ low, high, scale, unit, bar, range, negative_up: negativeUp 
   const path = low.map((value, column) => {
     if (value === null) return "";
     const before = low[column - 1] ?? null;
-    // Following the slope keeps a smooth wave from being drawn as a saw.
+    // Each column is drawn in the direction of the slope, or a smooth wave would look jagged.
     const [from, to] =
       before !== null && value < before ? [high[column], value] : [value, high[column]];
     return `${before === null ? "M" : "L"}${(1000 * column) / low.length} ${y(from)}V${y(to)}`;

@@ -12,7 +12,7 @@ export const VITALS = [
   { key: "spo2_percent", name: "SpO₂", unit: "%" },
 ];
 
-// Without the daemon, nothing is known of a bed's present.
+// While the daemon is not connected, a bed's current state is shown as unknown.
 export function present(bed, link) {
   if (link.state === "live") return bed;
   return { ...bed, state: UNKNOWN, vitals: null, paused_since: null, needs: [], sensors: [] };

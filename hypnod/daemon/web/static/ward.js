@@ -27,7 +27,7 @@ export function showWard(link) {
   }
 }
 
-// With hundreds of beds, a line is rebuilt only when it has something new to say.
+// With hundreds of beds, a line is rebuilt only when its content has changed.
 function update(card, described, link) {
   const bed = present(described, link);
   const paused = pause(bed, link);
@@ -64,7 +64,7 @@ function update(card, described, link) {
   setText(card.node.lastChild, age(bed, link));
 }
 
-// A label that leaves several stages open is as tall as they are.
+// A label that leaves several stages open is drawn over all of their rows.
 function lastHour(labels, terms) {
   const first = RECENT_EPOCHS - labels.length;
   const paths = { exact: "", coarse: "", unsure: "" };

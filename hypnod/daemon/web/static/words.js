@@ -1,11 +1,11 @@
-// How stages and times are put to the reader. The words for states are the daemon's.
+// Formats stages and times for display. The texts for a bed's state come from the daemon.
 
 export const EPOCH_S = 30;
 
 // In a hypnogram's order, from the top.
 export const STAGES = ["W", "R", "N1", "N2", "N3"];
 
-// Nights from before there were labels have only stages.
+// A night that was stored by hypnod 0.1.0 has stages but no labels.
 export const labelOf = (message) => message.label ?? message.stage;
 
 // The first and last of a hypnogram's rows that a label leaves open.
@@ -14,7 +14,8 @@ export function rowsOf(label, terms) {
   return [Math.min(...rows), Math.max(...rows)];
 }
 
-// A view goes unused also while its sensor works, and "No breathing" would be said of the sleeper.
+// Views other than the main one read "not used". Their sensor may well be working, and
+// "No breathing" would be read as a statement about the sleeper.
 export function without(view, terms) {
   const title = terms.kinds[view];
   if (view === terms.main_view) return `No ${title}`;
