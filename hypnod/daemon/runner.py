@@ -26,6 +26,9 @@ from hypnod.store.nights import Mark
 IDLE_S: Final = 0.25
 REST_S: Final = (0.01, 0.1)
 """The pause between steps: by default, and once the broker has shown a large window."""
+LONGEST_REST_S: Final = 0.7
+BUSY_MESSAGES: Final = 50
+"""A pause in which this many messages arrive is repeated, for up to `LONGEST_REST_S` in all."""
 HELD_UP_S: Final = 1.5
 SMALLEST_WINDOW: Final = 10
 """With this many messages unacknowledged, a quiet broker may have filled its window."""
@@ -135,8 +138,15 @@ class Runner:
         )
         idle_s = self._rest_s if self._staging.waiting_epochs or may_be_awaited else IDLE_S
         await _wait(self._filled, min(idle_s, self.watchdog.round_s))
-        # Messages are cheaper to handle in batches.
-        await _wait(self._urgent, began_s + self._rest_s - time.monotonic())
+        # Messages and epochs are cheaper to handle in batches, so a large ward takes fewer steps.
+        # A broker whose window is full stops sending, which also ends the pause.
+        until_s, counted = began_s + self._rest_s, 0
+        while True:
+            await _wait(self._urgent, until_s - time.monotonic())
+            arrived, counted = self._receipt.messages - counted, self._receipt.messages
+            until_s = min(time.monotonic() + self._rest_s, began_s + LONGEST_REST_S)
+            if arrived < BUSY_MESSAGES or self._urgent.is_set() or until_s <= time.monotonic():
+                return
 
     def _take(self) -> MessageBatch:
         self._filled.clear()

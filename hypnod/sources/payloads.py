@@ -1,7 +1,6 @@
 """The messages on a signal topic: JSON, or the same in binary."""
 
 import struct
-from dataclasses import dataclass
 from typing import Annotated, Any, Final, Literal, get_args
 
 import msgspec
@@ -54,9 +53,9 @@ class Signal(msgspec.Struct, omit_defaults=True, gc=False):
     unit: Annotated[
         str, Meta(max_length=32, description="V, mV or uV; anything for respiration.")
     ] = ""
-    samples: Annotated[list[float | None] | None, Meta(description="null is a missing sample.")] = (
-        None
-    )
+    samples: Annotated[
+        tuple[float | None, ...] | None, Meta(description="null is a missing sample.")
+    ] = None
     rails: Annotated[
         tuple[float, float] | None,
         Meta(description="The lowest and highest value that the converter can give, in `unit`."),
@@ -67,8 +66,7 @@ class Signal(msgspec.Struct, omit_defaults=True, gc=False):
     ] = None
 
 
-@dataclass(slots=True)
-class DecodedSignal:
+class DecodedSignal(msgspec.Struct, gc=False):
     """A message's content, in its own unit. Without a rate, `samples` are beat times."""
 
     start_s: float
@@ -124,7 +122,7 @@ def _from_json(payload: bytes) -> DecodedSignal:
     return DecodedSignal(signal.t, signal.fs, signal.unit, signal.rails, _array_of(signal.samples))
 
 
-def _array_of(values: list[float | None]) -> Samples:
+def _array_of(values: tuple[float | None, ...]) -> Samples:
     try:
         # This is twice as fast as numpy, but takes no missing sample.
         return np.frombuffer(struct.pack(f"{len(values)}d", *values))
@@ -155,5 +153,5 @@ def encode(block: Block, origin_s: float = 0, *, binary: bool = False) -> bytes:
     if binary:
         header = (MAGIC, start_s, sensor.rate_hz, unit.encode(), *(sensor.rails or (0, 0)))
         return _HEADER.pack(*header) + block.samples.astype("<f4").tobytes()
-    signal = Signal(start_s, sensor.rate_hz, unit, block.samples.tolist(), sensor.rails)
+    signal = Signal(start_s, sensor.rate_hz, unit, tuple(block.samples.tolist()), sensor.rails)
     return msgspec.json.encode(signal)
