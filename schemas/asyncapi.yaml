@@ -112,7 +112,7 @@ channels:
     address: hypnod/status/{shard}
     parameters:
       shard:
-        description: '`<i>-of-<n>`, for a daemon run with `--shard`.'
+        description: '`<i>-of-<n>`, for a daemon that is one of several shards.'
     messages:
       daemon-status:
         payload:

@@ -310,8 +310,7 @@ class StagingLoop:
         if not writer.failure and self._is_due("remove", 10 * TIDY_EVERY_S, now) and self.beds:
             beds = self.beds.values()
             needed = (writer.stored_replay_from, *(bed.oldest_address for bed in beds))
-            # A log written with another number of shards is kept until the other shards have read
-            # it.
+            # A log written with another number of shards is kept until every shard has read it.
             running_s = now.now_s - (self._started_s or 0)
             is_read = running_s > max(bed.plan.idle_end_s for bed in beds)
             writer.log.remove_before(int(min(needed)), of_others=is_read)

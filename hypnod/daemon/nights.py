@@ -197,9 +197,7 @@ class BedNights:
         self._site.to_save.add(self._plan.name)
 
     def keep_results_of_lost_samples(self) -> None:
-        """Prevent restaging of epochs whose samples are lost, which would turn results into
-        gaps.
-        """
+        """Prevent restaging of epochs whose samples are lost, which would erase their results."""
         for run in self.runs.values():
             if run.samples.oldest_address() < self._log.log.intact_from:
                 run.samples.forget_before(run.progress.staged)

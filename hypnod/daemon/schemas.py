@@ -13,7 +13,7 @@ from hypnod.sources import payloads
 _PARAMETERS: Final = {
     "bed": "The bed's name in the configuration.",
     "sensor": "The sensor's label.",
-    "shard": "`<i>-of-<n>`, for a daemon run with `--shard`.",
+    "shard": "`<i>-of-<n>`, for a daemon that is one of several shards.",
 }
 
 

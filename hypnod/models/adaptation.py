@@ -11,9 +11,7 @@ from hypnod.terms import View
 
 
 def log_of(probabilities: Floats) -> Floats:
-    """Log-probabilities with a floor, so that a site's labels can outweigh any starting
-    certainty.
-    """
+    """Log-probabilities with a floor, so that a site's labels can outweigh any certainty."""
     return np.log(probabilities + 1e-4)
 
 

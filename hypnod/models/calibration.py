@@ -33,9 +33,7 @@ class Calibration:
     supported: tuple[float, float] = (0.66, 0.75)
     """The probability that a label needs: first for wake or sleep, and then for any finer label."""
     hindsight: tuple[float, ...] | None = None
-    """In hindsight, the weights of the epochs in a window that is centred on the one being
-    staged.
-    """
+    """In hindsight, the weights of the epochs in a window around the one being staged."""
     network_share: float = 0.0
     """In hindsight, the weight of the spectral network's bidirectional output."""
 

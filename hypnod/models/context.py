@@ -26,8 +26,9 @@ def width(features: int) -> int:
 
 
 def begin(x: Floats) -> Floats:
-    """The sums, (..., half-lives, 2F + 1), of a night whose only epoch has these (..., F)
-    features.
+    """The sums of a night that has only one epoch, with these features.
+
+    The features are (..., F), and the sums are (..., half-lives, 2F + 1).
     """
     terms = np.concatenate([x, x * x, np.ones((*x.shape[:-1], 1), x.dtype)], axis=-1)
     return terms[..., None, :].repeat(len(HALF_LIVES), axis=-2)

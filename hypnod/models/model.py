@@ -195,8 +195,7 @@ class Model:
         return averaged
 
     def deferred(self, codes: Sequence[Floats], observed: Mask) -> Sequence[Floats]:
-        """Beside an EEG or EOG, reduce the other views' codes to their evidence on W, N1 and deeper
-        sleep.
+        """Beside an EEG or EOG, let the other views only tell W, N1 and deeper sleep apart.
 
         Their evidence on the other stages would make the result worse.
         """

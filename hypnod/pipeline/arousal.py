@@ -47,9 +47,7 @@ def probability(samples_uv: Samples, rate_hz: float) -> float | None:
 
 
 def features(samples_uv: Samples, rate_hz: float) -> Floats | None:
-    """Three features of each band's log power: its change, its rise alone, and its relative
-    level.
-    """
+    """For each band's log power: its change, its rise alone, and its relative level."""
     size, present = round(rate_hz), np.isfinite(samples_uv)
     whole = _frames(present, size).mean(axis=1) >= 1 - _MOST_MISSING
     baseline = np.flatnonzero(whole[:-_FRAMES_AFTER_BASELINE])

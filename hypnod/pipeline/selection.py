@@ -90,9 +90,7 @@ class Selector:
         return FeatureRequest([r for r in working if r.name in selected], probe=False)
 
     def must_change(self, selection: Selection, readings: Sequence[Reading]) -> bool:
-        """Whether a selected sensor has failed, or an unselected one should be used as well or
-        instead.
-        """
+        """Whether a selected sensor has failed, or an unselected one should be used."""
         selected, sound = selection.selected, _sound(selection, _working(readings))
         kept = [reading for reading in sound if reading.name in selected]
         if len(kept) == len(sound):
@@ -239,9 +237,7 @@ def _suspect(selection: Selection, working: list[Reading]) -> bool:
 
 
 def _sound(selection: Selection, working: list[Reading], limit: float = _REJECTED) -> list[Reading]:
-    """The working sensors, without contaminated ones whose view also has a clean, healthy
-    sensor.
-    """
+    """The working sensors, without contaminated ones that a clean, healthy sensor can replace."""
     if not selection.contamination:
         return working
     clean = [reading for reading in working if selection.level(reading.name) < limit]

@@ -16,9 +16,7 @@ from hypnod.terms import EPOCH_S
 
 
 def analyse(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """This must run after `episodes.analyse`, which drops the breathing rates that it does not
-    trust.
-    """
+    """This must run after `episodes.analyse`, which drops the breathing rates that it doubts."""
     parts = []
     for job in jobs:
         mean_percent, oxygen = _oxygen(job.oximeter.sound_series if job.oximeter else None)

@@ -134,9 +134,7 @@ def _waves_after(waveform: Floats, at: NDArray[np.intp], tall: Mask) -> Floats:
 
 
 def rhythm_state(times_s: Floats, needed_s: float) -> SensorState:
-    """Whether these could be the times of heartbeats, and cover at least `needed_s` of the
-    window.
-    """
+    """Whether these could be the times of heartbeats, and cover at least `needed_s`."""
     intervals_s = [b - a for a, b in pairwise(times_s.tolist())]
     possible_s = [each for each in intervals_s if _SHORTEST_INTERVAL_S < each < _PAUSE_S]
     if 2 * len(possible_s) < len(intervals_s):

@@ -44,7 +44,9 @@ class AlertMetrics(Collector):
             "hypnod_bed_alerts", "How many alerts of a kind a bed has.", labels=["bed", "kind"]
         )
         overloaded = GaugeMetricFamily(
-            "hypnod_overloaded", "Whether a bed sends more than is taken.", labels=["bed"]
+            "hypnod_overloaded",
+            "Whether a bed is over its rate limit, or its signal waits long to be staged.",
+            labels=["bed"],
         )
         behind = GaugeMetricFamily(
             "hypnod_behind_seconds",

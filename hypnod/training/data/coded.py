@@ -87,9 +87,7 @@ def code_nights(model: Model, examples: Sequence[Example], folds: Sequence[Ints]
 
 
 def _read(model: Model, track: Track) -> tuple[Floats, dict[int, Floats]]:
-    """The spectral network's live logits by class, and its bidirectional ones from
-    `two_way.read`.
-    """
+    """The spectral network's live logits by class, and those that it gives looking both ways."""
     frames = spectral.spectrogram(np.array(track.series, np.float64))
     epochs = np.flatnonzero(track.ok).tolist()
     live = model.read_spectra(track.view, [spectral.Lead()] * len(frames), epochs, frames)

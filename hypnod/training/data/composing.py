@@ -20,9 +20,7 @@ _UNUSUAL_SHARE = 0.2
 
 
 def unusual(classes: Ints, rng: np.random.Generator) -> Mask:
-    """The epochs to keep to make a night with unusual shares of the stages, such as a sleepless
-    one.
-    """
+    """The epochs to keep for a night with unusual shares of the stages, such as a sleepless one."""
     chances = rng.random(len(LABELS)) ** 2
     luck = rng.random(len(classes) // 10 + 1).repeat(10)[: len(classes)]
     kept: Mask = luck * chances[classes].max() <= chances[classes]

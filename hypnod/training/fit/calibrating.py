@@ -84,9 +84,7 @@ def _fit(model: Model, best: View, rows: Coded) -> Calibration:
 def fit_filter(
     chain: Chain, evidence: Floats, classes: Ints, recordings: Ints, most_memory: float = 1.0
 ) -> tuple[Calibration, Floats]:
-    """The calibration and its posterior, from held-out evidence with each recording's rows in
-    order.
-    """
+    """The calibration and its posterior, from held-out evidence in each recording's order."""
     starts = np.flatnonzero(np.diff(recordings, prepend=-1))
     lengths = np.diff(starts, append=len(recordings))
     # For speed, the filter runs over all stretches of 120 epochs in parallel.
