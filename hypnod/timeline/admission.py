@@ -131,9 +131,8 @@ class Admission:
         held = night.held.pop(name).headers if name in night.held else []
         own = [waiting for waiting in held if waiting.address not in addresses]
         self._context.dropped.conflict += sum(h.count for h in held if h.address in addresses)
-        own_end_s -= sum(waiting.length_s for waiting in own) + (
-            0 if is_second else header.length_s
-        )
+        own_end_s -= sum(waiting.length_s for waiting in own)
+        own_end_s -= 0 if is_second else header.length_s
         if abs(own_end_s - sensor.late_end_s) <= min(JITTER_S, header.length_s / 2):
             own_end_s = sensor.late_end_s
         from_s = own_end_s - len(addresses) * header.length_s
@@ -219,6 +218,11 @@ class Admission:
                 sensor.silent_from_s += min(header.length_s, JUMP_S)
         held = night.held[name]
         held.add(header)
+        # If this night's clock is slow, the last sleeper's buffer seems to be of the future.
+        if held.gain_s > JUMP_S and self._pass_back(held.headers[0]):
+            del held.headers[0]
+            self._release(sensor, now_s)
+            return []
 
         start_s = sensor.position_of(held.headers[0])
         is_past = 0 <= start_s <= now_s - night.began_s + JUMP_S
@@ -269,11 +273,11 @@ class Admission:
             sensor.origin_s = origin_s
 
     def _release(self, sensor: SensorTiming, now_s: float) -> None:
-        """The held blocks were out of order, or nonsense."""
+        """The held blocks were out of order, of an earlier night, or nonsense."""
         limit_s = self.night.present_s(now_s) + OVERTAKING_S
         for waiting in self.night.held.pop(sensor.sensor.name).headers:
             if sensor.position_of(waiting) <= limit_s:
                 waiting.arrived_s = now_s
                 self._take(sensor, waiting, False)
-            else:
+            elif not self._pass_back(waiting):
                 self._context.dropped.limit += waiting.count

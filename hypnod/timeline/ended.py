@@ -17,6 +17,7 @@ from hypnod.timeline.sensor import SensorTiming, new_timing
 _SMALLEST_PART_S: Final = 2.0
 """A block is split at the night's end only if both parts are longer than stamps are uncertain."""
 _STAMP_WEIGHT: Final = 10
+"""About how many times more the arrivals of a run's blocks vary than their stamps."""
 
 
 def claim(
@@ -102,7 +103,7 @@ def misfit_s(night: NightTiming, header: BlockHeader) -> float:
 
 
 def weighed_s(stamp_miss_s: float, arrival_miss_s: float) -> float:
-    """One measure of how far a block is from the next of a run. Stamps vary less than arrivals."""
+    """One measure of how far a block is from the next of a run."""
     return _STAMP_WEIGHT * abs(stamp_miss_s) + abs(arrival_miss_s)
 
 

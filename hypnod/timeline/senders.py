@@ -141,6 +141,5 @@ def _fits_better(run: Run, other: Run, header: BlockHeader, jitter_s: float) -> 
 
 
 def _has_stopped(run: Run, header: BlockHeader) -> bool:
-    return header.arrived_s - run.arrived_s > _FORGET_AFTER_S + 2 * max(
-        run.length_s, header.length_s
-    )
+    longest_s = max(run.length_s, header.length_s)
+    return header.arrived_s - run.arrived_s > _FORGET_AFTER_S + 2 * longest_s

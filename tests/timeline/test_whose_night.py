@@ -79,6 +79,17 @@ def test_a_slow_clock_whose_stamps_cross_those_of_the_last_sleepers_buffer_is_ke
     assert [span_s(bed, serial) for serial in bed.nights] == [(0, 210), (213, 363)]
 
 
+@pytest.mark.parametrize("clock", [0, 40, -3600])
+@pytest.mark.parametrize("pace", [5, 1000])
+def test_a_buffer_that_lacks_its_first_blocks_reaches_its_night_beside_the_next(clock, pace):
+    kept = device(EEG, 300, 70)
+    draining = [replace(s, at_s=350.3 + (s.at_s - kept[0].at_s) / pace) for s in kept]
+    bed = Bedside().hear(device(EEG, 60)).command("new", 300)
+    bed.hear(draining, device(EEG, 430, 310, clock=clock))
+    assert np.array_equal(bed.trace(EEG, 1)[70 * RATE :], np.arange(3500, 15000, dtype="f4") / 50)
+    assert span_s(bed, 2) == (310, 430)
+
+
 def test_after_a_backlog_only_a_buffer_that_repeats_it_goes_to_its_night():
     for from_s, spans_s in ((75, [(0, 240)]), (90, [(0, 90), (90, 240)])):
         bed = Bedside().hear(at_once(device(EEG, 90), 240)).command("new", 245)
