@@ -1,6 +1,7 @@
 """A bed's sources as epochs or deliveries, without a daemon."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
 import numpy as np
@@ -30,7 +31,9 @@ def play(sources, from_s=0):
             while windower.number < whole_epochs(delivery.until_s):
                 epochs.append(windower.close())
 
-    asyncio.run(gather())
+    # While a browser is open, Playwright's event loop occupies the calling thread.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, gather()).result()
     return epochs
 
 
