@@ -2,9 +2,7 @@
 
 import csv
 import io
-import socket
 import stat
-from contextlib import ExitStack, suppress
 from itertools import groupby, takewhile
 
 import pytest
@@ -142,7 +140,7 @@ def test_two_shards_stage_every_bed_exactly_once(mosquitto, tmp_path):
     path = write_edf(tmp_path / "night.edf", channel("C4-M1", brainlike(90)))
     beds = {f"bed-{n}": replayed(path) for n in range(4)}
     beds |= {f"bed-{n}": MQTT_BED for n in range(4, 12)}
-    port = free_ports(2)
+    port = free_port(2)
     first, second = (
         Daemon(tmp_path, mosquitto.port, beds, arguments=["--shard", part], http={"port": port})
         for part in ("1/2", "2/2")
@@ -170,16 +168,6 @@ def test_two_shards_stage_every_bed_exactly_once(mosquitto, tmp_path):
     assert (overlapping.returncode, twin.returncode) == (1, 1)
     assert "another hypnod already runs bed-" in overlapping.stderr
     assert "its own state_dir" in twin.stderr
-
-
-def free_ports(count):
-    """The first of some in a row."""
-    while True:
-        port = free_port()
-        with suppress(OSError), ExitStack() as probes:
-            for offset in range(count):
-                probes.enter_context(socket.create_server(("127.0.0.1", port + offset)))
-            return port
 
 
 def test_a_new_night_in_mid_file_has_its_own_grid_and_resumes_on_it(rig_of, tmp_path):

@@ -7,10 +7,8 @@ import atexit
 import functools
 import os
 import shutil
-import socket
 import tempfile
 import uuid
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -20,20 +18,10 @@ from tests.support.processes import free_port
 PORTS = 24
 
 
-def _free_range():
-    while True:
-        first = free_port()
-        with suppress(OSError, OverflowError), ExitStack() as stack:
-            for port in range(first, first + PORTS + 1):
-                for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-                    stack.enter_context(socket.socket(type=kind)).bind(("127.0.0.1", port))
-            return first
-
-
 @functools.cache
 def confined_lsl():
     """pylsl. liblsl reads its settings once in a process, and a daemon inherits them."""
-    first = _free_range()
+    first = free_port(PORTS + 1)
     config = Path(tempfile.mkdtemp(prefix="hypnod-lsl-")) / "lsl_api.cfg"
     atexit.register(shutil.rmtree, config.parent)
     config.write_text(
