@@ -9,6 +9,7 @@ import time
 import urllib.request
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import mqtt5
@@ -143,7 +144,8 @@ def test_signals_sent_again_make_a_night_with_another_id(site):
 
 
 def test_lights_marks_fall_where_the_signal_is(site):
-    assert site.daemon.metric("hypnod_rejected_messages_total", reason="retained") == 1
+    retained = partial(site.daemon.metric, "hypnod_rejected_messages_total", reason="retained")
+    assert wait_until(retained) == 1
     assert not site.command("lights", "lights-on")["done"]
     assert site.command("lights", {"action": "lights-off", "request": "7"})["request"] == "7"
     device = Device(site.subscriber, "lights")
@@ -160,7 +162,7 @@ def test_lights_marks_fall_where_the_signal_is(site):
     (night,) = site.nights("lights")
     assert night.lights_off == night.start
     assert timedelta(0) <= night.lights_on - night.end <= timedelta(seconds=31)
-    assert site.subscriber.last("lights/status")["state"] == "ended"
+    wait_until(lambda: site.subscriber.last("lights/status")["state"] == "ended")
 
 
 def test_a_reload_changes_only_the_beds_that_changed_and_a_bad_file_nothing(site):
@@ -184,9 +186,9 @@ def test_a_reload_changes_only_the_beds_that_changed_and_a_bad_file_nothing(site
     site.stages("coming", 1)
     site.stages("staying", 3)
     assert "offline" not in [status["state"] for status in subscriber.on("staying/status")]
-    assert subscriber.last("going/status")["state"] == "offline"
+    wait_until(lambda: subscriber.last("going/status")["state"] == "offline")
     assert site.nights("going")[0].end
-    assert 'bed="going"' not in daemon.get("/metrics")[1]
+    wait_until(lambda: 'bed="going"' not in daemon.get("/metrics")[1])
 
     daemon.configure(beds=dict.fromkeys(BEDS, MQTT_BED) | {"staying": MQTT_BED | {"record": True}})
     site.reload("ok")

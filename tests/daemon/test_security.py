@@ -103,7 +103,7 @@ def test_the_embedded_broker_admits_only_its_account(tmp_path):
             with Subscriber(port, prepare=log_in, topics=["hypnod/+/stage"]) as newcomer:
                 wait_until(newcomer.stages)
                 assert daemon.stop() == 0
-            assert subscriber.last("status")["live"] is False
+            wait_until(lambda: subscriber.last("status")["live"] is False)
 
     assert "Not authorized" in stranger.stderr
     assert subscriber.stages()[0]["stage"]

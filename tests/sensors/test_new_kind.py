@@ -60,7 +60,7 @@ def test_a_kind_in_one_file_goes_from_training_to_the_subscriber_and_the_page(tm
             for number, row in enumerate(rows):
                 block = {"t": start_s + 30 * number, "fs": RATE_HZ, "samples": row.tolist()}
                 subscriber.publish("bed/signal/Hum", block)
-            wait_until(lambda: len(subscriber.stages()) > len(night))
+            wait_until(lambda: len(subscriber.stages()) >= len(rows))
             stages = subscriber.stages()
         (trace,) = json.loads(daemon.get("/api/beds/bed/signals")[1])
         (sensor,) = json.loads(daemon.get("/api/beds/bed")[1])["sensors"]

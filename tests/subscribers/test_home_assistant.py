@@ -131,6 +131,7 @@ def test_a_straps_night_is_shown_ended_by_a_button_and_summed_up(data, tmp_path,
                     ENTITIES[name]["command_topic"], ENTITIES[name]["payload_press"]
                 )
             summary = wait_until(lambda: home.last("bedroom/summary"))
+            wait_until(lambda: len(home.on("bedroom/night/reply")) >= 2)
             assert [reply["done"] for reply in home.on("bedroom/night/reply")] == [True, True]
             report = json.loads(
                 hypnod("report", "bedroom", "--json", cwd=tmp_path / "daemon").stdout

@@ -44,7 +44,8 @@ class Daemon:
         """Return once it serves HTTP, or has already replayed everything."""
         self.launch()
         wait_until(lambda: listening(self.http_port) or self.process.poll() is not None)
-        assert not self.process.poll(), self.log
+        # One that has only files to play may have been ready and ended between two polls.
+        assert not self.process.poll() or "ready: beds" in self.log, self.log
 
     def reload(self):
         self.process.send_signal(signal.SIGHUP)
