@@ -136,11 +136,13 @@ def test_now_waits_for_every_eeg_changes_no_stage_and_ends_with_its_night(data, 
     beds = {"on": {"sources": [{"type": "mqtt"}], "now": {"every_s": 1}}}
     beds["off"] = {"sources": [{"type": "mqtt"}]}
     with (
-        Daemon(tmp_path, port, beds, mqtt={"embedded": True}, grace_s=1) as daemon,
+        Daemon(tmp_path, port, beds, mqtt={"embedded": True}, grace_s=5) as daemon,
         Subscriber(port, topics=["hypnod/+/now", "hypnod/+/stage"]) as heard,
     ):
         wait_until(lambda: "ready" in daemon.log)
-        start_s = time.time() - 58
+        # The night opens after the grace, just before its second epoch ends. With a short grace,
+        # one bed could close an epoch without the sensor that is sent last.
+        start_s = time.time() - 54
 
         def send():
             """Whole seconds, and the sensor that is not selected first."""

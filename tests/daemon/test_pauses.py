@@ -54,7 +54,8 @@ def told(tmp_path_factory):
         Subscriber(
             broker.port, topics=["hypnod/+/stage", "hypnod/+/event", "hypnod/+/status"]
         ) as heard,
-        Daemon(folder, broker.port, beds),
+        # The grace keeps an epoch open for a bed's second sensor if the sender is held up.
+        Daemon(folder, broker.port, beds, grace_s=6),
     ):
         wait_until(lambda: all(heard.on(f"{bed}/status") for bed in BEDS))
         send(range(0, 100, 5))

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from collections import defaultdict
 from itertools import groupby
 
 import aiohttp
@@ -71,17 +70,19 @@ def test_a_bare_number_each_second_is_a_bad_message_and_no_overload(rig):
 
 
 def test_a_pause_outlasts_a_kill_that_troubles_no_other_bed(tmp_path, run):
-    port, sent_s = free_port(), defaultdict(int)
+    port, sent_s = free_port(), 0
     daemon = Daemon(
         tmp_path, port, dict.fromkeys([*SIGNALS, "numbers"], MQTT_BED), mqtt={"embedded": True}
     )
 
     def send(device, until_s):
-        for bed, samples in SIGNALS.items():
-            for second in range(sent_s[bed], until_s):
+        """The beds take turns, or one would fall silent while the other's backlog is sent."""
+        nonlocal sent_s
+        for second in range(sent_s, until_s):
+            for bed, samples in SIGNALS.items():
                 block = Block(BELT, second, samples[second * RATE_HZ :][:RATE_HZ])
                 device.publish(f"{bed}/signal/flow", encode(block, start_s))
-            sent_s[bed] = max(sent_s[bed], until_s)
+        sent_s = max(sent_s, until_s)
 
     def alerts():
         ward = json.loads(daemon.get("/api/beds")[1])
@@ -89,14 +90,16 @@ def test_a_pause_outlasts_a_kill_that_troubles_no_other_bed(tmp_path, run):
         return {name: {n["kind"]: n["since"] for n in needs} for name, needs in by_bed.items()}
 
     with daemon, Subscriber(port) as device:
-        start_s = round(time.time()) - SENT_S
         for _ in range(3):
             device.publish("numbers/signal/SpO2", b"97")
         device.publish("wel/signal/flow", b"{}")
-        send(device, SENT_S)
         daemon.config.write_text("beds: {}")
         daemon.reload()
-        wait_until(lambda: alerts()["paused"] and len(alerts()["own"]) == 2)
+        wait_until(lambda: len(alerts()["own"]) == 2)
+        # The signal comes last, since a bed counts as silent a few seconds after it.
+        start_s = round(time.time()) - SENT_S
+        send(device, SENT_S)
+        wait_until(lambda: alerts()["paused"])
         before = alerts()
         assert {name: list(kinds) for name, kinds in before.items()} == {
             "well": [],
