@@ -102,9 +102,11 @@ def test_the_newest_messages_wait_for_a_client_without_an_account(monkeypatch, l
                 await client.subscribe("stage", qos=1)
             # amqtt looks for sessions to end once a second.
             await asyncio.sleep(1.1)
+            # amqtt acknowledges a message before it passes it on, so the sender listens too.
+            await daemon.subscribe("stage")
             for epoch in range(5):
                 await daemon.publish("stage", epoch, qos=1)
-            await asyncio.sleep(0.1)
+                await anext(daemon.messages)
             async with away() as client, asyncio.timeout(30):
                 return [await anext(client.messages) for _ in range(3)]
 

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 from contextlib import ExitStack
+from functools import partialmethod
 
 import mqtt5
 import pytest
@@ -75,10 +76,14 @@ def test_an_answer_that_never_comes_ends_the_connection(mosquitto, monkeypatch, 
 def test_a_stalled_broker_is_not_taken_for_one_without_mqtt_5(mosquitto, monkeypatch, stalled_s):
     monkeypatch.setattr(session, "ANSWER_S", 0.2)
 
+    def resume():
+        # On a busy machine, even a running broker can take longer than the short limit.
+        monkeypatch.setattr(session, "ANSWER_S", 60)
+        mosquitto.process.send_signal(signal.SIGCONT)
+
     async def main():
         mosquitto.process.send_signal(signal.SIGSTOP)
-        resume = mosquitto.process.send_signal, signal.SIGCONT
-        asyncio.get_running_loop().call_later(stalled_s, *resume)
+        asyncio.get_running_loop().call_later(stalled_s, resume)
         async with linked(mosquitto.port) as link:
             assert isinstance(link.connection, version5.Version5)
 
@@ -86,9 +91,13 @@ def test_a_stalled_broker_is_not_taken_for_one_without_mqtt_5(mosquitto, monkeyp
 
 
 def test_a_broker_that_ignores_mqtt_5_is_reached_by_3_1_1(monkeypatch):
-    monkeypatch.setattr(session, "ANSWER_S", 0.2)
+    # Only the logins that are never answered get a short limit.
+    impatient = partialmethod(session.Session.wait_for, within_s=0.2)
+    monkeypatch.setattr(version5.Version5, "wait_for", impatient)
+    serving = []
 
     async def serve(reader, writer):
+        serving.append(asyncio.current_task())
         if b"MQTT\x04" in await reader.read(2**16):
             writer.write(b"\x20\x02\x00\x00")
         await reader.read()
@@ -99,7 +108,7 @@ def test_a_broker_that_ignores_mqtt_5_is_reached_by_3_1_1(monkeypatch):
         async with await asyncio.start_server(serve, "127.0.0.1", port):
             connection = await open_session(MqttSettings(port=port))
             await connection.close()
-            await asyncio.sleep(0.05)
+            await asyncio.wait(serving)
         return connection
 
     assert isinstance(asyncio.run(main()), Version3)

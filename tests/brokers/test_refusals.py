@@ -24,6 +24,12 @@ def every_warning(monkeypatch):
     monkeypatch.setattr("hypnod.daemon.logs.QUIET_S", 0)
 
 
+@pytest.fixture
+def no_second_trial(monkeypatch):
+    """A refused topic is tried again after a few seconds, which would add to the counts."""
+    monkeypatch.setattr(refusals, "FIRST_PAUSE_S", refusals.LONGEST_PAUSE_S)
+
+
 class Queue:
     """An outbox in memory: it offers its messages in order until each has an outcome."""
 
@@ -75,7 +81,7 @@ def test_a_bed_that_nats_refuses_stops_no_other_bed_also_after_a_restart(tmp_pat
     assert "speaks only MQTT 3.1.1" in daemon.log
 
 
-def test_once_a_refusal_is_found_further_ones_cost_no_connection(tmp_path):
+def test_once_a_refusal_is_found_further_ones_cost_no_connection(tmp_path, no_second_trial):
     async def main(subscriber):
         queue = Queue()
         async with linked(broker.port, deliver=queue.deliver) as link:

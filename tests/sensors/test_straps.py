@@ -92,12 +92,13 @@ def test_a_strap_is_awaited_heard_and_connected_again_and_no_other_is_taken(blue
 
 def test_two_beds_share_the_adapter_and_a_strap_that_falls_silent_is_let_go(bluez, monkeypatch):
     monkeypatch.setattr(bluetooth, "_SILENCE_S", 1)
+    # A scan ends when it finds its strap. One that ran out first would be another trouble.
+    monkeypatch.setattr(bluetooth, "_SCAN_S", 60)
     paths = {bluez.add(OURS, "Polar H10 1"), bluez.add(THEIRS, "Polar H10 2")}
     first, second = strap(name="polar h10 1"), strap(name="Polar H10 2")
-    connected, troubles = set(), set()
+    troubles = set()
 
     def both_gave_up():
-        connected.update(bluez.notifying)
         troubles.update([first.trouble, second.trouble])
         return first.errors and second.errors
 
@@ -109,7 +110,7 @@ def test_two_beds_share_the_adapter_and_a_strap_that_falls_silent_is_let_go(blue
             await asyncio.wait([task])
 
     listen(first, scene)
-    assert (connected, troubles - {None}) == (paths, {"the strap does not answer"})
+    assert (bluez.has_notified, troubles - {None}) == (paths, {"the strap does not answer"})
 
 
 @pytest.mark.parametrize("needs_pairing", [True, False])

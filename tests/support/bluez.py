@@ -31,6 +31,7 @@ class Bluez:
         self.dbus = pytest.importorskip("dbus_fast")
         self.objects = {}
         self.advertising, self.notifying = set(), set()
+        self.has_notified = set()
         self.needs_pairing, self.cannot_pair, self.paired = set(), set(), set()
         self.scanning = False
         self.loop = asyncio.new_event_loop()
@@ -87,9 +88,12 @@ class Bluez:
         for key in "Connected", "ServicesResolved":
             self._change(path, DEVICE, key, "b", connected)
 
-    def _advertise(self):
+    def _advertise_once(self):
         for path in [*self.advertising] * self.scanning:
             self._change(path, DEVICE, "RSSI", "n", self.objects[path][DEVICE]["RSSI"].value)
+
+    def _advertise(self):
+        self._advertise_once()
         self.loop.call_later(0.05, self._advertise)
 
     def _answer(self, call):
@@ -102,6 +106,8 @@ class Bluez:
                 return self.dbus.Message.new_error(call, "org.bluez.Error.InProgress", "busy")
             case "StartDiscovery" | "StopDiscovery":
                 self.scanning = call.member == "StartDiscovery"
+                # A scan of a fixed length then finds every device, however busy the machine is.
+                self._advertise_once()
             case "Connect" | "Disconnect":
                 self._connect(call.path, call.member == "Connect")
                 self.notifying.discard(call.path)
@@ -117,6 +123,7 @@ class Bluez:
                 )
             case "StartNotify":
                 self.notifying.add(call.path.rsplit("/", 2)[0])
+                self.has_notified |= self.notifying
         return self.dbus.Message.new_method_return(call)
 
 
