@@ -3,7 +3,6 @@
 The inbox belongs to the event loop.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -31,9 +30,13 @@ _SMALLEST_MESSAGE: Final = 2000
 _COMMAND_BYTES: Final = 1024
 _COMMANDS_PER_S: Final = 2
 _COMMAND_BURST: Final = 100
-_REMEMBERED_TOPICS: Final = 2**16
 
 MessageKind = Literal["signal", "device", "night", "status", "source", "refused"]
+_KIND_OF_LEVEL: Final[dict[str, MessageKind]] = {
+    "night": "night",
+    "device": "device",
+    "status": "status",
+}
 
 
 class Incoming(Struct, gc=False):
@@ -128,7 +131,6 @@ class Inbox:
         self._queues: dict[str, _BedQueue] = {}
         self._filled: dict[str, _BedQueue] = {}
         self._waiting_bytes = 0
-        self._parse = functools.lru_cache(_REMEMBERED_TOPICS)(self._levels_of)
 
     def open(self, bed: str, limits: Limits, *, is_urgent: bool) -> None:
         """An urgent bed's messages start a step at once. A bed keeps its queue over a reload."""
@@ -145,7 +147,9 @@ class Inbox:
     def receive(
         self, topic: str, payload: bytes, retained: bool, redelivered: bool, packet_id: int
     ) -> None:
-        bed, kind, name = self._parse(topic)
+        bed, _, rest = topic[self._prefix :].partition("/")
+        level, _, name = rest.partition("/")
+        kind = _KIND_OF_LEVEL.get(level, "signal")
         queue = self._queues.get(bed)
         if kind == "status":
             if queue and not retained and self._daemon_id not in payload:
@@ -205,12 +209,6 @@ class Inbox:
                 self._filled[bed] = queue
         batch.unfinished = {bed: queue.messages[0].now_s for bed, queue in self._filled.items()}
         return batch
-
-    def _levels_of(self, topic: str) -> tuple[str, MessageKind, str]:
-        bed, _, rest = topic[self._prefix :].partition("/")
-        level, _, name = rest.partition("/")
-        kinds: dict[str, MessageKind] = {"night": "night", "device": "device", "status": "status"}
-        return bed, kinds.get(level, "signal"), name
 
     def _admit(
         self, bed: str, queue: _BedQueue, message: Incoming, payload: bytes | None = None

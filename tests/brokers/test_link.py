@@ -4,6 +4,7 @@ import asyncio
 import os
 import resource
 import signal
+import tracemalloc
 from contextlib import ExitStack
 from functools import partialmethod
 
@@ -70,6 +71,22 @@ def test_an_answer_that_never_comes_ends_the_connection(mosquitto, monkeypatch, 
 
     asyncio.run(main())
     assert "it has not answered" in caplog.text
+
+
+def test_a_closed_connection_holds_no_memory_while_it_waits_to_be_collected(mosquitto):
+    async def main():
+        closed = []
+        for _ in range(5):
+            closed.append(await open_session(MqttSettings(port=mosquitto.port)))
+            await closed[-1].close()
+        await asyncio.sleep(0)
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        assert asyncio.run(main()) < 2e6
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("stalled_s", [0.3, 0.5, 0.9])

@@ -136,6 +136,8 @@ class Version5(Session, asyncio.BufferedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self._ping:
             self._ping.cancel()
+        # A session is part of reference cycles, and the daemon seldom collects those.
+        self._buffer, self._unparsed = memoryview(b""), bytearray()
         self._closed.set_result(None)
         self.end(str(exc or CLOSED))
 
