@@ -17,7 +17,9 @@ from hypnod.daemon.bed_commands import correct_marks
 from hypnod.daemon.inbox import Inbox, MessageBatch
 from hypnod.daemon.logs import warn_rarely
 from hypnod.daemon.loop import StagingLoop
+from hypnod.daemon.memory import release_free_memory
 from hypnod.daemon.mqtt.session import LARGE_WINDOW
+from hypnod.daemon.stager import BATCH
 from hypnod.daemon.systemd import Watchdog
 from hypnod.daemon.worker import Worker
 from hypnod.messages import NightAction, NightCommand, NightReply, Published
@@ -114,7 +116,12 @@ class Runner:
     async def run(self, caught_up: Callable[[], Awaitable[None]]) -> None:
         """`caught_up` returns once all that the broker has sent has been heard."""
         staging, began_s, commits = self._staging, time.monotonic(), -1
+        had_backlog = False
         while True:
+            had_backlog = had_backlog or staging.waiting_epochs >= BATCH
+            if had_backlog and not staging.waiting_epochs:
+                had_backlog = False
+                release_free_memory()
             if not staging.has_more:
                 await self._rest(began_s)
             if time.monotonic() - began_s > HELD_UP_S:
