@@ -31,6 +31,8 @@ REST_S: Final = (0.01, 0.1)
 LONGEST_REST_S: Final = 0.7
 BUSY_MESSAGES: Final = 50
 """A pause in which this many messages arrive is repeated, for up to `LONGEST_REST_S` in all."""
+ENOUGH_MESSAGES: Final = 1200
+"""A batch of more messages saves little, and delays the results."""
 HELD_UP_S: Final = 1.5
 SMALLEST_WINDOW: Final = 10
 """With this many messages unacknowledged, a quiet broker may have filled its window."""
@@ -152,7 +154,8 @@ class Runner:
             await _wait(self._urgent, until_s - time.monotonic())
             arrived, counted = self._receipt.messages - counted, self._receipt.messages
             until_s = min(time.monotonic() + self._rest_s, began_s + LONGEST_REST_S)
-            if arrived < BUSY_MESSAGES or self._urgent.is_set() or until_s <= time.monotonic():
+            is_gathering = arrived >= BUSY_MESSAGES and counted < ENOUGH_MESSAGES
+            if not is_gathering or self._urgent.is_set() or until_s <= time.monotonic():
                 return
 
     def _take(self) -> MessageBatch:
